@@ -1,0 +1,21 @@
+"""Errors about the content of a file or a cloud."""
+
+
+class PcacError(Exception):
+    """Base of every error about a file's content."""
+
+
+class CorruptError(PcacError):
+    """The file is damaged, cut short or not in the format that it claims."""
+
+
+class UnsupportedError(PcacError):
+    """The file is sound, but uses a version, coder, model or feature that this release lacks."""
+
+
+class LimitError(PcacError):
+    """The input is past a stated limit."""
+
+
+class DataLossError(PcacError):
+    """The target cannot hold something that the cloud has, and dropping it was not asked for."""
