@@ -45,6 +45,7 @@ class Coder(IntEnum):
     PAPER_REFERENCES = 4
     PAPER_COEFFICIENTS = 5
     COLOR_EXCEPTIONS = 6
+    COLUMNS = 7
 
 
 class Stream(NamedTuple):
