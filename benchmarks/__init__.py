@@ -1,0 +1,1 @@
+"""Measurements behind the published figures. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,206 @@
+"""How far one cloud is from another, as MPEG's pc_error measures it with its default settings."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+import pcac_plugin
+from pcac_plugin.cloud import Cloud
+from pcac_plugin.errors import PcacError
+
+RGB_TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])  # BT.709
+
+_NEIGHBOR_COUNTS = (2, 8, 30)  # the search widens only where all the neighbours so far are equally near
+_SEARCH_BATCH_POINTS = 1 << 18
+
+
+class Psnr(NamedTuple):
+    """Peak signal-to-noise ratios in dB, infinite where there is no error."""
+
+    y: float
+    u: float
+    v: float
+
+    @property
+    def yuv(self) -> float:
+        """The three, weighted 6:1:1."""
+        return (6 * self.y + self.u + self.v) / 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The result of `compare`. Each error is the worse of the two directions."""
+
+    points: tuple[int, int]
+    identical: bool  # the same positions and attributes, bit for bit and in the same order
+    position_rms: float  # distance to the other cloud's nearest point; its square is pc_error's p2point MSE
+    position_max: float  # the Hausdorff distance
+    psnr: Psnr | None  # None unless both clouds have RGB colours
+
+
+class Sites(NamedTuple):
+    """A cloud's distinct finite positions, each with the mean colour of the points on it."""
+
+    positions: np.ndarray  # (N, 3) float64
+    rgb: np.ndarray | None  # (N, 3) float64 in 255ths of the range
+    eight_bit: bool  # pc_error keeps means of such colours whole
+
+
+class Match(NamedTuple):
+    """What each of one cloud's sites finds nearest in the other cloud."""
+
+    distance: np.ndarray  # (N,)
+    rgb_error: np.ndarray | None  # (N, 3) in 255ths of the range
+
+
+def color_psnr(reference: np.ndarray, decoded: np.ndarray, color_range: float = 255) -> Psnr:
+    """PSNR of two (N, 3) arrays of RGB colours whose rows correspond."""
+    return _decibels(_yuv_mse(np.subtract(reference, decoded, dtype=np.float64)), color_range)
+
+
+def compare(
+    reference: Cloud | str | os.PathLike[str],
+    other: Cloud | str | os.PathLike[str],
+    *,
+    color_range: int | None = None,
+    threads: int | None = None,
+) -> Comparison:
+    """Position error and colour PSNR between two clouds or files, whose points may differ in order and number.
+
+    Each point is matched with the nearest of the other cloud. Points on one position count once, with their mean
+    colour. Points whose position or colour is not finite take no part. `color_range` overrides both clouds' own.
+    """
+    first, second = (cloud if isinstance(cloud, Cloud) else pcac_plugin.read(cloud) for cloud in (reference, other))
+    points = len(first), len(second)
+    identical = _same_bits(first, second)
+    if identical and color_range is None and first.full_color() == second.full_color():
+        return Comparison(points, True, 0.0, 0.0, Psnr(np.inf, np.inf, np.inf) if has_rgb(first) else None)
+    ours, theirs = sites_of(first, second, color_range)
+    matches = match(ours, theirs, threads), match(theirs, ours, threads)
+    errors = [_yuv_mse(found.rgb_error) for found in matches if found.rgb_error is not None]
+    return Comparison(
+        points,
+        identical,
+        position_rms=max(float(np.linalg.norm(d) / np.sqrt(max(len(d), 1))) for d, _ in matches),
+        position_max=max(float(d.max(initial=0)) for d, _ in matches),
+        psnr=_decibels(np.max(errors, axis=0), 255) if errors else None,
+    )
+
+
+def has_rgb(cloud: Cloud) -> bool:
+    """Whether the cloud's "colors" are three real channels."""
+    colors = cloud.attributes.get("colors")
+    return colors is not None and colors.shape[1:] == (3,) and colors.dtype.kind in "iuf"
+
+
+def sites_of(first: Cloud, second: Cloud, color_range: int | None = None) -> tuple[Sites, Sites]:
+    """Both clouds' sites. Equal sets of positions come out in the same order."""
+    ranges = (color_range, color_range) if color_range else _color_ranges(first, second)
+    return _sites(first, ranges[0]), _sites(second, ranges[1])
+
+
+def match(source: Sites, target: Sites, threads: int | None = None) -> Match:
+    """The distance and the colour difference from each site of `source` to the nearest of `target`."""
+    if np.array_equal(source.positions, target.positions):
+        distance, rgb = np.zeros(len(source.positions)), target.rgb
+    elif not len(source.positions) or not len(target.positions):
+        raise PcacError("one of the clouds has no finite points to compare")
+    else:
+        distance, rgb = _nearest(source.positions, target, threads)
+    return Match(distance, None if source.rgb is None or rgb is None else source.rgb - rgb)
+
+
+def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """For each position, the distance to the target's nearest sites and their mean colour."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(target.positions, balanced_tree=False, compact_nodes=False)
+    colors = np.zeros_like(target.positions) if target.rgb is None else target.rgb
+    distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
+    for start in range(0, len(positions), _SEARCH_BATCH_POINTS):
+        rows = np.arange(start, min(start + _SEARCH_BATCH_POINTS, len(positions)))
+        for count in _NEIGHBOR_COUNTS:
+            found, neighbors = tree.query(positions[rows], count, workers=threads or -1)
+            tied = found <= found[:, :1] * (1 + 1e-9)
+            total = np.einsum("nk,nkc->nc", tied, colors.take(neighbors, axis=0, mode="clip"))
+            distance[rows], rgb[rows] = found[:, 0], total / tied.sum(axis=1, keepdims=True)
+            rows = rows[tied[:, -1]]
+    return distance, None if target.rgb is None else np.floor(rgb + 0.5) if target.eight_bit else rgb
+
+
+def _sites(cloud: Cloud, color_range: int) -> Sites:
+    positions = np.add(cloud.positions, 0.0, dtype=np.float64)  # the sum turns -0.0 into 0.0
+    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    order = finite[_canonical_order(positions[finite])]
+    positions = positions.take(order, axis=0)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (positions[1:] != positions[:-1]).any(axis=1)
+    starts = np.flatnonzero(is_first)
+    if not has_rgb(cloud):
+        return Sites(positions[starts], None, False)
+    rgb = np.multiply(cloud.attributes["colors"].take(order, axis=0), 255 / color_range, dtype=np.float64)
+    whole = np.rint(rgb)
+    with np.errstate(invalid="ignore"):
+        eight_bit = bool((np.abs(rgb - whole) < 1e-4).all())  # k / 255 as a float32 still counts
+        rgb = whole if eight_bit else rgb
+        if len(starts) < len(order):
+            mean = np.add.reduceat(rgb, starts) / np.diff(starts, append=len(order))[:, None]
+            positions, rgb = positions[starts], np.floor(mean) if eight_bit else mean
+    return Sites(positions, rgb, eight_bit)
+
+
+def _canonical_order(positions: np.ndarray) -> np.ndarray:
+    """An order that depends only on the set of positions, joins equal ones and keeps near ones near in memory.
+
+    A key is a cell of a coarse grid above a hash of the position. One sort of these is several times faster than
+    a sort by three columns, which is left for the rows whose keys collide.
+    """
+    keys, digest = np.zeros((2, len(positions)), np.uint64)
+    for column in positions.T / 2:  # halved, so that no extent overflows
+        low, high = column.min(initial=np.inf), column.max(initial=-np.inf)
+        keys = keys << np.uint64(8) | ((column - low) / ((high - low) or 1) * 255).astype(np.uint64)
+        digest = (digest ^ digest >> np.uint64(29) ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    keys = keys << np.uint64(40) | digest >> np.uint64(24)
+    order = np.argsort(keys)
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    colliding = np.union1d(repeats, repeats + 1)
+    rows = order[colliding]
+    order[colliding] = rows[np.lexsort((*positions[rows].T, keys[rows]))]
+    return order
+
+
+def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
+    """Each cloud's own range, unless their values are plainly on one scale: then the range stated, or the first's."""
+    ranges = first.full_color(), second.full_color()
+    if ranges[0] == ranges[1] or not (has_rgb(first) and has_rgb(second)):
+        return ranges
+    colors = first.attributes["colors"], second.attributes["colors"]
+    dimmer, brighter = sorted(float(np.max(rgb, initial=0, where=np.isfinite(rgb))) for rgb in colors)
+    shared = first.color_range or second.color_range or ranges[0]
+    return (shared, shared) if brighter <= 4 * dimmer else ranges
+
+
+def _same_bits(first: Cloud, second: Cloud) -> bool:
+    if first.attributes.keys() != second.attributes.keys():
+        return False
+    pairs = [
+        (first.positions, second.positions),
+        *((a, second.attributes[name]) for name, a in first.attributes.items()),
+    ]
+    return all(a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes() for a, b in pairs)
+
+
+def _yuv_mse(rgb_error: np.ndarray) -> np.ndarray:
+    if not np.isfinite(rgb_error).all():
+        rgb_error = rgb_error[np.isfinite(rgb_error).all(axis=1)]
+    moments = rgb_error.T @ rgb_error / max(len(rgb_error), 1)
+    return np.einsum("ci,ij,cj->c", RGB_TO_YUV, moments, RGB_TO_YUV)
+
+
+def _decibels(mse: np.ndarray, peak: float) -> Psnr:
+    with np.errstate(divide="ignore"):
+        return Psnr(*(10 * np.log10(peak**2 / np.abs(mse))).tolist())
