@@ -46,6 +46,7 @@ class Coder(IntEnum):
     PAPER_COEFFICIENTS = 5
     COLOR_EXCEPTIONS = 6
     COLUMNS = 7
+    COLOR_FORM = 15
 
 
 class Stream(NamedTuple):

@@ -1,0 +1,1 @@
+"""Coders of colours and other attributes."""

@@ -1,0 +1,81 @@
+"""Colours of any dtype and range, to the profiles' 0..255 and back (spec/lossy-color.md)."""
+
+from __future__ import annotations
+
+import functools
+from enum import IntEnum
+
+import numpy as np
+
+_SAMPLE_POINTS = 256
+_TEXT_TOLERANCE = 1 / 64  # of a level: what printing with five decimals or more can move it by
+
+
+class Form(IntEnum):
+    """How 8-bit level k is written in a wider field."""
+
+    SCALED = 0  # k * range / 255
+    SHIFTED = 1  # k * 256, or k / 256
+    RECIPROCAL = 2  # k * (range / 255)
+    SINGLE_SCALED = 3  # the first and third, worked out in float32
+    SINGLE_RECIPROCAL = 4
+    CONTINUOUS = 5  # the colours are not 8-bit levels
+
+
+def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Form]:
+    """Float32 values in 0..255 for (N, 3) colours within their range, and the form that restores them."""
+    if colors.dtype.kind in "iu" and color_range == 255:
+        return colors.astype(np.float32, order="C"), Form.SCALED
+    sample = colors[:: max(1, len(colors) // _SAMPLE_POINTS)]
+    for form in list(Form)[: Form.CONTINUOUS]:
+        if _exact_levels(sample, form, color_range) is not None:
+            if (levels := _exact_levels(colors, form, color_range)) is not None:
+                return levels, form
+    rgb = colors.astype(np.float32, order="C") * np.float32(255 / color_range)
+    if colors.dtype.kind == "f" and all(_near_levels(values) for values in (rgb[:_SAMPLE_POINTS], rgb)):
+        return np.rint(rgb), Form.SCALED
+    return np.minimum(rgb, 255, out=rgb), Form.CONTINUOUS
+
+
+def from_rgb(rgb: np.ndarray, form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
+    """Colours of `dtype` for a profile's unrounded output."""
+    rgb = np.fmin(np.fmax(rgb, np.float32(0)), np.float32(255))
+    if form == Form.CONTINUOUS:
+        return _cast(rgb.astype(np.float64) * color_range / 255, dtype)
+    levels = np.rint(rgb, out=rgb).astype(np.uint8)
+    if dtype == np.uint8 and color_range == 255 and form == Form.SCALED:
+        return levels
+    return _table(form, dtype, color_range).take(levels)
+
+
+def _exact_levels(colors: np.ndarray, form: Form, color_range: int) -> np.ndarray | None:
+    levels = colors.astype(np.float32, order="C")
+    levels *= np.float32(1 / _level_step(form, color_range))
+    np.minimum(np.rint(levels, out=levels), 255, out=levels)
+    return levels if np.array_equal(_table(form, colors.dtype, color_range).take(levels.astype(np.uint8)), colors) else None
+
+
+def _near_levels(rgb: np.ndarray) -> bool:
+    levels = np.rint(rgb)
+    return bool(np.abs(rgb - levels).max() <= _TEXT_TOLERANCE)
+
+
+def _level_step(form: Form, color_range: int) -> float:
+    return {1: 1 / 256, 255: 1, 65535: 256}[color_range] if form == Form.SHIFTED else color_range / 255
+
+
+@functools.cache
+def _table(form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
+    """The value of each level."""
+    real = np.float32 if form in (Form.SINGLE_SCALED, Form.SINGLE_RECIPROCAL) else np.float64
+    levels = np.arange(256, dtype=real)
+    if form in (Form.SCALED, Form.SINGLE_SCALED):
+        return _cast(levels * real(color_range) / real(255), dtype)
+    return _cast(levels * real(_level_step(form, color_range)), dtype)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The nearest values that `dtype` holds, for values in 0..65535."""
+    if dtype.kind == "f":
+        return np.minimum(values, 65504 if dtype.itemsize == 2 else 65535).astype(dtype)
+    return np.minimum(np.rint(values), 1 if dtype.kind == "b" else min(np.iinfo(dtype).max, 65535)).astype(dtype)
