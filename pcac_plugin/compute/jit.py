@@ -11,18 +11,24 @@ import contextlib
 import functools
 import hashlib
 import logging
+import os
+import pickle
 import re
+import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, compiler, serialize
+from numba.misc import appdirs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (pcac_plugin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(rb"^(?:from|import) (pcac_plugin[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_SEAL_BYTES = 32
 
 
 def kernel(function: Function) -> Function:
@@ -30,7 +36,7 @@ def kernel(function: Function) -> Function:
     compiled = inner(function)
     if not numba.config.DISABLE_JIT:
         compiled.targetoptions["no_cpython_wrapper"] = False  # type: ignore[attr-defined]
-        with contextlib.suppress(RuntimeError):  # no writable folder
+        with contextlib.suppress(OSError):  # no source file to key on
             compiled._cache = _Cache(function)  # type: ignore[attr-defined]
     return compiled
 
@@ -47,40 +53,54 @@ def inline(function: Function) -> Function:
     return inner(function, forceinline=True)
 
 
-class _Cache(caching.FunctionCache):
+class _Cache(caching.NullCache):
+    """One file for each signature, named by hash, so that processes share no index to race on.
+
+    A file opens with a hash of the sources and of its own content, which exposes stale and damaged code alike.
+    """
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = _fingerprint(function.__module__), self._impl.locator.get_source_stamp()
-        self._cache_file = _CacheFile(self._cache_path, self._impl.filename_base, stamp)
+        self._function = function
+        self._file = Path(function.__code__.co_filename)
+        self._stamp = hashlib.sha256(_fingerprint(function.__module__) + self._file.read_bytes()).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with contextlib.suppress(Exception):  # a damaged entry can raise anything
-            if (found := self._load_overload(sig, target_context)) is not None:
-                return found
+        for path in self._paths(sig, target_context.codegen()):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                seal, content = file.read(_SEAL_BYTES), file.read()
+                if seal == self._seal(content):
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(content))
         _announce()
         return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:
+            warnings.warn(f"{self._function.__name__} cannot be cached: it uses a large global array", stacklevel=1)
+            return
+        content = serialize.dumps(cres._reduce())
+        for path in self._paths(sig, cres.codegen):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft = path.with_suffix(f".{os.getpid()}.tmp")
+                draft.write_bytes(self._seal(content) + content)
+                draft.replace(path)
+                return
+
+    def _seal(self, content: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + content).digest()
+
+    def _paths(self, sig: Any, codegen: Any) -> list[Path]:
+        """Where the entry may be: in NUMBA_CACHE_DIR if set, else beside the source or in the user's cache."""
+        closure = serialize.dumps([cell.cell_contents for cell in self._function.__closure__ or ()])
+        build = sys.implementation.cache_tag, numba.__version__, codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        variant = _label(self._function.__qualname__, sig, closure, build)
+        name = f"{self._file.stem}.{self._function.__name__}.{variant}.nbc"
+        shared = Path(numba.config.CACHE_DIR or appdirs.user_cache_dir("pcac"), _label(str(self._file.parent)), name)
+        return [shared] if numba.config.CACHE_DIR else [self._file.parent / "__pycache__" / name, shared]
 
 
-class _CacheFile(caching.IndexDataCacheFile):
-    """One file for each signature, named by hash, so that processes share no index to race on."""
-
-    def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name(key), (self._stamp(), data))
-
-    def load(self, key: Any) -> Any:
-        stamp, data = self._load_data(self._name(key))
-        return data if stamp == self._stamp() else None
-
-    def _stamp(self) -> Any:
-        return self._version, self._source_stamp, numba.config.BOUNDSCHECK
-
-    def _name(self, key: Any) -> str:
-        digest = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()
-        return self._data_name_pattern.replace("{number:d}", digest[:16])
+def _label(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @functools.cache
@@ -96,7 +116,7 @@ def _source(module: str) -> bytes:
 
 
 @functools.cache
-def _fingerprint(module: str) -> str:
+def _fingerprint(module: str) -> bytes:
     """A hash of the module's source and of all package sources that it imports at its top level."""
     reached, pending = set(), [module]
     while pending:
@@ -105,4 +125,4 @@ def _fingerprint(module: str) -> str:
             for parent, members in _IMPORT.findall(_source(name)):
                 pending.append(parent.decode())
                 pending += [f"{parent.decode()}.{member}" for member in re.findall(r"\w+", members.decode())]
-    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).hexdigest()
+    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).digest()
