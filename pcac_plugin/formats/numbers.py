@@ -1,0 +1,157 @@
+"""Rows of decimal numbers, for every format that is text. Numbers are written so that they read back exactly."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from pcac_plugin.errors import CorruptError
+from pcac_plugin.formats.job import exactly
+
+BLOCK_ROWS = 1 << 15
+_EXACT_INTEGERS = 2.0**53
+_MAX_DECIMALS = 18
+_POWERS = 10 ** np.arange(_MAX_DECIMALS + 1, dtype=np.uint64)
+
+
+def blocks(lines: Iterable[str], count: int, what: str) -> Iterator[tuple[int, list[str]]]:
+    """The next `count` lines that are not blank, in blocks, each with the number of its first row."""
+    rows = filter(str.strip, lines)
+    for start in range(0, count, BLOCK_ROWS):
+        block = list(itertools.islice(rows, min(BLOCK_ROWS, count - start)))
+        if len(block) < min(BLOCK_ROWS, count - start):
+            raise CorruptError(f"the file is cut short: it has {start + len(block):,} of {count:,} {what} rows")
+        yield start + 1, block
+
+
+def read_columns(lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], what: str) -> list[np.ndarray]:
+    """The columns of the next `count` rows."""
+    parts = [[np.empty(0, dtype)] for dtype in dtypes]
+    for first_row, block in blocks(lines, count, what):
+        table = parse(block, len(dtypes), what, first_row)
+        for at, dtype in enumerate(dtypes):
+            wide = long_integers(block, at, table[:, at]) if dtype.kind in "iu" else None
+            parts[at].append(typed(table[:, at] if wide is None else wide, dtype, f"{what} column {at + 1}"))
+    return [np.concatenate(part) for part in parts]
+
+
+def parse(rows: list[str], width: int, what: str, first_row: int) -> np.ndarray:
+    """Rows of `width` numbers between white space, as float64."""
+    if (table := try_parse(rows)) is not None and table.shape == (len(rows), width):
+        return table
+    low, high = 0, len(rows)
+    while high - low > 1:  # halve the block down to its first bad row
+        middle = (low + high) // 2
+        table = try_parse(rows[low:middle])
+        low, high = (middle, high) if table is not None and table.shape == (middle - low, width) else (low, middle)
+    raise CorruptError(f"{what} row {first_row + low:,} is not {width} numbers: {rows[low].strip()[:100]!r}")
+
+
+def try_parse(rows: list[str]) -> np.ndarray | None:
+    try:
+        return np.loadtxt(rows, np.float64, comments=None, ndmin=2)
+    except ValueError:
+        return None
+
+
+def long_integers(rows: list[str], column: int, values: np.ndarray) -> np.ndarray | None:
+    """A column read again if it has integers too long for float64, such as times in nanoseconds."""
+    if not (np.abs(values) >= _EXACT_INTEGERS).any():
+        return None
+    for dtype in (np.int64, np.uint64):
+        try:
+            return np.array([int(row.split()[column]) for row in rows], dtype)
+        except (ValueError, OverflowError):
+            continue
+    return None
+
+
+def typed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
+    """Parsed numbers in the type that a header gives them."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(dtype)
+    if (exact := exactly(values, dtype)) is None:
+        raise CorruptError(f"{what} has a value that is not {dtype.name}")
+    return exact
+
+
+def write_rows(file: BinaryIO, columns: Sequence[np.ndarray], separator: str = " ", newline: str = "\n") -> None:
+    """Write one row a point. A column of shape (N, k) gives k numbers."""
+    flat = [part for column in columns for part in ([column] if column.ndim == 1 else column.T)]
+    ends = [np.frombuffer(end.encode(), np.uint8) for end in [separator] * (len(flat) - 1) + [newline]]
+    for start in range(0, len(flat[0]), BLOCK_ROWS):
+        pieces = []
+        for column, end in zip(flat, ends, strict=True):
+            cells = spell(column[start : start + BLOCK_ROWS])
+            pieces += [cells, np.broadcast_to(end[:, None], (len(end), cells.shape[1]))]
+        file.write(join(np.vstack(pieces)))
+
+
+def join(characters: np.ndarray) -> bytes:
+    return characters.T.tobytes().translate(None, b"\0")
+
+
+def spell(values: np.ndarray) -> np.ndarray:
+    """Numbers as characters, of shape (width, N), in which zero bytes are padding."""
+    if values.dtype.kind != "f":
+        magnitudes = values.astype(np.uint64)
+        return np.vstack([_mark(values < 0, "-"), _whole_digits(np.where(values < 0, -magnitudes, magnitudes))])
+    digits, decimals = _shortest_decimals(values)
+    short = decimals >= 0
+    decimals = np.maximum(decimals, 1)
+    places = int(decimals.max(initial=1))
+    whole, fraction = np.divmod(digits, _POWERS[decimals])
+    fraction_digits = _digits(fraction * _POWERS[places - decimals], places) * (np.arange(places)[:, None] < decimals)
+    cells = [_mark(np.signbit(values), "-"), _whole_digits(whole), _mark(short, "."), fraction_digits]
+    if short.all():
+        return np.vstack(cells)
+    texts = np.zeros(len(values), "S24")
+    rest = values[~short].tolist()
+    texts[~short] = list(map(repr if values.dtype == np.float64 else "{:.9g}".format, rest))
+    others = texts.view(np.uint8).reshape(-1, 24).T
+    return np.vstack([np.vstack(cells) * short, others]) if short.any() else others
+
+
+def _shortest_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each |value|, digits / 10**decimals that reads back as it, with decimals >= 1; -1 if it takes 16 digits."""
+    digits, decimals = np.zeros(len(values), np.uint64), np.full(len(values), -1)
+    pending = np.flatnonzero(np.isfinite(values))
+    targets = np.abs(values[pending])
+    for count in range(1, _MAX_DECIMALS + 1):
+        if not len(pending):
+            break
+        with np.errstate(over="ignore"):
+            scaled = np.rint(targets * np.float64(10**count))
+            in_range = scaled < _EXACT_INTEGERS
+            found = in_range & ((scaled / 10**count).astype(values.dtype) == targets)
+        if found.any() or not in_range.all():
+            hits, misses = np.flatnonzero(found), np.flatnonzero(in_range & ~found)
+            digits[pending[hits]], decimals[pending[hits]] = scaled[hits], count
+            pending, targets = pending[misses], targets[misses]
+    return digits, decimals
+
+
+def _whole_digits(magnitudes: np.ndarray) -> np.ndarray:
+    places = len(str(magnitudes.max(initial=0)))
+    digits = _digits(magnitudes, places)
+    for place in range(places - 1):
+        digits[place] *= magnitudes >= 10 ** (places - 1 - place)
+    return digits
+
+
+def _digits(magnitudes: np.ndarray, places: int) -> np.ndarray:
+    digits = np.empty((places, len(magnitudes)), np.uint8)
+    rest = magnitudes.astype(np.uint32) if places <= 9 else magnitudes
+    for place in reversed(range(places)):
+        tens = rest // 10
+        digits[place] = rest - tens * 10
+        rest = tens
+    return digits + np.uint8(ord("0"))
+
+
+def _mark(where: np.ndarray, character: str) -> np.ndarray:
+    return (where * np.uint8(ord(character)))[None]

@@ -1,0 +1,73 @@
+"""What a reader is given: an open file that checks every claimed size before memory is set aside for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from pcac_plugin.errors import CorruptError, LimitError
+
+Columns = int | str | Sequence[str] | None
+
+MAX_HEADER_BYTES = 1 << 22
+MAX_FIELDS = 1 << 14
+
+
+@dataclass
+class Source:
+    file: BinaryIO
+    suffix: str
+    batch_points: int | None
+    columns: Columns
+
+    def remaining_bytes(self) -> int:
+        return os.fstat(self.file.fileno()).st_size - self.file.tell()
+
+    def require(self, size_bytes: int, what: str) -> None:
+        if size_bytes > (left := self.remaining_bytes()):
+            raise CorruptError(f"the file is cut short: {size_bytes:,} bytes are needed for {what}, {left:,} are left")
+
+    def records(self, dtype: np.dtype, count: int, what: str) -> np.ndarray:
+        self.require(count * dtype.itemsize, what)
+        return np.fromfile(self.file, np.uint8, count * dtype.itemsize).view(dtype)
+
+    def take(self, size_bytes: int, what: str) -> bytes:
+        self.require(size_bytes, what)
+        return self.file.read(size_bytes)
+
+    def batch_sizes(self, count: int) -> Iterator[int]:
+        """The number of points in each batch. An empty cloud has one batch too."""
+        step = self.batch_points or max(count, 1)
+        return (min(step, count - start) for start in range(0, max(count, 1), step))
+
+    def header_lines(self, last: str) -> Iterator[str]:
+        """Lines of a text header without their ends. The caller stops at `last`, so running out is an error."""
+        room = MAX_HEADER_BYTES
+        while line := self.file.readline(room):
+            if not (room := room - len(line)):
+                raise LimitError(f"no {last} line in the first {MAX_HEADER_BYTES:,} bytes")
+            yield line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        raise CorruptError(f"the file ends before the header's {last} line")
+
+    def column_names(self) -> list[str] | int | None:
+        """`columns=` as names or as a count, however it was spelled: 5, "5", "x,y,z,ring" or a list."""
+        if self.columns is None or isinstance(self.columns, int | np.integer):
+            return self.columns
+        if isinstance(self.columns, str):
+            return int(self.columns) if self.columns.isdecimal() else self.columns.replace(",", " ").split()
+        return list(self.columns)
+
+
+def check_field_count(count: int) -> None:
+    if count > MAX_FIELDS:
+        raise LimitError(f"{count:,} fields are past the limit of {MAX_FIELDS:,}")
+
+
+def parse_count(word: str, what: str) -> int:
+    if not (word.isascii() and word.isdecimal() and len(word) <= 20):
+        raise CorruptError(f"{what} must be a whole number, not {word[:40]!r}")
+    return int(word)
