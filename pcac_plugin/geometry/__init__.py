@@ -1,0 +1,1 @@
+"""Stream coders for positions."""

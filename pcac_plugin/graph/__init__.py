@@ -1,0 +1,1 @@
+"""Neighbours, partitions, Laplacians and their eigenvectors."""

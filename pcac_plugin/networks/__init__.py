@@ -1,0 +1,1 @@
+"""Small neural networks in exact integer arithmetic, and their weights."""
