@@ -52,12 +52,16 @@ def _exact_levels(colors: np.ndarray, form: Form, color_range: int) -> np.ndarra
     levels = colors.astype(np.float32, order="C")
     levels *= np.float32(1 / _level_step(form, color_range))
     np.minimum(np.rint(levels, out=levels), 255, out=levels)
-    return levels if np.array_equal(_table(form, colors.dtype, color_range).take(levels.astype(np.uint8)), colors) else None
+    return (
+        levels
+        if np.array_equal(_table(form, colors.dtype, color_range).take(levels.astype(np.uint8)), colors)
+        else None
+    )
 
 
 def _near_levels(rgb: np.ndarray) -> bool:
     levels = np.rint(rgb)
-    return bool(np.abs(rgb - levels).max() <= _TEXT_TOLERANCE)
+    return bool(np.abs(rgb - levels).max(initial=0) <= _TEXT_TOLERANCE)
 
 
 def _level_step(form: Form, color_range: int) -> float:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.attributes.levels import Form, from_rgb, to_rgb
+from pcac_plugin.attributes.lossy_settings import check_colors, check_settings
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.header import Coder, Header, LossyColor, Stream
 
@@ -36,8 +37,7 @@ class ColorEncoder:
     """One chunk's colours, made ready once to be coded at any step."""
 
     def __init__(self, positions: np.ndarray, colors: np.ndarray, header: Header) -> None:
-        check_colors(colors)
-        self._field, self._colors, self._header = _color_field(header), colors, header
+        self._field, self.colors, self._header = _color_field(header), colors, header
         self._groups = list(group_points(positions))
         self._rgb, self._form, self._outside = profile_colors(colors, header.color_range)
         self._exact_streams = [Stream(self._field, coder, data) for coder, data in self._exact_parts()]
@@ -55,9 +55,9 @@ class ColorEncoder:
 
     def restore(self, rgb: np.ndarray) -> np.ndarray:
         """The first three channels as a reader will get them."""
-        decoded = from_rgb(rgb, self._form, self._colors.dtype, self._header.color_range)
+        decoded = from_rgb(rgb, self._form, self.colors.dtype, self._header.color_range)
         if self._outside is not None:
-            decoded[self._outside] = self._colors[:, :3][self._outside]
+            decoded[self._outside] = self.colors[:, :3][self._outside]
         return decoded
 
     def _exact_parts(self) -> Iterator[tuple[Coder, bytes]]:
@@ -65,9 +65,9 @@ class ColorEncoder:
             yield Coder.COLOR_FORM, bytes([self._form])
         if self._outside is not None:
             yield Coder.COLOR_EXCEPTIONS, encode_array(self._outside)
-            yield Coder.COLOR_EXCEPTIONS, encode_array(self._colors[:, :3][self._outside])
-        if self._colors.shape[1] == 4:
-            yield Coder.COLUMNS, encode_array(self._colors[:, 3])
+            yield Coder.COLOR_EXCEPTIONS, encode_array(self.colors[:, :3][self._outside])
+        if self.colors.shape[1] == 4:
+            yield Coder.COLUMNS, encode_array(self.colors[:, 3])
 
 
 def encode_colors(positions: np.ndarray, colors: np.ndarray, header: Header) -> list[Stream]:
@@ -80,8 +80,12 @@ def decode_colors(streams: Sequence[Stream], positions: np.ndarray, header: Head
     """The colours that the streams of the field "colors" hold."""
     field, lossy, count = header.fields[_color_field(header)], header.lossy, len(positions)
     dtype, pending = np.dtype(field.dtype), list(streams)
-    if lossy is None or not _is_usable(dtype, field.shape):
-        raise CorruptError(f'"colors" of shape {field.shape} and type {dtype} cannot have been coded with loss')
+    assert lossy is not None
+    try:
+        check_colors(dtype, field.shape)
+        check_settings(lossy)
+    except ValueError as error:
+        raise CorruptError(f"the header is impossible: {error}") from error
     groups, outputs = list(group_points(positions)), []
     for group in groups:
         parts = [_take(pending, coder) for coder in _PROFILE_CODERS[lossy.profile]]
@@ -96,15 +100,6 @@ def decode_colors(streams: Sequence[Stream], positions: np.ndarray, header: Head
     if pending:
         raise CorruptError(f'"colors" has a stream of coder {pending[0].coder} that does not belong there')
     return colors
-
-
-def check_colors(colors: np.ndarray) -> None:
-    """Raise ValueError unless the colours can be coded with loss."""
-    if not _is_usable(colors.dtype, colors.shape[1:]):
-        raise ValueError(
-            f'q, psnr and bpp need "colors" to be real RGB or RGBA values of shape (N, 3) or (N, 4), '
-            f"not {colors.dtype} of shape {colors.shape}"
-        )
 
 
 def group_points(positions: np.ndarray) -> Iterator[Group]:
@@ -145,11 +140,13 @@ def profile_colors(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Fo
     return rgb, form, outside
 
 
-def _encode_group(points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes) -> tuple[list[bytes], np.ndarray]:
+def _encode_group(
+    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes
+) -> tuple[list[bytes], np.ndarray]:
     if lossy.profile == "paper":
-        from pcac_plugin.attributes import paper
+        from pcac_plugin.attributes.paper import coder
 
-        return paper.encode(points, rgb, lossy)
+        return coder.encode(points, rgb, lossy)
     from pcac_plugin.attributes import multiscale
 
     data, output = multiscale.encode(points, rgb, lossy, model)
@@ -158,9 +155,9 @@ def _encode_group(points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model:
 
 def _decode_group(parts: list[bytes], points: np.ndarray, lossy: LossyColor, model: bytes) -> np.ndarray:
     if lossy.profile == "paper":
-        from pcac_plugin.attributes import paper
+        from pcac_plugin.attributes.paper import coder
 
-        return paper.decode(parts, points, lossy)
+        return coder.decode(parts, points, lossy)
     from pcac_plugin.attributes import multiscale
 
     return multiscale.decode(parts[0], points, lossy, model)
@@ -177,10 +174,6 @@ def _merge(groups: list[Group], outputs: list[np.ndarray]) -> np.ndarray:
 
 def _lies_within(values: np.ndarray, low: float, high: float) -> bool:
     return values.size == 0 or (low <= values.min().item() and values.max().item() <= high)
-
-
-def _is_usable(dtype: np.dtype, shape: tuple[int, ...]) -> bool:
-    return dtype.kind in "biuf" and shape in ((3,), (4,))
 
 
 def _color_field(header: Header) -> int:
