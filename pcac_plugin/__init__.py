@@ -1,1 +1,52 @@
-"""Store point clouds exactly, or with chosen colour loss, in the .pcac format."""
+"""Store point clouds exactly, or with chosen colour loss, in the .pcac format.
+
+Each public name is imported on first use, so that importing the package costs nothing.
+"""
+
+# ruff: noqa: F401
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pcac_plugin.api import decode, encode, info, open, read, write
+    from pcac_plugin.cloud import Cloud
+    from pcac_plugin.container.summary import Info
+    from pcac_plugin.errors import CorruptError, DataLossError, LimitError, PcacError, UnsupportedError
+    from pcac_plugin.metrics import Comparison, compare
+    from pcac_plugin.open3d_io import from_open3d, read_point_cloud, register, to_open3d, unregister, write_point_cloud
+    from pcac_plugin.options import Options
+    from pcac_plugin.streaming.convert import Conversion, convert, convert_many
+    from pcac_plugin.streaming.reader import Reader
+    from pcac_plugin.streaming.repair import Report, recover, verify
+    from pcac_plugin.streaming.writer import Writer
+    from pcac_plugin.tasks import dask_executor
+
+_PUBLIC = {
+    "api": ("decode", "encode", "info", "open", "read", "write"),
+    "cloud": ("Cloud",),
+    "container.summary": ("Info",),
+    "errors": ("CorruptError", "DataLossError", "LimitError", "PcacError", "UnsupportedError"),
+    "metrics": ("Comparison", "compare"),
+    "open3d_io": ("from_open3d", "read_point_cloud", "register", "to_open3d", "unregister", "write_point_cloud"),
+    "options": ("Options",),
+    "streaming.convert": ("Conversion", "convert", "convert_many"),
+    "streaming.reader": ("Reader",),
+    "streaming.repair": ("Report", "recover", "verify"),
+    "streaming.writer": ("Writer",),
+    "tasks": ("dask_executor",),
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULE_OF})

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-COLOR_RANGES = (1, 255, 65535)
+from pcac_plugin.options import COLOR_RANGES as COLOR_RANGES
+from pcac_plugin.options import check_color_range
+from pcac_plugin.selection import select_metadata
 
 
 class Cloud:
@@ -44,8 +46,7 @@ class Cloud:
                 raise ValueError(f"attribute {name!r} must be numeric or bool, not {values.dtype}")
             if values.shape[:1] != (len(self),):
                 raise ValueError(f"attribute {name!r} has shape {values.shape}, but there are {len(self)} points")
-        if self.color_range not in (None, *COLOR_RANGES):
-            raise ValueError(f"color_range must be one of {COLOR_RANGES}, not {self.color_range!r}")
+        check_color_range(self.color_range)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -60,7 +61,58 @@ class Cloud:
         colors = self.attributes.get("colors")
         if colors is None or colors.dtype == np.uint8:
             return 255
-        peak = float(np.max(colors.real, initial=0, where=np.isfinite(colors)))
+        peak = float(np.max(colors.real, initial=0))
+        if not np.isfinite(peak):
+            peak = float(np.max(colors.real, initial=0, where=np.isfinite(colors)))
         if colors.dtype.kind in "iu":
             return 255 if peak <= 255 else 65535
         return 1 if peak < 2 else 255 if peak < 512 else 65535  # processed float colours overshoot a little
+
+    def take(self, selection: ArrayLike | slice) -> Cloud:
+        """The points that a mask, a slice or an array of indices picks, in that order.
+
+        A mesh's faces are renumbered, and those that lose a corner are left out. The result is no organised grid.
+        """
+        indices = np.arange(len(self))[selection if isinstance(selection, slice) else _as_index(selection)]
+        taken = rows(self, indices)
+        taken.metadata = select_metadata(self.metadata, indices, len(self))
+        if "colors" in self.attributes:
+            taken.color_range = self.full_color()  # a dark part must not be taken for a smaller range
+        return taken
+
+
+def arrays_of(cloud: Cloud) -> list[np.ndarray]:
+    """Positions, then the attributes in order."""
+    return [cloud.positions, *cloud.attributes.values()]
+
+
+def from_arrays(arrays: Sequence[np.ndarray], names: Iterable[str]) -> Cloud:
+    """The inverse of `arrays_of`, given the attributes' names."""
+    return Cloud(arrays[0], dict(zip(names, arrays[1:], strict=True)))
+
+
+def rows(cloud: Cloud, which: np.ndarray | slice) -> Cloud:
+    """Some points, without metadata: views for a slice, copies for an array of indices."""
+    picked = [array[which] if isinstance(which, slice) else array.take(which, axis=0) for array in arrays_of(cloud)]
+    return from_arrays(picked, cloud.attributes)
+
+
+def concatenate(clouds: Sequence[Cloud]) -> Cloud:
+    """The points of clouds that have the same fields, without metadata. One cloud is not copied."""
+    columns = zip(*map(arrays_of, clouds), strict=True)
+    joined = [np.concatenate(pieces, dtype=pieces[0].dtype) if pieces[1:] else pieces[0] for pieces in columns]
+    return from_arrays(joined, clouds[0].attributes)
+
+
+def without(cloud: Cloud, names: Collection[str]) -> Cloud:
+    """The cloud less the attributes and metadata entries with these names."""
+    attributes = {name: values for name, values in cloud.attributes.items() if name not in names}
+    metadata = {key: value for key, value in cloud.metadata.items() if key not in names}
+    return Cloud(cloud.positions, attributes, metadata, cloud.color_range)
+
+
+def _as_index(selection: ArrayLike) -> np.ndarray:
+    index = np.asarray(selection)
+    if index.ndim != 1:
+        raise ValueError(f"take needs a slice, a mask or a list of indices, not an array of shape {index.shape}")
+    return index if index.size else index.astype(np.intp)

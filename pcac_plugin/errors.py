@@ -1,5 +1,8 @@
 """Errors about the content of a file or a cloud."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PcacError(Exception):
     """Base of every error about a file's content."""
@@ -19,3 +22,14 @@ class LimitError(PcacError):
 
 class DataLossError(PcacError):
     """The target cannot hold something that the cloud has, and dropping it was not asked for."""
+
+
+@contextmanager
+def naming(subject: object, unless: object = None) -> Iterator[None]:
+    """Start the message of any PcacError with `subject`, such as a file's name, `unless` it starts with another."""
+    try:
+        yield
+    except PcacError as error:
+        if subject is not None and not str(error).startswith((f"{subject}: ", f"{unless}: ")):
+            error.args = (f"{subject}: {error}",)
+        raise

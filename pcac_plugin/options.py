@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 
+COLOR_RANGES = (1, 255, 65535)
 EFFORTS = ("fast", "default", "best")
 PROFILES = ("multiscale", "paper")
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `encode` and `write`. The defaults lose nothing."""
+    """The keywords of `encode` and `write` (docs/api.md). The defaults lose nothing; a bad value raises ValueError."""
 
     q: float | Mapping[str, float] | None = None
     psnr: float | None = None
@@ -25,3 +28,67 @@ class Options:
     beta: float = 5.0
     color_range: int | None = None
     threads: int | None = None
+
+    def __post_init__(self) -> None:
+        self._check_numbers()
+        self._check_choices()
+        if sum(goal is not None for goal in (self.color_step, self.psnr, self.bpp)) > 1:
+            raise ValueError("q, psnr and bpp each set the colours' quality: give only one")
+        if not self.lossy_color and self.profile == "paper":
+            raise ValueError("the paper profile is lossy only: give q, psnr or bpp")
+        if not self.lossy_color and self.r is not None:
+            raise ValueError("r applies to lossy colour only: give q, psnr or bpp")
+
+    @property
+    def color_step(self) -> float | None:
+        """The q of the colours, whether given alone or by name."""
+        return self.q.get("colors") if isinstance(self.q, Mapping) else self.q
+
+    @property
+    def steps(self) -> dict[str, float]:
+        """The steps of the attributes other than colours."""
+        return {name: step for name, step in self.q.items() if name != "colors"} if isinstance(self.q, Mapping) else {}
+
+    @property
+    def has_target(self) -> bool:
+        """Whether q is to be found from `psnr` or `bpp`."""
+        return self.psnr is not None or self.bpp is not None
+
+    @property
+    def lossy_color(self) -> bool:
+        return self.color_step is not None or self.has_target
+
+    def _check_numbers(self) -> None:
+        """Also makes each a Python float, so that a NumPy scalar gives the same file."""
+        for name in ("q", "psnr", "bpp", "precision", "r", "alpha", "beta"):
+            value = getattr(self, name)
+            if name == "q" and isinstance(value, Mapping):
+                value = {key: _positive(f"q[{key!r}]", step) for key, step in value.items()}
+            elif value is not None or name in ("alpha", "beta"):
+                value = _positive(name, value)
+            object.__setattr__(self, name, value)
+
+    def _check_choices(self) -> None:
+        for name, choices in (("effort", EFFORTS), ("profile", PROFILES)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        if self.keep_order not in (True, False):
+            raise ValueError(f"keep_order must be True or False, not {self.keep_order!r}")
+        check_color_range(self.color_range)
+        check_threads(self.threads)
+
+
+def check_color_range(color_range: object) -> None:
+    if color_range not in (None, *COLOR_RANGES):
+        raise ValueError(f"color_range must be one of {COLOR_RANGES}, not {color_range!r}")
+
+
+def check_threads(threads: object) -> None:
+    if threads is not None and (isinstance(threads, bool) or not isinstance(threads, Integral) or int(threads) < 1):
+        raise ValueError(f"threads must be a whole number from 1, or None for every core, not {threads!r}")
+
+
+def _positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)

@@ -1,0 +1,93 @@
+"""The structures of a file, as `construct` definitions. The tables of spec/container.md are tested against them."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from typing import Any
+
+import construct as cs
+from construct import this
+
+from pcac_plugin.container.scalars import Blob, Name, Real, Type, Uint
+from pcac_plugin.errors import CorruptError
+
+MAGIC = b"PCAC"
+VERSION = 1
+
+# A reader must know every part whose tag starts with a capital.
+HEADER, CHUNK, ORDER, INDEX = b"HEAD", b"CHNK", b"ORDR", b"INDX"
+EMBEDDING, METADATA, SPARE_HEADER = b"embd", b"meta", b"head"
+TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER)
+
+Tag = cs.Bytes(4)
+Signature = cs.Struct("magic" / Tag, "version" / cs.Byte)
+PartStart = cs.Struct("tag" / Tag, "payload_bytes" / Uint)
+Checksum = cs.Int32ul
+
+Attribute = cs.Struct("name" / Name, "type" / Type)
+Header = cs.Struct(
+    "count" / cs.Int64ul,  # of fixed width, so that a streaming writer can fill it in last
+    "color_range" / cs.Byte,
+    "keep_order" / cs.Byte,
+    "model" / Blob,
+    "positions" / Type,
+    "attributes" / cs.PrefixedArray(Uint, Attribute),
+    "profile" / cs.Byte,
+    "q" / cs.If(this.profile > 0, Real),
+    "r" / cs.If(this.profile > 0, Real),
+    "alpha" / cs.If(this.profile == 2, Real),
+    "beta" / cs.If(this.profile == 2, Real),
+)
+
+Stream = cs.Struct("kind" / Uint, "data" / Blob)
+Chunk = cs.Struct(
+    "number" / Uint,
+    "start" / Uint,
+    "label" / Uint,
+    "count" / Uint,
+    "streams" / cs.PrefixedArray(Uint, Stream),
+)
+Order = cs.Struct("start" / Uint, "count" / Uint, "chunks" / cs.Byte, "labels" / cs.GreedyBytes)
+
+Entry = cs.Struct(
+    "tag" / Tag,
+    "part_bytes" / Uint,
+    "chunks" / cs.If(this.tag == ORDER, cs.Byte),
+    "count" / cs.If(this.tag == CHUNK, Uint),
+    "bounds" / cs.If(this.tag == CHUNK, cs.Array(6, Real)),
+)
+Total = cs.Struct("kind" / Uint, "stream_bytes" / Uint)
+Index = cs.Struct(
+    "entries" / cs.PrefixedArray(Uint, Entry),
+    "totals" / cs.PrefixedArray(Uint, Total),
+    "body_bytes" / cs.Int64ul,
+)
+
+Embedding = cs.Struct("model" / Blob, "code" / cs.GreedyBytes)
+Value = cs.Struct("text_bytes" / Uint, "data_bytes" / Uint, "packed" / cs.GreedyBytes)
+
+SIGNATURE = Signature.build({"magic": MAGIC, "version": VERSION})
+PART_START_BYTES = Tag.sizeof() + 9  # at most
+CHECKSUM_BYTES = Checksum.sizeof()
+
+
+def parse(structure: cs.Construct, data: bytes, what: str) -> Any:
+    """Parse all of `data`, or raise CorruptError about `what`."""
+    stream = io.BytesIO(data)
+    try:
+        parsed = structure.parse_stream(stream)
+    except (cs.ConstructError, UnicodeDecodeError) as error:
+        raise CorruptError(f"{what} is malformed: {str(error).splitlines()[-1]}") from None
+    if stream.tell() != len(data):
+        raise CorruptError(f"{what} has bytes left over")
+    return parsed
+
+
+def build_part(tag: bytes, payload: bytes) -> bytes:
+    start = PartStart.build({"tag": tag, "payload_bytes": len(payload)})
+    return b"".join((start, payload, Checksum.build(zlib.crc32(payload, zlib.crc32(start)))))
+
+
+def is_required(tag: bytes) -> bool:
+    return not tag[:1].islower()

@@ -1,0 +1,56 @@
+"""What a reader accepts (spec/container.md, "Limits")."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from pcac_plugin.errors import LimitError
+from pcac_plugin.header import Field
+
+MAX_CHUNK_POINTS = 1 << 18
+MAX_CHUNK_BYTES = 1 << 26
+MAX_GROUP_CHUNKS = 8
+MAX_FIELDS = 1 << 14
+MAX_RANK = 31
+MAX_NESTING = 100
+
+_BASE_BYTES, _EXPANSION = 1 << 30, 1000
+
+
+def point_bytes(fields: Iterable[Field]) -> int:
+    return sum(np.dtype(field.dtype).itemsize * math.prod(field.shape) for field in fields)
+
+
+def check_fields(fields: tuple[Field, ...]) -> None:
+    if len(fields) > MAX_FIELDS:
+        raise LimitError(f"{len(fields):,} fields are past the format's limit of {MAX_FIELDS:,}")
+    for field in fields:
+        if len(field.shape) > MAX_RANK or math.prod(max(side, 1) for side in field.shape) > MAX_CHUNK_BYTES:
+            raise LimitError(f"the shape {field.shape} of {field.name!r} is past the format's limit")
+    if point_bytes(fields) > MAX_CHUNK_BYTES:
+        raise LimitError(f"a point of {point_bytes(fields):,} bytes is past the format's limit of {MAX_CHUNK_BYTES:,}")
+
+
+def allowed_bytes(file_bytes: int, max_bytes: float | None = None) -> float:
+    """How much a file may expand to: `max_bytes`, or else PCAC_MAX_BYTES, or else 1 GiB and 1,000 times its size."""
+    setting = os.environ.get("PCAC_MAX_BYTES") if max_bytes is None else max_bytes
+    if setting in (None, ""):
+        return _BASE_BYTES + _EXPANSION * file_bytes
+    try:
+        if float(setting) >= 0:  # type: ignore[arg-type]
+            return float(setting)  # type: ignore[arg-type]
+    except ValueError:
+        pass
+    raise ValueError(f"max_bytes and PCAC_MAX_BYTES must be a number of bytes, not {setting!r}")
+
+
+def check_size(what: str, size_bytes: int, allowed: float) -> None:
+    if size_bytes > allowed:
+        raise LimitError(
+            f"{what} would take {size_bytes:,} bytes, past the limit of {allowed:,.0f}; "
+            "if you trust the file, raise it with max_bytes= or PCAC_MAX_BYTES"
+        )

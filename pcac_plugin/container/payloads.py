@@ -1,0 +1,128 @@
+"""The payloads of the header, a chunk and an order, as checked Python values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcac_plugin.container import layout, limits
+from pcac_plugin.container.deflate import deflate, inflate
+from pcac_plugin.errors import CorruptError, UnsupportedError
+from pcac_plugin.header import Field, Header, LossyColor, Stream
+from pcac_plugin.options import COLOR_RANGES, PROFILES
+
+
+class Chunk(NamedTuple):
+    number: int
+    start: int  # the index in the cloud of its group's first point
+    label: int  # 0 if it is a group alone, else its place in the group, from 1
+    points: int
+    streams: list[Stream]
+
+
+class Order(NamedTuple):
+    """How the points of a group's chunks interleave."""
+
+    start: int
+    chunks: int
+    labels: np.ndarray  # uint8: for each point, its chunk's label less 1
+
+    def fits(self, chunks: Sequence[Any]) -> bool:
+        """Whether these chunks have rising labels, and each as many points as have its label."""
+        rising = all(a < b for a, b in itertools.pairwise((0, *(chunk.label for chunk in chunks), self.chunks + 1)))
+        return rising and all(np.count_nonzero(self.labels == chunk.label - 1) == chunk.points for chunk in chunks)
+
+
+def build_header(header: Header, count: int) -> bytes:
+    positions, *attributes = header.fields
+    lossy = header.lossy._asdict() if header.lossy else dict.fromkeys(LossyColor._fields)
+    return layout.Header.build(  # type: ignore[no-any-return]
+        {
+            **lossy,
+            "count": count,
+            "color_range": COLOR_RANGES.index(header.color_range),
+            "keep_order": int(header.keep_order),
+            "model": header.model,
+            "positions": positions[1:],
+            "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
+            "profile": PROFILES.index(header.lossy.profile) + 1 if header.lossy else 0,
+        }
+    )
+
+
+def parse_header(payload: bytes) -> tuple[Header, int]:
+    """The header and the file's point count."""
+    parsed = layout.parse(layout.Header, payload, "the header")
+    for name, highest in (("color_range", len(COLOR_RANGES) - 1), ("keep_order", 1), ("profile", len(PROFILES))):
+        if parsed[name] > highest:
+            raise UnsupportedError(f"the header has the unknown {name} {parsed[name]}")
+    fields = (Field("positions", *parsed.positions), *(Field(each.name, *each.type) for each in parsed.attributes))
+    limits.check_fields(fields)
+    names = {field.name for field in fields[1:]}
+    if fields[0].shape != (3,) or fields[0].dtype[1] not in "iuf":
+        raise CorruptError(f"the header gives positions the type {fields[0].dtype} {fields[0].shape}")
+    if len(names) != len(fields) - 1:
+        raise CorruptError("the header names an attribute twice")
+    lossy = None
+    if parsed.profile:
+        numbers = [parsed[name] for name in LossyColor._fields[1:] if parsed[name] is not None]
+        if "colors" not in names or not all(0 < number < math.inf for number in numbers):
+            raise CorruptError(f"the header's lossy colour lacks colours or has a bad setting among {numbers}")
+        lossy = LossyColor(PROFILES[parsed.profile - 1], *numbers)
+    header = Header(fields, COLOR_RANGES[parsed.color_range], parsed.model, bool(parsed.keep_order), lossy)
+    return header, parsed["count"]
+
+
+def stream_kind(field: int, coder: int, header: Header) -> int:
+    """One number, and so usually one byte, for a field and a coder."""
+    return int(coder) * len(header.fields) + field
+
+
+def field_and_coder(kind: int, header: Header) -> tuple[int, int]:
+    return kind % len(header.fields), kind // len(header.fields)
+
+
+def build_chunk(chunk: Chunk, header: Header) -> bytes:
+    streams = [{"kind": stream_kind(field, coder, header), "data": bytes(data)} for field, coder, data in chunk.streams]
+    return layout.Chunk.build({**chunk._asdict(), "count": chunk.points, "streams": streams})  # type: ignore[no-any-return]
+
+
+def parse_chunk(payload: bytes, header: Header, what: str) -> Chunk:
+    parsed = layout.parse(layout.Chunk, payload, what)
+    check_chunk_points(parsed["count"], limits.point_bytes(header.fields), what)
+    streams = [Stream(*field_and_coder(stream.kind, header), stream.data) for stream in parsed.streams]
+    return Chunk(parsed.number, parsed.start, parsed.label, parsed["count"], streams)
+
+
+def check_chunk_points(points: int, point_bytes: int, what: str) -> None:
+    most = min(limits.MAX_CHUNK_POINTS, limits.MAX_CHUNK_BYTES // point_bytes)
+    if not 1 <= points <= most:
+        raise CorruptError(f"{what} claims {points:,} points, where a chunk holds 1 to {most:,}")
+
+
+def build_order(order: Order) -> bytes:
+    powers = _powers(order.chunks)
+    digits = np.pad(order.labels, (0, -len(order.labels) % len(powers))).reshape(-1, len(powers))
+    packed = np.add.reduce([digits[:, place] * power for place, power in enumerate(powers)], dtype=np.uint8)
+    fields = {**order._asdict(), "count": len(order.labels), "labels": deflate([packed.tobytes()])}
+    return layout.Order.build(fields)  # type: ignore[no-any-return]
+
+
+def parse_order(payload: bytes, what: str) -> Order:
+    parsed = layout.parse(layout.Order, payload, what)
+    count, chunks = parsed["count"], parsed.chunks
+    if not 2 <= chunks <= limits.MAX_GROUP_CHUNKS or count > chunks * limits.MAX_CHUNK_POINTS:
+        raise CorruptError(f"{what} claims {count:,} points in {chunks} chunks")
+    powers = _powers(chunks)
+    packed = np.frombuffer(inflate(parsed.labels, -(-count // len(powers)), what), np.uint8)
+    digits = np.arange(256, dtype=np.uint8)[:, None] // np.array(powers, np.uint8) % chunks
+    return Order(parsed.start, chunks, digits.take(packed, axis=0).ravel()[:count])
+
+
+def _powers(base: int) -> list[int]:
+    """The place values of as many digits as fit in a byte."""
+    return [base**place for place in range(8) if base ** (place + 1) <= 256]

@@ -1,0 +1,42 @@
+"""Find the sound parts of a damaged file without its index."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pcac_plugin.container import layout
+from pcac_plugin.container.index import Place, check_known
+from pcac_plugin.container.source import Source
+from pcac_plugin.errors import CorruptError, LimitError
+
+_ANY_TAG = re.compile(b"|".join(layout.TAGS))
+_WINDOW_BYTES = 1 << 14
+_PASSES, _SPARE_BYTES = 16, 1 << 26  # false tags could otherwise have a file read once for each of them
+
+
+def scan_parts(source: Source) -> Iterator[Place]:
+    """Every part whose checksum holds. After one that fails, the search goes on from the next known tag."""
+    signature = source.read(0, len(layout.SIGNATURE))
+    if signature.startswith(layout.MAGIC):  # another version is not damage
+        source.check_signature()
+    offset = len(signature)
+    budget = source.bytes_read + _PASSES * source.size_bytes + _SPARE_BYTES
+    while offset < source.size_bytes:
+        if source.bytes_read > budget:
+            raise LimitError("the file has too many false part tags to search through")
+        try:
+            part = source.part(offset, "a part")
+        except CorruptError:
+            offset = _next_tag(source, offset + 1)
+            continue
+        check_known(part.tag)
+        yield Place(part.tag, offset, part.end - offset)
+        offset = part.end
+
+
+def _next_tag(source: Source, offset: int) -> int:
+    for start in range(offset, source.size_bytes, _WINDOW_BYTES):
+        if found := _ANY_TAG.search(source.read(start, _WINDOW_BYTES + layout.Tag.sizeof() - 1)):
+            return start + found.start()
+    return source.size_bytes

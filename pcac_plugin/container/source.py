@@ -1,0 +1,118 @@
+"""Range reads of checked parts, from a path, a URL, a file object or bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, cast
+
+import construct as cs
+
+from pcac_plugin.atomic import FilePath, copying_to, replacing
+from pcac_plugin.container import layout
+from pcac_plugin.errors import CorruptError, UnsupportedError, naming
+
+File = FilePath | BinaryIO
+
+_URL = re.compile(r"([a-z][\w+.-]+::)*[a-z][\w+.-]+://")
+
+
+class Part(NamedTuple):
+    tag: bytes
+    payload: bytes
+    offset: int
+    end: int
+
+
+class Source:
+    """A whole file, read by offset. A file object is read from its beginning and left open."""
+
+    def __init__(self, file: File) -> None:
+        self.name, self.bytes_read = name_of(file), 0
+        with contextlib.ExitStack() as resources:
+            self._file = cast(BinaryIO, file) if hasattr(file, "read") else resources.enter_context(_open(file))
+            if not self._file.seekable():
+                self._file = io.BytesIO(self._file.read())
+            self._file.seek(0, os.SEEK_END)
+            self.size_bytes = self._file.tell()
+            self.close = resources.pop_all().close
+
+    def read(self, offset: int, size: int) -> bytes:
+        """`size` bytes, or fewer at the end of the file."""
+        size = min(size, self.size_bytes - offset)
+        self.bytes_read += size
+        pieces = []
+        self._file.seek(offset)
+        while size > 0 and (piece := self._file.read(size)):
+            pieces.append(piece)
+            size -= len(piece)
+        return b"".join(pieces)
+
+    def check_signature(self) -> None:
+        signature = self.read(0, len(layout.SIGNATURE))
+        if signature == layout.SIGNATURE:
+            return
+        if layout.SIGNATURE.startswith(signature):
+            raise CorruptError("the file is cut short" if signature else "the file is empty")
+        if not signature.startswith(layout.MAGIC):
+            raise CorruptError(f"not a .pcac file: it starts with {signature!r}")
+        raise UnsupportedError(f"the file has format version {signature[-1]}; this release reads {layout.VERSION}")
+
+    def part(self, offset: int, what: str, size_bytes: int | None = None) -> Part:
+        """The part at `offset`, with its checksum checked. Knowing its size saves a read."""
+        data = self.read(offset, size_bytes or layout.PART_START_BYTES)
+        stream = io.BytesIO(data)
+        try:
+            start = layout.PartStart.parse_stream(stream)
+        except cs.ConstructError:
+            raise CorruptError(f"{what} is damaged or cut short") from None
+        checked_bytes = stream.tell() + start.payload_bytes
+        end = offset + checked_bytes + layout.CHECKSUM_BYTES
+        if end > self.size_bytes or size_bytes not in (None, end - offset):
+            raise CorruptError(f"{what} is damaged or cut short")
+        if size_bytes is None:
+            data = self.read(offset, end - offset)
+        if layout.Checksum.build(zlib.crc32(memoryview(data)[:checked_bytes])) != data[checked_bytes:]:
+            raise CorruptError(f"{what} is damaged: its checksum does not match")
+        return Part(start.tag, data[stream.tell() : checked_bytes], offset, end)
+
+
+@contextlib.contextmanager
+def opened(file: File) -> Iterator[Source]:
+    """A source whose errors name the file."""
+    with contextlib.closing(Source(file)) as source, naming(source.name):
+        yield source
+
+
+def created(file: File) -> contextlib.AbstractContextManager[BinaryIO]:
+    """A seekable file that reaches the path or file object only if the block ends without an error."""
+    if is_local(file):
+        return replacing(cast(FilePath, file))
+    if not hasattr(file, "write"):
+        raise ValueError(f"cannot write to {file!r}: give a path or a binary file, such as one from fsspec.open")
+    return copying_to(cast(BinaryIO, file))
+
+
+def is_local(file: object) -> bool:
+    """Whether this is a path, and neither a URL nor a file object."""
+    return isinstance(file, FilePath) and not hasattr(file, "read") and not (isinstance(file, str) and _URL.match(file))
+
+
+def name_of(file: object) -> str | None:
+    name = file if isinstance(file, str | bytes) or is_local(file) else getattr(file, "name", None)
+    return os.fsdecode(name) if isinstance(name, FilePath) else None
+
+
+def _open(path: FilePath) -> BinaryIO:
+    if not isinstance(path, str) or is_local(path):
+        return open(os.fspath(path), "rb", buffering=0)
+    try:
+        import fsspec
+    except ImportError as error:
+        raise ImportError("a URL needs the extra: pip install 'pcac-plugin[remote]'") from error
+    system, name = fsspec.core.url_to_fs(path)
+    return system.open(name, "rb", cache_type="none")  # type: ignore[no-any-return]

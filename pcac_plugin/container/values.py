@@ -1,0 +1,115 @@
+"""Metadata as JSON text, followed by the bytes of its arrays (spec/container.md, "Values")."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pcac_plugin.container import layout, limits
+from pcac_plugin.container.array_filter import filter_array, restore_array
+from pcac_plugin.container.deflate import deflate, inflate
+from pcac_plugin.errors import CorruptError, LimitError
+
+_DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d{0,8}|[mM]8(\[\w+\])?)")
+_OBJECT_BYTES = 32  # of memory, at worst, for a byte of text
+_TOO_DEEP = f"metadata is nested past the format's limit of {limits.MAX_NESTING} levels"
+
+
+def pack(value: Any) -> bytes:
+    """Raises ValueError for a type that metadata cannot hold."""
+    pieces: list[bytes] = []
+    text = json.dumps(_flatten(value, pieces, ()), separators=(",", ":"), ensure_ascii=False)
+    encoded = text.encode("utf-8", "surrogatepass")
+    sizes = {"text_bytes": len(encoded), "data_bytes": sum(map(len, pieces))}
+    return layout.Value.build({**sizes, "packed": deflate([encoded, *pieces])})  # type: ignore[no-any-return]
+
+
+def unpack(payload: bytes, allowed_bytes: float) -> Any:
+    value = layout.parse(layout.Value, payload, "metadata")
+    limits.check_size("metadata", _OBJECT_BYTES * value.text_bytes + value.data_bytes, allowed_bytes)
+    data = io.BytesIO(inflate(value.packed, value.text_bytes + value.data_bytes, "metadata"))
+    try:
+        restored = _restore(json.loads(data.read(value.text_bytes).decode("utf-8", "surrogatepass")), data, 0)
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise CorruptError(f"metadata is malformed: {error}") from None
+    if data.read(1):
+        raise CorruptError("metadata has bytes left over")
+    return restored
+
+
+def _flatten(value: Any, pieces: list[bytes], keys: tuple[Any, ...]) -> Any:
+    """A tree that JSON holds exactly, in which every object names a type. `keys` lead to the value."""
+    if len(keys) > limits.MAX_NESTING:
+        raise LimitError(_TOO_DEEP)
+    match value:
+        case np.ndarray() | np.generic() if _DTYPE.fullmatch(value.dtype.str) and not hasattr(value, "mask"):
+            distance, planes = filter_array(np.asarray(value))
+            pieces += planes
+            return (
+                {"array": [value.dtype.str, value.shape, distance]}
+                if isinstance(value, np.ndarray)
+                else {"scalar": value.dtype.str}
+            )
+        case float() if not math.isfinite(value):
+            pieces.append(struct.pack("<d", value))
+            return {"float": 8}
+        case None | int() | float() | str():
+            return value
+        case bytes() | bytearray():
+            pieces.append(bytes(value))
+            return {"bytes": len(value)}
+        case list() | tuple():
+            items = [_flatten(item, pieces, (*keys, at)) for at, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        case Mapping():
+            return {"dict": [_flatten(half, pieces, (*keys, item[0])) for item in value.items() for half in item]}
+    place = "".join(f"[{key!r}]" for key in keys)
+    kind = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {type(value).__name__}"
+    raise ValueError(f"metadata{place} is {kind}, which a .pcac file cannot hold")
+
+
+def _restore(node: Any, data: io.BytesIO, depth: int) -> Any:
+    if depth > limits.MAX_NESTING:
+        raise LimitError(_TOO_DEEP)
+    if isinstance(node, list):
+        return [_restore(item, data, depth + 1) for item in node]
+    if not isinstance(node, dict):
+        return node
+    match list(node.items()):
+        case [("dict", list(items))]:
+            halves = _restore(items, data, depth)
+            return dict(zip(halves[::2], halves[1::2], strict=True))
+        case [("tuple", list(items))]:
+            return tuple(_restore(items, data, depth))
+        case [("bytes", int(size))]:
+            return _take(data, size)
+        case [("float", 8)]:
+            return struct.unpack("<d", _take(data, 8))[0]
+        case [("scalar", str(dtype))]:
+            return _take_array(data, dtype, [], 0)[()]
+        case [("array", [str(dtype), list(shape), int(distance)])]:
+            return _take_array(data, dtype, shape, distance)
+    raise ValueError(f"unknown object {str(node)[:40]}")
+
+
+def _take(data: io.BytesIO, size: int) -> bytes:
+    taken = data.read(size)
+    if len(taken) != size:
+        raise ValueError("a value runs past its end")
+    return taken
+
+
+def _take_array(data: io.BytesIO, dtype: str, shape: list[Any], distance: int) -> np.ndarray:
+    if not _DTYPE.fullmatch(dtype) or len(shape) > 64 or not all(type(side) is int and side >= 0 for side in shape):
+        raise ValueError("an array has a bad dtype or shape")
+    planes = _take(data, math.prod(shape) * np.dtype(dtype).itemsize)
+    return restore_array(planes, np.dtype(dtype), distance).reshape(shape)
