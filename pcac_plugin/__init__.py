@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pcac_plugin.api import decode, encode, info, open, read, write
+    from pcac_plugin.attributes.paper.search import RadiusSearch, search_radius
     from pcac_plugin.cloud import Cloud
     from pcac_plugin.container.summary import Info
     from pcac_plugin.errors import CorruptError, DataLossError, LimitError, PcacError, UnsupportedError
+    from pcac_plugin.graph.laplacian_learning import learn_laplacian
     from pcac_plugin.metrics import Comparison, compare
     from pcac_plugin.open3d_io import from_open3d, read_point_cloud, register, to_open3d, unregister, write_point_cloud
     from pcac_plugin.options import Options
@@ -24,9 +26,11 @@ if TYPE_CHECKING:
 
 _PUBLIC = {
     "api": ("decode", "encode", "info", "open", "read", "write"),
+    "attributes.paper.search": ("RadiusSearch", "search_radius"),
     "cloud": ("Cloud",),
     "container.summary": ("Info",),
     "errors": ("CorruptError", "DataLossError", "LimitError", "PcacError", "UnsupportedError"),
+    "graph.laplacian_learning": ("learn_laplacian",),
     "metrics": ("Comparison", "compare"),
     "open3d_io": ("from_open3d", "read_point_cloud", "register", "to_open3d", "unregister", "write_point_cloud"),
     "options": ("Options",),
