@@ -1,0 +1,213 @@
+"""`register`: wrappers for Open3D's seven I/O functions, which take .pcac and forward all else untouched.
+
+The wrappers are module-level functions that find the originals by themselves, so a worker can unpickle one before
+it has imported Open3D.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import io
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from pcac_plugin import api
+from pcac_plugin.atomic import FilePath
+from pcac_plugin.container import MAGIC
+from pcac_plugin.formats import suffix_of
+from pcac_plugin.open3d_io import convert, files, splats, startup
+from pcac_plugin.open3d_io.library import import_open3d
+from pcac_plugin.options import Options
+
+Function = Callable[..., Any]
+
+_RATE_OPTIONS = {"q", "psnr", "bpp"}  # three ways to say one thing
+
+_slots: dict[Function, str] = {}  # each wrapper's place under `open3d`
+_originals: dict[Function, Function] = {}  # never emptied, as a wrapper can outlive `unregister`
+_defaults: dict[str, Any] = {}
+_patched = False
+
+
+def register(*, drop: Collection[str] = (), **options: Any) -> None:
+    """Make `open3d.io` and `open3d.t.io` read and write .pcac, here and in worker processes started from now on.
+
+    The keywords are those of `write_point_cloud`. They become its defaults, in place of any given before.
+    """
+    Options(**options)  # a mistake shows here, not at the end of a long pipeline
+    patch()
+    _set_defaults({"drop": drop, **options})
+
+
+def unregister() -> None:
+    """Give Open3D its own functions back, and forget the defaults."""
+    global _patched
+    startup.disarm()
+    _defaults.clear()
+    _inherited_settings().pop(__name__, None)
+    if _patched:
+        for wrapper in _slots:
+            setattr(*_slot(wrapper), _originals[wrapper])
+        _patched = False
+
+
+def patch() -> None:
+    """Put the wrappers in place, once."""
+    global _patched
+    import_open3d()
+    if not _patched:
+        for wrapper in _slots:
+            wrapper.__doc__ = _original(wrapper).__doc__
+            setattr(*_slot(wrapper), wrapper)
+        _patched = True
+
+
+class _Registration:
+    """Repeats `register` in the process that unpickles it, without importing Open3D there."""
+
+    def __reduce__(self) -> tuple[Function, tuple[Any, ...]]:
+        return _inherit, (_defaults,)
+
+
+def _inherit(defaults: Mapping[str, Any]) -> _Registration:
+    startup.arm()
+    _set_defaults(defaults)
+    return _Registration()
+
+
+def _set_defaults(defaults: Mapping[str, Any]) -> None:
+    global _defaults
+    _defaults = dict(defaults)
+    _inherited_settings()[__name__] = _Registration()
+
+
+def _inherited_settings() -> dict[str, Any]:
+    """What `multiprocessing` pickles for every child. An unpatched spawned worker would read empty clouds."""
+    import multiprocessing
+
+    return getattr(multiprocessing.current_process(), "_config", {})
+
+
+def _with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+    overridden = _RATE_OPTIONS if _RATE_OPTIONS & options.keys() else set()
+    return {name: value for name, value in _defaults.items() if name not in overridden} | dict(options)
+
+
+def _slot(wrapper: Function) -> tuple[Any, str]:
+    *modules, name = _slots[wrapper].split(".")
+    return functools.reduce(getattr, modules, import_open3d()), name
+
+
+def _original(wrapper: Function) -> Function:
+    return _originals.setdefault(wrapper, getattr(*_slot(wrapper)))
+
+
+def _replaces(slot: str, is_ours: Callable[..., bool]) -> Callable[[Function], Function]:
+    """Make a handler of .pcac into the wrapper for `slot`. `is_ours` sees every call's arguments."""
+
+    def decorate(handler: Function) -> Function:
+        @functools.wraps(handler)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return (handler if is_ours(*args, **kwargs) else _original(wrapper))(*args, **kwargs)
+
+        _slots[wrapper] = slot
+        return wrapper
+
+    return decorate
+
+
+def _reads_pcac(filename: Any = None, format: Any = "auto", *_: Any, **__: Any) -> bool:
+    return format in ("auto", "pcac") and _writes_pcac(filename, format=format)
+
+
+def _writes_pcac(filename: Any = None, pointcloud: Any = None, format: Any = "auto", *_: Any, **__: Any) -> bool:
+    return isinstance(filename, FilePath) and (format == "pcac" or suffix_of(filename) == ".pcac")
+
+
+def _tensor_writes_pcac(filename: Any = None, *_: Any, format: Any = "auto", **__: Any) -> bool:
+    return _writes_pcac(filename, format=format)
+
+
+def _decodes_pcac(bytes: Any = None, format: Any = "auto", *_: Any, **__: Any) -> bool:
+    if not isinstance(bytes, builtins.bytes | bytearray | memoryview):
+        return False
+    return bool(format == "mem::pcac" or (format == "auto" and bytes[: len(MAGIC)] == MAGIC))
+
+
+def _encodes_pcac(pointcloud: Any = None, format: Any = "auto", *_: Any, **__: Any) -> bool:
+    return bool(format == "mem::pcac")
+
+
+@_replaces("io.read_point_cloud", _reads_pcac)
+def read_point_cloud(*args: Any, **kwargs: Any) -> Any:
+    return files.read_point_cloud(*args, tensor=False, **kwargs)
+
+
+@_replaces("t.io.read_point_cloud", _reads_pcac)
+def read_tensor_cloud(*args: Any, **kwargs: Any) -> Any:
+    return files.read_point_cloud(*args, tensor=True, **kwargs)
+
+
+@_replaces("io.write_point_cloud", _writes_pcac)
+def write_point_cloud(
+    filename: FilePath,
+    pointcloud: Any,
+    format: str = "auto",
+    write_ascii: bool = False,
+    compressed: bool = False,
+    print_progress: bool = False,
+    **options: Any,
+) -> bool:
+    convert.require_class(pointcloud, tensor=False)
+    return files.write_point_cloud(filename, pointcloud, "pcac", **_with_defaults(options))
+
+
+@_replaces("t.io.write_point_cloud", _tensor_writes_pcac)
+def write_tensor_cloud(
+    filename: FilePath,
+    pointcloud: Any,
+    write_ascii: bool = False,
+    compressed: bool = False,
+    print_progress: bool = False,
+    gaussian_splat_antialias: bool = False,
+    *,
+    format: str = "auto",
+    **options: Any,
+) -> bool:
+    convert.require_class(pointcloud, tensor=True)
+    return files.write_point_cloud(filename, pointcloud, "pcac", **_with_defaults(options))
+
+
+@_replaces("io.read_point_cloud_from_bytes", _decodes_pcac)
+def read_point_cloud_from_bytes(
+    bytes: bytes,
+    format: str = "auto",
+    remove_nan_points: bool = False,
+    remove_infinite_points: bool = False,
+    print_progress: bool = False,
+) -> Any:
+    return convert.to_open3d(files.remove_points(api.decode(bytes), remove_nan_points, remove_infinite_points))
+
+
+@_replaces("io.write_point_cloud_to_bytes", _encodes_pcac)
+def write_point_cloud_to_bytes(
+    pointcloud: Any,
+    format: str = "auto",
+    write_ascii: bool = False,
+    compressed: bool = False,
+    print_progress: bool = False,
+    **options: Any,
+) -> bytes:
+    convert.require_class(pointcloud, tensor=False)
+    with io.BytesIO() as file:
+        api.write(file, convert.from_open3d(pointcloud, copy=False), **_with_defaults(options))
+        return file.getvalue()
+
+
+@_replaces("io.read_file_geometry_type", _reads_pcac)
+def read_file_geometry_type(filename: FilePath, /) -> Any:
+    kinds = import_open3d().io.FileGeometry
+    if splats.are_splats(api.info(filename).attributes) and splats.known_to_open3d():
+        return kinds.CONTAINS_POINTS | kinds.CONTAINS_GAUSSIAN_SPLATS
+    return kinds.CONTAINS_POINTS
