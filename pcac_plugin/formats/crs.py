@@ -24,6 +24,11 @@ def of(metadata: Mapping[str, Any]) -> Any:
     return None
 
 
+def is_in(record: Mapping[str, Any]) -> bool:
+    """Whether a LAS record states a coordinate system. libLAS keeps a second copy of the WKT."""
+    return record["user"] == LAS_USER or (record["user"], record["id"]) == ("liblas", LAS_WKT)
+
+
 def to_las(crs: Any) -> list[dict[str, Any]]:
     """The LAS records that state a coordinate system; none if it is in neither form, such as "EPSG:2992"."""
     found = {}

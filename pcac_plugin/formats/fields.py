@@ -100,6 +100,13 @@ def keeps_color_type(facts: Mapping[str, Any]) -> bool:
     return any(found.attribute == "colors" for found in names.group(list(facts.get("dtypes", ()))))
 
 
+def has_usual_names(cloud: Cloud, attribute: str) -> bool:
+    """Whether an attribute of several numbers has names that other programs know, as colours and splats have."""
+    shape = cloud.attributes[attribute].shape[1:]
+    is_splat = "f_dc" in cloud.attributes and names.splat_places(attribute, shape) is not None
+    return is_splat or (attribute in ("colors", "normals") and shape == (3,))
+
+
 def standard_type(dtype: np.dtype) -> np.dtype:
     """The nearest type that files have: no bool, and floats of 32 or 64 bits."""
     return np.dtype({"b": "u1", "f": "f4" if dtype.itemsize <= 4 else "f8"}.get(dtype.kind, dtype.str[1:]))

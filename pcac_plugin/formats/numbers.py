@@ -27,6 +27,12 @@ def blocks(lines: Iterable[str], count: int, what: str) -> Iterator[tuple[int, l
         yield start + 1, block
 
 
+def check_ended(lines: Iterable[str]) -> None:
+    for line in lines:
+        if rest := line.strip(" \t\n\0\x1a"):
+            raise CorruptError(f"there are more rows than the header says, from {rest[:60]!r}")
+
+
 def read_columns(lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], what: str) -> list[np.ndarray]:
     """The columns of the next `count` rows."""
     parts = [[np.empty(0, dtype)] for dtype in dtypes]
@@ -40,14 +46,22 @@ def read_columns(lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], w
 
 def parse(rows: list[str], width: int, what: str, first_row: int) -> np.ndarray:
     """Rows of `width` numbers between white space, as float64."""
-    if (table := try_parse(rows)) is not None and table.shape == (len(rows), width):
-        return table
+    table, bad = parse_or_locate(rows, width)
+    if table is None:
+        raise CorruptError(f"{what} row {first_row + bad:,} is not {width} numbers: {rows[bad].strip()[:100]!r}")
+    return table
+
+
+def parse_or_locate(rows: list[str], width: int) -> tuple[np.ndarray | None, int]:
+    """The table, or else None and the index of the first bad row."""
+    if (table := try_parse(rows) if rows else np.empty((0, width))) is not None and table.shape == (len(rows), width):
+        return table, 0
     low, high = 0, len(rows)
     while high - low > 1:  # halve the block down to its first bad row
         middle = (low + high) // 2
         table = try_parse(rows[low:middle])
         low, high = (middle, high) if table is not None and table.shape == (middle - low, width) else (low, middle)
-    raise CorruptError(f"{what} row {first_row + low:,} is not {width} numbers: {rows[low].strip()[:100]!r}")
+    return None, low
 
 
 def try_parse(rows: list[str]) -> np.ndarray | None:

@@ -55,11 +55,14 @@ class Source:
 
     def column_names(self) -> list[str] | int | None:
         """`columns=` as names or as a count, however it was spelled: 5, "5", "x,y,z,ring" or a list."""
-        if self.columns is None or isinstance(self.columns, int | np.integer):
-            return self.columns
-        if isinstance(self.columns, str):
-            return int(self.columns) if self.columns.isdecimal() else self.columns.replace(",", " ").split()
-        return list(self.columns)
+        given = self.columns
+        if isinstance(given, str):
+            given = int(given) if given.isdecimal() else given.replace(",", " ").split()
+        if given is None:
+            return None
+        if not 3 <= (len(given) if isinstance(given, Sequence) else given) <= MAX_FIELDS:
+            raise ValueError(f"columns must count or name 3 to {MAX_FIELDS:,} columns, not {self.columns!r}")
+        return list(given) if isinstance(given, Sequence) else int(given)
 
 
 def check_field_count(count: int) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, LimitError, UnsupportedError
-from pcac_plugin.formats import fields, notes
+from pcac_plugin.errors import LimitError, UnsupportedError
+from pcac_plugin.formats import fields, notes, numbers
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, Element, Header, parse
@@ -19,11 +19,13 @@ from pcac_plugin.formats.source import Source
 _MAX_PADDING = 64  # times the numbers that ragged vertex lists really hold
 
 
+def count_points(source: Source) -> int:
+    return _vertex_of(parse(source)).rows
+
+
 def read(source: Source) -> Iterator[Cloud]:
     header = parse(source)
-    vertex = next((element for element in header.elements if element.name == "vertex"), None)
-    if vertex is None:
-        raise UnsupportedError("there is no vertex element")
+    vertex = _vertex_of(header)
     others, batches = (_read_ascii if header.encoding == "ascii" else _read_binary)(source, header, vertex)
     header_notes = notes.from_comments([line.removeprefix("comment ") for line in header.comments])
     header_facts = _facts(header, vertex)
@@ -34,11 +36,17 @@ def read(source: Source) -> Iterator[Cloud]:
         yield cloud
 
 
+def _vertex_of(header: Header) -> Element:
+    for element in header.elements:
+        if element.name == "vertex":
+            return element
+    raise UnsupportedError("there is no vertex element")
+
+
 def _read_ascii(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[list[Values]]]:
     with io.TextIOWrapper(source.file, "utf-8", "replace") as lines:
         found = {element.name: elements.read_ascii(lines, element) for element in header.elements}
-        if any(numbers_left := line.strip(" \t\n\0\x1a") for line in lines):
-            raise CorruptError(f"there are more rows than the header says, from {numbers_left[:60]!r}")
+        numbers.check_ended(lines)
     return _others(header, found), iter([found[vertex.name]])
 
 

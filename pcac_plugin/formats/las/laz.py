@@ -1,0 +1,104 @@
+"""LAZ points through lazrs. Only its serial coders are used: the parallel ones hang in a forked child."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import lazrs
+import numpy as np
+
+from pcac_plugin.errors import CorruptError, UnsupportedError
+from pcac_plugin.formats.source import Source
+
+_STEP_BYTES = 1 << 25  # so that a false count fails before it has claimed much memory
+_TABLE_PLACE = struct.Struct("<q")
+_TABLE_HEAD = struct.Struct("<II")  # version, chunks
+
+
+def read_records(source: Source, laszip: bytes, count: int, point_bytes: int) -> Iterator[np.ndarray]:
+    """Batches of records, of shape (N, point_bytes), from the file's present place."""
+    with _as_corrupt():
+        if (item_bytes := lazrs.LazVlr(laszip).item_size()) != point_bytes:
+            raise CorruptError(f"the header has points of {point_bytes} bytes, but the LAZ record of {item_bytes}")
+        table_at = _locate_table(source) if laszip[0] > 1 else None  # the first compressor has no chunks
+        window = _Window(source.file)
+        decompressor = lazrs.LasZipDecompressor(window, laszip)
+        window.end = table_at
+    step = _STEP_BYTES // point_bytes
+    for size in source.batch_sizes(count):
+        parts = []
+        for start in range(0, size, step):
+            parts.append(np.empty((min(step, size - start), point_bytes), np.uint8))
+            with _as_corrupt():
+                decompressor.decompress_many(parts[-1].ravel())
+        yield parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def write_records(file: BinaryIO, laszip: lazrs.LazVlr, blocks: Iterable[np.ndarray]) -> None:
+    """Compress blocks of record bytes. lazrs hides why a write failed, so the cause is caught on its way."""
+    window = _Window(file)
+    try:
+        compressor = lazrs.LasZipCompressor(window, laszip)
+        for block in blocks:
+            compressor.compress_many(block)
+        compressor.done()
+    except lazrs.LazrsError as error:
+        raise window.failure or UnsupportedError(f"the points cannot be compressed: {error}") from None
+    file.seek(0, io.SEEK_END)
+
+
+class _Window(io.RawIOBase):
+    """The file up to `end`. Without it, lazrs would make the points that a header wrongly claims out of what follows."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.failure: BaseException | None = None
+        self.end: int | None = None
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer) if self.end is None else min(len(buffer), max(self.end - self.tell(), 0)))
+        memoryview(buffer).cast("B")[: len(data)] = data
+        return len(data)
+
+    def write(self, data: Any) -> int:
+        return self._call(self._file.write, bytes(data))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._call(self._file.seek, offset, whence)
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except BaseException as error:
+            self.failure = self.failure or error
+            raise
+
+
+def _locate_table(source: Source) -> int:
+    """Where the chunk table lies, checked so that lazrs is not led to a huge allocation, which would abort."""
+    start, size_bytes = source.file.tell(), source.remaining_bytes()
+    [table_at] = _TABLE_PLACE.unpack(source.take(_TABLE_PLACE.size, "the points"))
+    if table_at == -1:  # a writer that could not seek put it last
+        source.file.seek(-_TABLE_PLACE.size, io.SEEK_END)
+        [table_at] = _TABLE_PLACE.unpack(source.file.read())
+    if not start < table_at <= start + size_bytes - _TABLE_HEAD.size:
+        raise CorruptError(f"the file is cut short: its chunk table should be at byte {table_at:,}")
+    source.file.seek(table_at)
+    if _TABLE_HEAD.unpack(source.file.read(_TABLE_HEAD.size))[1] > size_bytes:
+        raise CorruptError("the chunk table is damaged")
+    source.file.seek(start)
+    return table_at
+
+
+@contextlib.contextmanager
+def _as_corrupt() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:  # a Rust panic is no Exception, and its class cannot be imported
+        if isinstance(error, lazrs.LazrsError) or type(error).__name__ == "PanicException":
+            raise CorruptError(f"the compressed points are damaged or fewer than the header says: {error}") from None
+        raise

@@ -1,0 +1,58 @@
+"""PTX, as input: each scan has its size, its scanner's frame, a 4x4 pose, and then its points column by column."""
+
+from __future__ import annotations
+
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pcac_plugin.cloud import Cloud
+from pcac_plugin.errors import CorruptError
+from pcac_plugin.formats import fields, numbers, scans
+from pcac_plugin.formats.job import exactly
+from pcac_plugin.formats.source import Source, parse_count
+
+_XYZI = ["x", "y", "z", "intensity"]
+_NAMES = {3: _XYZI[:3], 4: _XYZI, 7: [*_XYZI, "red", "green", "blue"]}
+_NAMES[10] = [*_NAMES[7], "nx", "ny", "nz"]
+_DOUBLE = np.dtype(np.float64)
+
+
+def read(source: Source) -> Iterator[Cloud]:
+    with io.TextIOWrapper(source.file, "utf-8-sig", "replace") as text:
+        lines = filter(str.strip, text)
+        found = [_read_scan(first_line, lines, f"scan {at + 1}") for at, first_line in enumerate(lines)]
+    if not found:
+        raise CorruptError("the file is empty")
+    cloud = scans.merge([scan for scan, _ in found])
+    headers = [header for _, header in found]
+    cloud.metadata["ptx"] = {"scans": headers}
+    if len(headers) == 1 and headers[0]["columns"] > 1:
+        cloud.metadata["grid"] = [headers[0]["rows"], headers[0]["columns"]]
+    yield cloud
+
+
+def _read_scan(first_line: str, lines: Iterator[str], what: str) -> tuple[Cloud, dict[str, Any]]:
+    columns = parse_count(first_line.strip(), f"the column count of {what}")
+    rows = parse_count(next(lines, "").strip(), f"the row count of {what}")
+    frame = np.column_stack(numbers.read_columns(lines, 4, [_DOUBLE] * 3, f"{what} scanner"))
+    pose = np.column_stack(numbers.read_columns(lines, 4, [_DOUBLE] * 4, f"{what} pose"))
+    scan = _read_points(lines, columns * rows, what)
+    scan.positions[~scan.positions.any(axis=1)] = np.nan  # 0 0 0 marks a ray that did not return
+    scans.place(scan, pose[:3, :3].T, pose[3, :3])
+    return scan, {"columns": columns, "rows": rows, "scanner": frame.tolist(), "pose": pose.tolist()}
+
+
+def _read_points(lines: Iterator[str], count: int, what: str) -> Cloud:
+    head = list(itertools.islice(lines, min(count, 1)))
+    width = len(head[0].split()) if head else 3
+    if width not in _NAMES:
+        raise CorruptError(f"{what} has rows of {width} numbers, not 3, 4, 7 or 10: {head[0].strip()[:100]!r}")
+    columns = numbers.read_columns(itertools.chain(head, lines), count, [_DOUBLE] * width, what)
+    scan, _ = fields.assemble(dict(zip(_NAMES[width], columns, strict=True)), fields.Style())
+    if "colors" in scan.attributes and (levels := exactly(scan.attributes["colors"], np.dtype(np.uint8))) is not None:
+        scan.attributes["colors"] = levels
+    return scan
