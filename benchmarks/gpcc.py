@@ -66,9 +66,9 @@ class Sizes(NamedTuple):
     lossy: list[RatePoint]
 
 
-def run(ply: Path, qp: int | None = None) -> Run:
-    """Code a voxelised colour PLY by RAHT at `qp`, or without loss, and check what comes back."""
-    color = PREDICTING | {"qp": LOSSLESS_QP} if qp is None else RAHT | {"qp": qp}
+def run(ply: Path, qp: int | None = None, transform: Mapping[str, int] = RAHT) -> Run:
+    """Code a voxelised colour PLY by `transform` at `qp`, or without loss, and check what comes back."""
+    color = PREDICTING | {"qp": LOSSLESS_QP} if qp is None else {**transform, "qp": qp}
     with tempfile.TemporaryDirectory() as folder:
         decoded = Path(folder, "decoded.ply")
         shared = {"compressedStreamPath": Path(folder, "coded.bin"), "convertPlyColourspace": 1}

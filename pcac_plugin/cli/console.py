@@ -1,0 +1,98 @@
+"""What the commands print: lines, errors, figures and progress bars."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from pcac_plugin.errors import PcacError
+
+Progress = Callable[[int, int | None], None]  # how much is done, and how much there is in all if known
+
+
+def say(line: str = "", *, err: bool = False) -> None:
+    """Print one line above any progress bar. Control characters in a file's own text are shown, not obeyed."""
+    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    bars = sys.modules.get("tqdm")
+    with bars.tqdm.external_write_mode() if bars else contextlib.nullcontext():
+        click.echo(text, err=err)
+
+
+def complain(message: str) -> None:
+    say("pcac: " + " ".join(message.splitlines()), err=True)
+
+
+def describe(error: BaseException, *files: str) -> str:
+    """An error as a sentence. It starts with the first of `files` unless it names one of them already."""
+    if isinstance(error, FileExistsError) and error.filename:
+        message = f"{error.filename}: {error.strerror.lower()}; --force replaces it"
+    elif isinstance(error, OSError) and error.filename:
+        message = f"{error.filename}: {error.strerror}"
+    elif isinstance(error, MemoryError):
+        message = "there is not enough memory"
+    elif isinstance(error, PcacError | OSError | ValueError | ImportError | click.ClickException):
+        message = str(error).replace("max_bytes=", "--max-bytes").replace("columns=", "--columns ").replace("  ", " ")
+    else:
+        message = repr(error)
+    return message if not files or any(f"{file}: " in message for file in files) else f"{files[0]}: {message}"
+
+
+class LogHandler(logging.Handler):
+    """Shows the library's notices, such as that kernels are being compiled."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), err=True)
+
+
+def say_table(rows: Sequence[Sequence[str]], text_columns: int = 0, indent: str = "") -> None:
+    """Aligned columns: the first `text_columns` flush left and the rest flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{'<' if at < text_columns else '>'}{widths[at]}}" for at, cell in enumerate(row))
+        say(indent + "  ".join(cells).rstrip())
+
+
+def say_json(value: Any) -> None:
+    """One line of strict JSON, in which a number that is not finite becomes text, such as "Infinity"."""
+    click.echo(json.dumps(json.loads(json.dumps(value), parse_constant=str)))
+
+
+def size(size_bytes: float) -> str:
+    """Three digits and a decimal unit."""
+    power = min(int(math.log10(max(size_bytes, 1) * 1.0005) // 3), 5)
+    return f"{size_bytes / 1000**power:#.3g}".rstrip(".") + f" {' kMGTP'[power]}B" if power else f"{size_bytes:.0f} B"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> Iterator[Progress]:
+    """A function that moves a bar. The bar is drawn only on a terminal, from the first call until the block ends."""
+    bar = None
+
+    def move(done: int, total: int | None) -> None:
+        nonlocal bar
+        if quiet or not sys.stderr.isatty():
+            return
+        if bar is None:
+            from tqdm import tqdm
+
+            name, scaled = ascii(label[-30:])[1:-1], unit == "points"
+            bar = tqdm(desc=name, total=total, initial=done, unit=f" {unit}", unit_scale=scaled, leave=False)
+        bar.total = total
+        bar.update(done - bar.n)
+
+    try:
+        yield move
+    finally:
+        if bar is not None:
+            bar.close()
