@@ -1,0 +1,83 @@
+"""Each script of examples/, run as a user would run it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+from painted import painted_surface
+
+import pcac_plugin as pcac
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, request):
+    """Run the script that the test is named after, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    script = EXAMPLES / f"{request.node.name.removeprefix('test_')}.py"
+
+    def run(*arguments, status=0):
+        done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, timeout=600)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+def test_every_example_has_a_test():
+    assert {f"test_{script.stem}" for script in EXAMPLES.glob("*.py")} <= globals().keys()
+
+
+def test_convert_folder(run):
+    Path("scans/day 2").mkdir(parents=True)
+    cloud = painted_surface()
+    pcac.write("scans/a.ply", cloud)
+    pcac.write("scans/day 2/b.PCD", cloud)
+    Path("scans/broken.ply").write_text("ply\n")
+    done = run("scans", "packed", status=1)
+    assert "broken.ply" in done.stderr
+    for name in ("packed/a.pcac", "packed/day 2/b.pcac"):
+        np.testing.assert_array_equal(pcac.read(name).attributes["colors"], cloud.attributes["colors"])
+    Path("scans/broken.ply").unlink()
+    assert run("scans", "packed").stdout == ""
+
+
+def test_open3d_pipeline(run):
+    target = painted_surface()
+    pcac.write("target.pcac", target)
+    pcac.write("source.pcac", pcac.Cloud(target.positions + np.array([1.2, -0.9, 0.8]), target.attributes))
+    assert "fitness 1.000" in run("source.pcac", "target.pcac", "aligned.pcac", "1").stdout
+    aligned = pcac.read("aligned.pcac")
+    np.testing.assert_allclose(aligned.positions, target.positions, atol=0.05)
+    np.testing.assert_array_equal(aligned.attributes["colors"], target.attributes["colors"] / 255)
+
+
+def test_laz_round_trip(run):
+    surface, tile = painted_surface(), laspy.create(point_format=3)
+    tile.x, tile.y, tile.z = surface.positions.T
+    tile.red, tile.green, tile.blue = surface.attributes["colors"].T
+    tile.gps_time = np.arange(len(surface)) * 1e-5
+    tile.write("tile.laz", laz_backend=laspy.LazBackend.Lazrs)
+    assert "every record is the same" in run("tile.laz", "tile.pcac", "restored.laz").stdout
+    assert pcac.info("tile.pcac").count == len(surface)
+
+
+def test_choose_q(run):
+    pcac.write("scan.ply", painted_surface())
+    _, _, *table, choice = run("scan.ply").stdout.replace(",", "").splitlines()
+    steps, sizes, decibels = np.loadtxt(table).T
+    assert (np.diff(sizes) < 0).all()
+    assert (np.diff(decibels) < 0).all()
+    assert steps[decibels > 38].max() <= float(choice.split()[-1]) <= steps[decibels < 38].min()
+
+
+def test_data_loader(run):
+    cloud = painted_surface()
+    cloud.attributes["colors"][:] = [51, 102, 204]
+    for name in "abc":
+        pcac.write(f"{name}.pcac", cloud)
+    assert run(".").stdout == "positions (3, 2048, 3), colours 0.20 to 0.80\n"
