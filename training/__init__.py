@@ -1,0 +1,1 @@
+"""Reproduces the weights that ship in the package."""

@@ -1,0 +1,64 @@
+"""The networks of exact colour. They see their own earlier errors, so they are trained in rounds."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from pcac_plugin.attributes import learned_color
+from pcac_plugin.entropy import range_coder
+from pcac_plugin.networks.samples import new_samples
+from training.crops import Crop
+from training.fitting import Network, fit
+
+_LN2 = float(np.log(2))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    widths: tuple[tuple[int, ...], ...]  # hidden, for each channel
+    rounds: tuple[tuple[int, int], ...]  # crops and steps
+
+
+def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict[str, np.ndarray]:
+    start = [0.0] * 14 + [0.0, 0.0] + [0.0] * 14 + [2.0]
+    networks = [Network((learned_color.INPUTS, *hidden, 31), start) for hidden in recipe.widths]
+    for crop_count, steps in recipe.rounds:
+        samples = new_samples(12_000_000, learned_color.INPUTS, 20)
+        samples.cursor[1] = 0.19
+        packed = learned_color.networks_of(_model(networks))
+        for voxels, colors in islice(crops, crop_count):
+            learned_color.code(range_coder.writer(7 * len(colors)), voxels, colors, packed, samples)
+        inputs, values = (torch.from_numpy(array[: int(samples.cursor[0])]) for array in samples[:2])
+        for kind, network in enumerate(networks):
+            columns = inputs[values[:, 0] == kind], values[values[:, 0] == kind][:, 2:]
+            network.whiten(columns[0])
+            reached = fit(network, functools.partial(_loss, network), columns, steps, 5e-3)
+            print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
+    return _model(networks)
+
+
+def _model(networks: list[Network]) -> dict[str, np.ndarray]:
+    exported = (network.export(f"color.{name}") for name, network in zip(learned_color.CHANNELS, networks, strict=True))
+    return {name: array for arrays in exported for name, array in arrays.items()}
+
+
+def _loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
+    """Bits for each value."""
+    signals, base, value = values[:, :14], values[:, 16], values[:, 17]
+    output = network(inputs)
+    error = value - base - torch.stack([(output[:, at : at + 14] * signals).sum(1) for at in (0, 16)])
+    sharpness = torch.exp2(-output[:, 14::16].T.clamp(-5, 7)) * _LN2
+    upper, lower = (error + 0.5 + 999 * (value == 255)) * sharpness, (error - 0.5 - 999 * (value == 0)) * sharpness
+    chance = (
+        logsigmoid(upper) + logsigmoid(-lower) + torch.log(-torch.expm1(-sharpness * (1 + 999 * (value % 255 == 0))))
+    )
+    shares = logsigmoid(torch.stack([output[:, 15], -output[:, 15]]) * _LN2)
+    return -torch.logsumexp(chance + shares, 0).mean() / _LN2

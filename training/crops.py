@@ -1,0 +1,122 @@
+"""Training crops: pieces of the given clouds, varied in the ways that users' scans differ from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from skimage import data
+
+from pcac_plugin import formats
+from pcac_plugin.geometry.voxels import raster_keys
+
+# Those of scikit-image's photographs that are CC0 or in the public domain.
+PHOTOGRAPHS = (
+    "astronaut",
+    "astronaut",
+    "chelsea",
+    "coffee",
+    "rocket",
+    "immunohistochemistry",
+    "camera",
+    "brick",
+    "grass",
+    "gravel",
+)
+
+Crop = tuple[np.ndarray, np.ndarray]  # distinct voxels in raster order, and their uint8 colours
+
+
+def load(folder: Path) -> list[Crop]:
+    clouds = [formats.read(path) for path in sorted(folder.glob("*.ply"))]
+    if not clouds:
+        raise SystemExit(f"{folder} has no .ply files")
+    return [(cloud.positions.astype(np.float32), cloud.attributes["colors"]) for cloud in clouds]
+
+
+def crops(clouds: list[Crop], random: np.random.Generator, size: int) -> Iterator[Crop]:
+    """Endless crops of about `size` voxels."""
+    while True:
+        for index in random.permutation(len(clouds)):
+            yield _vary(*clouds[index], random, size)
+
+
+def voxelize(points: np.ndarray, colors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels that hold points, and the mean colour in each."""
+    voxels = np.floor(points).astype(np.int32)
+    voxels -= voxels.min(axis=0)
+    _, first, inverse, counts = np.unique(raster_keys(voxels)[0], True, True, True)
+    return voxels[first], np.stack([np.bincount(inverse, channel) / counts for channel in colors.T], axis=1)
+
+
+def turned(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The points under one of the cube's 48 symmetries."""
+    return points[:, random.permutation(3)] * random.choice([-1, 1], 3)
+
+
+def around(points: np.ndarray, random: np.random.Generator, size: int) -> np.ndarray:
+    """The `size` points nearest a random one."""
+    offsets = points - points[random.integers(len(points))]
+    return np.argpartition(np.einsum("ij,ij->i", offsets, offsets), min(size, len(points) - 1))[:size]
+
+
+def _vary(points: np.ndarray, colors: np.ndarray, random: np.random.Generator, size: int) -> Crop:
+    shrink = random.choice([1, random.uniform(1.3, 2.5)], p=[0.6, 0.4])
+    kept = random.choice([1, random.uniform(0.8, 1), random.uniform(0.08, 0.8)], p=[0.6, 0.28, 0.12])
+    chosen = around(points, random, int(size * shrink**2 / kept))
+    points = turned(points[chosen], random)
+    if shrink > 1:
+        points = Rotation.random(rng=random).apply(points) / shrink
+    voxels, colors = voxelize(points, colors[chosen])
+    chosen = random.random(len(voxels)) < kept
+    voxels, colors = voxels[chosen], colors[chosen]
+    if random.random() < 0.45:
+        colors = _draped(voxels, random)
+    if random.random() < 0.5:
+        grey = colors.mean(axis=1, keepdims=True)
+        tint = Rotation.from_rotvec(np.full(3, random.uniform(0, 3.7))).apply(colors - grey)
+        colors = grey * random.uniform(0.6, 1.1) + tint * random.uniform(0.4, 1.5)
+    if random.random() < 0.4:
+        colors = colors + _noise(voxels, colors, random)
+    return voxels, np.clip(np.rint(colors), 0, 255).astype(np.uint8)
+
+
+@functools.cache
+def _photograph(name: str) -> np.ndarray:
+    return np.atleast_3d(getattr(data, name)()).astype(np.float32)
+
+
+def _draped(voxels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A photograph projected onto the voxels from a direction near their mean normal."""
+    image = _photograph(random.choice(PHOTOGRAPHS))
+    if image.shape[2] == 1:
+        image = (
+            image
+            * (0.5 + ndimage.gaussian_filter(_photograph("coffee")[:400, :512], (4, 4, 0)) / 255)[
+                np.r_[:400, 399:287:-1]
+            ]
+        )
+    zoom = 2 ** random.uniform(-1, 1.2)
+    image = ndimage.gaussian_filter(image, (0.3 * zoom, 0.3 * zoom, 0))
+    axes = np.linalg.eigh(np.cov(voxels.T))[1][:, 1:]
+    wobble = random.normal(size=voxels.shape) * random.choice([0, 0.25])
+    pixels = Rotation.from_rotvec(random.normal(size=3) * 0.3).apply(voxels + wobble) @ axes * zoom + random.uniform(
+        0, 999, 2
+    )
+    channels = [ndimage.map_coordinates(image[..., c], pixels.T, order=1, mode="mirror") for c in range(3)]
+    return np.stack(channels, axis=1)
+
+
+def _noise(voxels: np.ndarray, colors: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Sensor noise, or the disagreement of overlapping scans, in which each point is from one of a few."""
+    if random.random() < 0.6:
+        noise = random.standard_t(random.choice([4, 30]), (len(voxels), 4)) * 2 ** random.uniform(-1, 3.3)
+        noise = noise[:, :1] * random.uniform(0.8, 1.2, 3) + noise[:, 1:] * 2 ** random.uniform(-3, 0)
+        return noise * (1 + random.random() * np.sin(voxels @ random.normal(size=(3, 1)) * 0.05))
+    scans = random.integers(0, 3, len(voxels))
+    gains = 1 + (random.normal(size=(3, 1)) + 0.25 * random.normal(size=(3, 3))) * random.uniform(0.02, 0.15)
+    return colors * (gains[scans] - 1)

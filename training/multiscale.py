@@ -1,0 +1,116 @@
+"""The multiscale profile's networks and tables, trained in rounds on what the closed loop really meets."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from pcac_plugin.attributes.multiscale import blocks, coder, hierarchy, quantizer, restoration
+from pcac_plugin.entropy import range_coder
+from pcac_plugin.geometry.voxels import on_grid, typical_spacing
+from pcac_plugin.networks.samples import new_samples
+from training.crops import Crop
+from training.fitting import Network, fit
+
+_COUNTS = (3, 2, quantizer.TABLES, quantizer.SYMBOLS)
+_BIT_COST = 0.14
+_FILTER_SIGNALS = 48
+
+
+@dataclass(frozen=True)
+class Recipe:
+    luma: tuple[int, ...]  # hidden widths
+    chroma: tuple[int, ...]
+    filters: tuple[tuple[int, ...], ...]
+    passes: int
+    first_sweeps: int
+    sweeps: int
+    rounds: tuple[tuple[int, int], ...]  # crops and steps
+    tune: tuple = (0, 0.75, 0.14, 1, 1, 1, 0.9)
+
+
+def new_networks(recipe: Recipe) -> list[Network]:
+    first_guess = [1.0] + [0.0] * 15 + [-1.0]
+    networks = [Network((blocks.INPUTS, *hidden, 17), first_guess) for hidden in (recipe.luma, *[recipe.chroma] * 2)]
+    return networks + [Network((restoration.INPUTS, *hidden, _FILTER_SIGNALS)) for hidden in recipe.filters]
+
+
+def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator, networks=None) -> dict[str, np.ndarray]:
+    networks, counts = networks or new_networks(recipe), np.zeros(_COUNTS)
+    for crop_count, steps in recipe.rounds:
+        inputs, values, counts = _collect(_model(recipe, networks, counts), islice(crops, crop_count), random)
+        for kind, network in enumerate(networks if steps else ()):
+            chosen = values[:, 0] == kind
+            columns = inputs[chosen][:, : network.mean.numel()], values[chosen][:, 1:]
+            columns[1][:, 0] /= columns[1][:, 0].mean()
+            network.whiten(columns[0])
+            loss = functools.partial(_prediction_loss if kind < 3 else _filter_loss, network)
+            reached = fit(network, loss, columns, steps // 2 if kind in (1, 2) else steps, 4e-3)
+            print(f"  {coder.NETWORKS[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
+    return _model(recipe, networks, counts)
+
+
+def _model(recipe: Recipe, networks: list[Network], counts: np.ndarray) -> dict[str, np.ndarray]:
+    model = {"multiscale.tables": _tables(counts), "multiscale.tune": np.array(recipe.tune, float)}
+    model["multiscale.settings"] = np.array([recipe.passes, recipe.first_sweeps, recipe.sweeps, len(recipe.filters)])
+    for name, network in zip(coder.NETWORKS, networks, strict=False):
+        model |= network.export(f"multiscale.{name}")
+    return model
+
+
+def _tables(counts: np.ndarray) -> np.ndarray:
+    """Cumulative frequencies: the counts over a logistic prior."""
+    table, symbol = np.arange(quantizer.TABLES)[:, None], np.arange(1, quantizer.SYMBOLS)
+    scale = 2.0 ** (table / quantizer.TABLES_PER_OCTAVE + quantizer.LOWEST_OCTAVE)
+    shifts = np.vectorize(quantizer.shift_of.py_func)(table)
+    tail = 2 / (1 + np.exp(np.minimum((2 * (symbol << shifts) - 1) * quantizer.SPACING / scale, 50)))
+    mixed = counts + 200 * (-np.diff(tail, prepend=1, append=0) + 1e-3 / np.arange(1, quantizer.SYMBOLS + 1) ** 3)
+    frequencies = 1 + np.floor(mixed / mixed.sum(-1, keepdims=True) * (range_coder.ONE - quantizer.SYMBOLS))
+    frequencies[..., 0] += range_coder.ONE - frequencies.sum(-1)
+    return np.pad(frequencies.cumsum(-1), ((0, 0),) * 3 + ((1, 0),)).astype(np.int32)
+
+
+def _collect(
+    model: dict[str, np.ndarray], crops: Iterator[Crop], random: np.random.Generator
+) -> tuple[Tensor, Tensor, np.ndarray]:
+    """Code each crop at two steps. A sample counts for its share of its run's bits, as it does in a BD-rate."""
+    settings, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 52, _COUNTS)
+    for voxels, colors in crops:
+        levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes, settings.tune)
+        for low, high in ((1, 6) if random.random() < 0.15 else (6, 22), (22, 128)):
+            q, first = low * (high / low) ** random.random(), int(samples.cursor[0])
+            samples.cursor[1] = rate = 0.06 * q
+            writer = range_coder.writer(48 * len(voxels))
+            coder.code(writer, levels, len(voxels), q, colors, settings, samples)
+            bits = 8 * len(range_coder.finish(writer)) / len(voxels)
+            samples.values[first : int(samples.cursor[0]), 1] /= rate * (bits + 0.05) ** 0.8
+    count = int(samples.cursor[0])
+    return torch.from_numpy(samples.inputs[:count]), torch.from_numpy(samples.values[:count]), samples.counts
+
+
+def _prediction_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
+    """A soft minimum of rate plus distortion over zero and the two nearest magnitudes."""
+    weight, signals, target = values[:, 0], values[:, 1:17], values[:, 17]
+    output = network(inputs)
+    error = (target - (output[:, :16] * signals).sum(1)).abs()
+    below = error.detach().floor().clamp(min=1)
+    magnitude = torch.stack([0 * below, below, below + 1])
+    inverse = torch.exp2(-output[:, 16].clamp(-6, 9))
+    chance = logsigmoid((0.5 - magnitude) * inverse) + logsigmoid((0.5 + magnitude) * inverse)
+    cost = torch.logsumexp(chance - (error - magnitude) ** 2 * (math.log(2) / _BIT_COST), 0)
+    return -((cost + torch.log(-torch.expm1(-inverse))) * weight).mean()
+
+
+def _filter_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
+    """The squared error that is left, as a share of what there was."""
+    weight, signals, target = values[:, :1], values[:, 1 : 1 + _FILTER_SIGNALS], values[:, 1 + _FILTER_SIGNALS :]
+    error = target - (network(inputs) * signals).view(len(inputs), -1, 4).sum(1)
+    return ((error**2 - target**2)[:, :3] * weight).mean() * 30
