@@ -44,10 +44,11 @@ def copying_to(destination: BinaryIO) -> Iterator[BinaryIO]:
 
 
 def refuse_same_file(source: object, target: object) -> None:
-    """Raise if two paths name one file, through whatever links."""
-    both_exist = all(isinstance(path, FilePath) and os.path.exists(path) for path in (source, target))
-    if both_exist and os.path.samefile(source, target):  # type: ignore[arg-type]
-        raise shutil.SameFileError(f"{target}: the output would replace the input")
+    """Raise if two paths or open files are one file, through whatever links."""
+    paths = [file if isinstance(file, FilePath) else getattr(file, "name", None) for file in (source, target)]
+    existing = [path for path in paths if isinstance(path, FilePath) and os.path.exists(path)]
+    if len(existing) == 2 and os.path.samefile(*existing):
+        raise shutil.SameFileError(f"{os.fsdecode(existing[1])}: the output would replace the input")
 
 
 @contextlib.contextmanager

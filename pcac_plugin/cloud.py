@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcac_plugin.options import COLOR_RANGES as COLOR_RANGES
 from pcac_plugin.options import check_color_range
 from pcac_plugin.selection import select_metadata
 

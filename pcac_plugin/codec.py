@@ -48,7 +48,7 @@ class Encoded(NamedTuple):
 
 class Decoded(NamedTuple):
     cloud: Cloud
-    inside: np.ndarray | None  # which of the chunk's points these are, if a box was given
+    inside: np.ndarray | None  # which of the chunk's or group's points these are, unless they are all
 
 
 def fields_of(cloud: Cloud) -> tuple[Field, ...]:
@@ -79,7 +79,9 @@ def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
         from pcac_plugin.rate import settle_lossy
 
         lossy = settle_lossy(sample, options, color_range, model)
-    return Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy)
+    steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
+    rounded = tuple((field, step) for field, step in steps if step is not None)
+    return Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
 
 
 def row_points(metadata: Mapping[str, Any], most: int) -> int:
@@ -173,7 +175,7 @@ def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box 
     return Decoded(rows(cloud, inside), inside)
 
 
-def interleave(pieces: Mapping[int, Decoded], labels: np.ndarray) -> Cloud:
+def interleave(pieces: Mapping[int, Decoded], labels: np.ndarray) -> Decoded:
     """Put some of a group's chunks, by label from 0, back in the order that was kept."""
     source = np.full(len(labels), -1, np.int32)
     start = 0
@@ -182,7 +184,10 @@ def interleave(pieces: Mapping[int, Decoded], labels: np.ndarray) -> Cloud:
         source[places if inside is None else places[inside]] = np.arange(start, start + len(cloud), dtype=np.int32)
         start += len(cloud)
     joined = concatenate([piece.cloud for piece in pieces.values()])
-    return rows(joined, source if start == len(labels) else source[source >= 0])
+    if start == len(labels):
+        return Decoded(rows(joined, source), None)
+    inside = np.flatnonzero(source >= 0)
+    return Decoded(rows(joined, source[inside]), inside)
 
 
 def group_points(fields: tuple[Field, ...], metadata: Mapping[str, Any]) -> int:

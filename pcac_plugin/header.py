@@ -34,6 +34,7 @@ class Header:
     model: bytes  # names the networks' weights by hash
     keep_order: bool
     lossy: LossyColor | None = None
+    steps: tuple[tuple[int, float], ...] = ()  # fields that were rounded, with their steps: a record, not for decoding
 
 
 class Coder(IntEnum):

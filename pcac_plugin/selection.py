@@ -23,7 +23,7 @@ def indexed_elements(metadata: Mapping[str, Any]) -> list[str]:
 
 def select_metadata(metadata: Mapping[str, Any], indices: np.ndarray, count: int) -> dict[str, Any]:
     """The metadata that is true of the points at `indices`, in that order, of a cloud of `count`."""
-    if len(indices) == count and np.array_equal(indices, np.arange(count)):
+    if len(indices) == count and _is_whole(metadata, count) and np.array_equal(indices, np.arange(count)):
         return dict(metadata)
     selected = without_layout(metadata, whole=len(indices) >= count)
     if names := indexed_elements(metadata):
@@ -40,7 +40,28 @@ def without_layout(metadata: Mapping[str, Any], whole: bool) -> dict[str, Any]:
     return {key: value for key, value in metadata.items() if key not in stale}
 
 
+def _is_whole(metadata: Mapping[str, Any], count: int) -> bool:
+    """False for a batch that carries the grid of the larger cloud that it comes from."""
+    match metadata.get("grid"):
+        case [int(width), int(height)]:
+            return width * height == count
+    return True
+
+
 def _renumber(name: str, table: Mapping[str, Any], new_index: np.ndarray) -> dict[str, Any]:
+    try:
+        renumbered, broken = _follow(table, new_index)
+        if not np.any(broken):
+            return renumbered
+        if name not in _INDEPENDENT_ROWS:
+            raise ValueError("it refers to points that would be removed")
+        return {key: _keep_rows(column, ~broken) for key, column in renumbered.items()}
+    except (ValueError, TypeError, LookupError) as error:  # metadata can hold anything
+        raise DataLossError(f"element {name!r} cannot follow its points: {error}") from None
+
+
+def _follow(table: Mapping[str, Any], new_index: np.ndarray) -> tuple[dict[str, Any], Any]:
+    """The table with new indices, and which of its rows refer to a point that is gone."""
     renumbered = dict(table)
     broken: Any = False
     for key in table.keys() & POINT_INDICES:
@@ -49,31 +70,29 @@ def _renumber(name: str, table: Mapping[str, Any], new_index: np.ndarray) -> dic
         if old.size == 0:
             continue
         if old.dtype.kind not in "iu" or old.max() >= len(new_index):
-            raise DataLossError(f"element {name!r} cannot follow its points: its {key} are not indices into this cloud")
+            raise ValueError(f"its {key} are not indices into this cloud")
         new = np.where(old < 0, old, new_index[old.clip(0)]).astype(np.int64)  # -1 ends a triangle strip
         lost = (new < 0) & (old >= 0)
         new = new.astype(old.dtype if new.max() <= np.iinfo(old.dtype).max else np.int32)
         if ragged:
-            counts = np.asarray(table[key]["counts"])
             renumbered[key] = {**table[key], "values": new}
-            broken = broken | (np.bincount(_owners(counts)[lost], minlength=len(counts)) > 0)
+            broken = broken | (np.bincount(_owners(table[key])[lost], minlength=len(table[key]["counts"])) > 0)
         else:
             renumbered[key] = new
             broken = broken | lost.reshape(len(lost), -1).any(axis=1)
-    if not np.any(broken):
-        return renumbered
-    if name not in _INDEPENDENT_ROWS:
-        raise DataLossError(f"element {name!r} refers to points that would be removed")
-    return {key: _keep_rows(column, ~broken) for key, column in renumbered.items()}
+    return renumbered, broken
 
 
-def _owners(counts: np.ndarray) -> np.ndarray:
+def _owners(column: Mapping[str, Any]) -> np.ndarray:
     """The row of each value of a ragged list."""
-    return np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+    counts = np.asarray(column["counts"]).astype(np.intp)
+    if counts.sum(dtype=float) != len(column["values"]):
+        raise ValueError("a list's counts do not add up to its values")
+    return np.repeat(np.arange(len(counts)), counts)
 
 
 def _keep_rows(column: Any, kept: np.ndarray) -> Any:
     if not isinstance(column, Mapping):
         return np.asarray(column)[kept]
     counts = np.asarray(column["counts"])
-    return {**column, "counts": counts[kept], "values": np.asarray(column["values"])[kept[_owners(counts)]]}
+    return {**column, "counts": counts[kept], "values": np.asarray(column["values"])[kept[_owners(column)]]}

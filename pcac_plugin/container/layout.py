@@ -26,6 +26,7 @@ PartStart = cs.Struct("tag" / Tag, "payload_bytes" / Uint)
 Checksum = cs.Int32ul
 
 Attribute = cs.Struct("name" / Name, "type" / Type)
+Step = cs.Struct("field" / Uint, "step" / Real)
 Header = cs.Struct(
     "count" / cs.Int64ul,  # of fixed width, so that a streaming writer can fill it in last
     "color_range" / cs.Byte,
@@ -33,6 +34,7 @@ Header = cs.Struct(
     "model" / Blob,
     "positions" / Type,
     "attributes" / cs.PrefixedArray(Uint, Attribute),
+    "steps" / cs.PrefixedArray(Uint, Step),
     "profile" / cs.Byte,
     "q" / cs.If(this.profile > 0, Real),
     "r" / cs.If(this.profile > 0, Real),

@@ -49,6 +49,7 @@ def build_header(header: Header, count: int) -> bytes:
             "model": header.model,
             "positions": positions[1:],
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
+            "steps": [{"field": field, "step": step} for field, step in header.steps],
             "profile": PROFILES.index(header.lossy.profile) + 1 if header.lossy else 0,
         }
     )
@@ -67,14 +68,22 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
         raise CorruptError(f"the header gives positions the type {fields[0].dtype} {fields[0].shape}")
     if len(names) != len(fields) - 1:
         raise CorruptError("the header names an attribute twice")
-    lossy = None
-    if parsed.profile:
-        numbers = [parsed[name] for name in LossyColor._fields[1:] if parsed[name] is not None]
-        if "colors" not in names or not all(0 < number < math.inf for number in numbers):
-            raise CorruptError(f"the header's lossy colour lacks colours or has a bad setting among {numbers}")
-        lossy = LossyColor(PROFILES[parsed.profile - 1], *numbers)
-    header = Header(fields, COLOR_RANGES[parsed.color_range], parsed.model, bool(parsed.keep_order), lossy)
+    steps = tuple((each.field, each.step) for each in parsed.steps)
+    if not all(field < len(fields) and 0 < step < math.inf for field, step in steps):
+        raise CorruptError("the header has a bad rounding step")
+    lossy = _parse_lossy(parsed, names) if parsed.profile else None
+    header = Header(fields, COLOR_RANGES[parsed.color_range], parsed.model, bool(parsed.keep_order), lossy, steps)
     return header, parsed["count"]
+
+
+def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:
+    if "colors" not in names:
+        raise CorruptError("the header asks for lossy colour, but lists no colours")
+    numbers = {name: parsed[name] for name in LossyColor._fields[1:] if parsed[name] is not None}
+    for name, number in numbers.items():
+        if not 0 < number < math.inf:
+            raise CorruptError(f"the header gives {name} the value {number}")
+    return LossyColor(PROFILES[parsed.profile - 1], **numbers)
 
 
 def stream_kind(field: int, coder: int, header: Header) -> int:

@@ -33,6 +33,7 @@ class Source:
 
     def __init__(self, file: File) -> None:
         self.name, self.bytes_read = name_of(file), 0
+        file = io.BytesIO(cast(bytes, file)) if _is_content(file) else file
         with contextlib.ExitStack() as resources:
             self._file = cast(BinaryIO, file) if hasattr(file, "read") else resources.enter_context(_open(file))
             if not self._file.seekable():
@@ -98,13 +99,20 @@ def created(file: File) -> contextlib.AbstractContextManager[BinaryIO]:
 
 
 def is_local(file: object) -> bool:
-    """Whether this is a path, and neither a URL nor a file object."""
-    return isinstance(file, FilePath) and not hasattr(file, "read") and not (isinstance(file, str) and _URL.match(file))
+    """Whether this is a path, and not a URL, a file object or a file's content."""
+    if isinstance(file, str):
+        return not _URL.match(file)
+    return isinstance(file, FilePath) and not hasattr(file, "read") and not _is_content(file)
 
 
 def name_of(file: object) -> str | None:
-    name = file if isinstance(file, str | bytes) or is_local(file) else getattr(file, "name", None)
+    name = file if isinstance(file, str) or is_local(file) else getattr(file, "name", None)
     return os.fsdecode(name) if isinstance(name, FilePath) else None
+
+
+def _is_content(file: object) -> bool:
+    """Every .pcac file has a zero byte, and no path does."""
+    return isinstance(file, bytearray | memoryview) or (isinstance(file, bytes) and b"\0" in file)
 
 
 def _open(path: FilePath) -> BinaryIO:

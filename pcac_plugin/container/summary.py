@@ -33,6 +33,8 @@ class Info:
     size_bytes: int
     metadata_bytes: int
     streams: tuple[StreamSize, ...]
+    precision: float | None  # the step that positions were rounded to
+    steps: dict[str, float]  # and those of attributes
     profile: str | None = None
     q: float | None = None
     r: float | None = None
@@ -65,5 +67,7 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
         size_bytes=size_bytes,
         metadata_bytes=sum(place.size_bytes for place in contents.optional if place.tag in described),
         streams=tuple(streams),
+        precision=dict(header.steps).get(0),
+        steps={header.fields[field].name: step for field, step in header.steps if field},
         **{name: value for name, value in (header.lossy._asdict() if header.lossy else {}).items() if value},
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import json
 import math
@@ -13,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from pcac_plugin.container import layout, limits
-from pcac_plugin.container.array_filter import filter_array, restore_array
+from pcac_plugin.container.array_filter import Filter, filter_array, restore_array
 from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.errors import CorruptError, LimitError
 
-_DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d{0,8}|[mM]8(\[\w+\])?)")
+_DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d{0,8}|[mM]8(\[([1-9]\d{0,5})?[A-Za-z]{1,2}\])?)")
 _OBJECT_BYTES = 32  # of memory, at worst, for a byte of text
 _TOO_DEEP = f"metadata is nested past the format's limit of {limits.MAX_NESTING} levels"
 
@@ -52,13 +53,11 @@ def _flatten(value: Any, pieces: list[bytes], keys: tuple[Any, ...]) -> Any:
         raise LimitError(_TOO_DEEP)
     match value:
         case np.ndarray() | np.generic() if _DTYPE.fullmatch(value.dtype.str) and not hasattr(value, "mask"):
-            distance, planes = filter_array(np.asarray(value))
-            pieces += planes
-            return (
-                {"array": [value.dtype.str, value.shape, distance]}
-                if isinstance(value, np.ndarray)
-                else {"scalar": value.dtype.str}
-            )
+            used, filtered = filter_array(np.asarray(value))
+            pieces += filtered
+            if isinstance(value, np.generic):
+                return {"scalar": value.dtype.str}
+            return {"array": [value.dtype.str, value.shape, int(used.repeats), used.lag]}
         case float() if not math.isfinite(value):
             pieces.append(struct.pack("<d", value))
             return {"float": 8}
@@ -95,9 +94,9 @@ def _restore(node: Any, data: io.BytesIO, depth: int) -> Any:
         case [("float", 8)]:
             return struct.unpack("<d", _take(data, 8))[0]
         case [("scalar", str(dtype))]:
-            return _take_array(data, dtype, [], 0)[()]
-        case [("array", [str(dtype), list(shape), int(distance)])]:
-            return _take_array(data, dtype, shape, distance)
+            return _take_array(data, dtype, [], Filter())[()]
+        case [("array", [str(dtype), list(shape), (0 | 1) as repeats, int(lag)])]:
+            return _take_array(data, dtype, shape, Filter(bool(repeats), lag))
     raise ValueError(f"unknown object {str(node)[:40]}")
 
 
@@ -108,8 +107,7 @@ def _take(data: io.BytesIO, size: int) -> bytes:
     return taken
 
 
-def _take_array(data: io.BytesIO, dtype: str, shape: list[Any], distance: int) -> np.ndarray:
+def _take_array(data: io.BytesIO, dtype: str, shape: list[Any], used: Filter) -> np.ndarray:
     if not _DTYPE.fullmatch(dtype) or len(shape) > 64 or not all(type(side) is int and side >= 0 for side in shape):
         raise ValueError("an array has a bad dtype or shape")
-    planes = _take(data, math.prod(shape) * np.dtype(dtype).itemsize)
-    return restore_array(planes, np.dtype(dtype), distance).reshape(shape)
+    return restore_array(functools.partial(_take, data), np.dtype(dtype), math.prod(shape), used).reshape(shape)

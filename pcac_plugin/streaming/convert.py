@@ -7,6 +7,7 @@ import dataclasses
 import errno
 import functools
 import itertools
+import math
 import os
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ from pcac_plugin import api, formats
 from pcac_plugin.atomic import FilePath, refuse_same_file
 from pcac_plugin.cloud import Cloud, without
 from pcac_plugin.container.source import File, created, is_local, name_of
+from pcac_plugin.container.summary import Info
 from pcac_plugin.errors import PcacError, naming
 from pcac_plugin.options import Options
 from pcac_plugin.streaming.reader import Reader
@@ -76,7 +78,8 @@ def convert(
             reader = stack.enter_context(Reader(source, threads=threads, executor=executor, max_bytes=max_bytes))
             batches, count = functools.partial(reader.batches, bounds=bounds, attributes=attributes), len(reader)
         else:
-            batches, count = functools.partial(_foreign_batches, source, columns, bounds, attributes), None
+            batches = functools.partial(_foreign_batches, source, columns, bounds, attributes)
+            count = formats.count_points(str(name_of(source)))
         count = count if bounds is None else None
         clouds = stack.enter_context(contextlib.closing(batches()))
         if suffix is None:
@@ -104,11 +107,11 @@ def convert_many(
     """`convert` each (source, target), making folders as needed, and yield the outcomes as they come.
 
     A file that fails gives an outcome with its `error`, and stops no other. Unless `overwrite`, a target that is
-    whole and no older than its source is `skipped`, and any other that exists is an error. Each file is one task,
-    but a lone file, and a large one when there is no executor, is spread by chunks and reports `progress`.
+    whole, no older than its source and made with these options is `skipped`, and any other is an error. Each file is
+    one task, but a lone file, and a large one when there is no executor, is spread by chunks and reports `progress`.
     """
-    threads = Options(**{name: value for name, value in settings.items() if name not in _READING}).threads
-    return _convert_many(list(pairs), overwrite, progress, executor, thread_count(threads), settings)
+    options = Options(**{name: value for name, value in settings.items() if name not in _READING})
+    return _convert_many(list(pairs), overwrite, progress, executor, options, settings)
 
 
 def _convert_many(
@@ -116,7 +119,7 @@ def _convert_many(
     overwrite: bool,
     progress: Progress | None,
     executor: Executor | None,
-    threads: int,
+    options: Options,
     settings: dict[str, Any],
 ) -> Iterator[Conversion]:
     inputs = {os.path.realpath(source) for source, _ in pairs}
@@ -126,13 +129,17 @@ def _convert_many(
         try:
             _refuse_clash(source, target, inputs, claims)
             if not overwrite and os.path.exists(target):
-                yield _finished(source, target)
+                yield _finished(source, target, options)
             else:
                 waiting.append((source, target))
         except (OSError, ValueError) as error:
             yield Conversion(source, target, error=error)
     alone = {pair: len(waiting) == 1 or (executor is None and _size(pair[0]) >= _LARGE_BYTES) for pair in waiting}
-    with contextlib.nullcontext(executor) if executor else ThreadPoolExecutor(threads, "pcac") as pool:
+    with (
+        contextlib.nullcontext(executor)
+        if executor
+        else ThreadPoolExecutor(thread_count(options.threads), "pcac") as pool
+    ):
         yield from _spread([pair for pair in waiting if not alone[pair]], pool, settings | {"threads": 1})
     for pair in filter(alone.get, waiting):
         yield _attempt(*pair, settings | {"progress": progress, "executor": executor})
@@ -178,15 +185,34 @@ def _refuse_clash(source: FilePath, target: FilePath, inputs: set[Any], claims: 
         raise ValueError(f"{name_of(source)}: another input has the same output, {name_of(target)}")
 
 
-def _finished(source: FilePath, target: FilePath) -> Conversion:
-    """The outcome of a target that exists. Ours appear only when whole, but another program's may not."""
+def _finished(source: FilePath, target: FilePath, options: Options) -> Conversion:
+    """The outcome for a target that exists. Ours appear only when whole, but another program's may not."""
+
+    def refusal(reason: str) -> FileExistsError:
+        return FileExistsError(errno.EEXIST, f"File exists and {reason}", name_of(target))
+
     outcome = Conversion(source, target, 0, _size(source), _size(target), skipped=True)
-    is_current = not is_local(source) or os.path.getmtime(target) >= os.path.getmtime(source)
-    with contextlib.suppress(PcacError):
-        if is_current and outcome.target_bytes and os.path.isfile(target):
-            return dataclasses.replace(outcome, count=api.info(target).count) if api.reads_as_pcac(target) else outcome
-    reason = "exists but is not a whole file" if is_current else "exists but is older than its input"
-    raise FileExistsError(errno.EEXIST, f"The output {reason}", name_of(target))
+    if is_local(source) and os.path.getmtime(target) < os.path.getmtime(source):
+        raise refusal("is older than its input")
+    if not os.path.isfile(target) or not outcome.target_bytes:
+        raise refusal("is not whole")
+    if not api.reads_as_pcac(target):
+        return outcome
+    try:
+        info = api.info(target)
+    except PcacError:
+        raise refusal("is not whole") from None
+    if not _was_made_with(info, options):
+        raise refusal("was made with other options")
+    return dataclasses.replace(outcome, count=info.count)
+
+
+def _was_made_with(info: Info, options: Options) -> bool:
+    lossy = options.lossy_color and "colors" in info.attributes and info.count > 0
+    asked = options.keep_order, options.precision, options.steps, options.profile if lossy else None
+    if (info.keep_order, info.precision, info.steps, info.profile) != asked:
+        return False
+    return info.q is None or options.color_step is None or math.isclose(info.q, options.color_step, rel_tol=0.005)
 
 
 def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Iterator[Cloud]:
@@ -195,7 +221,7 @@ def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[s
 
 
 def _counted(clouds: Iterator[Cloud], again: Callable[[], Iterator[Cloud]]) -> tuple[Iterator[Cloud], int]:
-    """Batches and their total. Only a file of several batches is read twice."""
+    """Batches and their total. Only a box of a file of several batches is read twice."""
     first = next(clouds)
     others = sum(map(len, clouds))
     return (again() if others else iter([first])), len(first) + others

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any, Self
 
+import numpy as np
+
 from pcac_plugin import codec
 from pcac_plugin.bounds import Box, as_box
 from pcac_plugin.cloud import Cloud, arrays_of, concatenate
@@ -19,10 +21,11 @@ from pcac_plugin.container.summary import Info, summarize
 from pcac_plugin.errors import CorruptError, naming
 from pcac_plugin.header import Field
 from pcac_plugin.options import check_threads
-from pcac_plugin.selection import indexed_elements, without_layout
+from pcac_plugin.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.tasks import run_in_order
 
 Plan = list[tuple[Group, list[ChunkEntry]]]  # the chunks to decode, by group
+Found = tuple[int, codec.Decoded]  # the index of a group's first point, and what was asked for of the group
 
 
 class Reader:
@@ -59,28 +62,27 @@ class Reader:
     def read(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Cloud:
         """The whole cloud or the points in the box (low, high), with all attributes or the named ones."""
         fields = self._fields(attributes)
+        metadata = self.metadata
         if bounds is None:
-            metadata = self.metadata
             return self._finish(self._read_all(fields), metadata)
-        if indexed_elements(self.metadata):  # faces can follow only if every point's index is known
-            whole = self.read(attributes=[field.name for field in fields[1:]])
-            with naming(self._source.name):
-                return whole.take(as_box(bounds).indices_inside(whole.positions))
-        cloud = concatenate(list(self._decode(fields, as_box(bounds))) or [codec.allocate(fields, 0)])
-        whole_cloud = len(cloud) == len(self)
-        return self._finish(cloud, self.metadata if whole_cloud else without_layout(self.metadata, whole=False))
+        found = list(self._decode(fields, as_box(bounds)))
+        cloud = concatenate([cloud for _, (cloud, _) in found] or [codec.allocate(fields, 0)])
+        if len(cloud) < len(self):
+            metadata = self._metadata_of(found)
+        return self._finish(cloud, metadata)
 
     def batches(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Iterator[Cloud]:
         """What `read` gives, as one or more clouds in order. Each carries the metadata of them all."""
-        if bounds is not None and indexed_elements(self.metadata):
+        if bounds is not None and indexed_elements(self.metadata):  # the faces wait for every point's new index
             yield self.read(bounds=bounds, attributes=attributes)
             return
         fields = self._fields(attributes)
         metadata = self.metadata if bounds is None else without_layout(self.metadata, whole=False)
         empty = True
-        for cloud in filter(len, self._decode(fields, None if bounds is None else as_box(bounds))):
-            empty = False
-            yield self._finish(cloud, metadata)
+        for _, (cloud, _) in self._decode(fields, None if bounds is None else as_box(bounds)):
+            if len(cloud):
+                empty = False
+                yield self._finish(cloud, metadata)
         if empty:
             yield self._finish(codec.allocate(fields, 0), metadata)
 
@@ -109,20 +111,28 @@ class Reader:
         cloud.color_range = self._contents.header.color_range if "colors" in cloud.attributes else None
         return cloud
 
+    def _metadata_of(self, found: list[Found]) -> dict[str, Any]:
+        """What is true of a part of the points."""
+        if not indexed_elements(self.metadata):
+            return without_layout(self.metadata, whole=False)
+        indices = [start + (np.arange(len(cloud)) if inside is None else inside) for start, (cloud, inside) in found]
+        with naming(self._source.name):
+            limits.check_size("renumbering its faces", 8 * len(self), self._allowed_bytes)
+            return select_metadata(self.metadata, np.concatenate([np.arange(0), *indices]), len(self))
+
     def _read_all(self, fields: list[Field]) -> Cloud:
-        clouds = self._decode(fields, None)
+        found = self._decode(fields, None)
         if len(self._contents.groups) == 1:
-            (only,) = clouds
-            return only
-        whole, start = codec.allocate(fields, len(self)), 0
-        for cloud in clouds:
+            [(_, only)] = found
+            return only.cloud
+        whole = codec.allocate(fields, len(self))
+        for start, (cloud, _) in found:
             for target, array in zip(arrays_of(whole), arrays_of(cloud), strict=True):
                 target[start : start + len(cloud)] = array
-            start += len(cloud)
         return whole
 
-    def _decode(self, fields: list[Field], box: Box | None) -> Iterator[Cloud]:
-        """One cloud for each group that touches the box. The limit is checked at once."""
+    def _decode(self, fields: list[Field], box: Box | None) -> Iterator[Found]:
+        """The points of each group that touches the box. The limit is checked at once."""
         touching = (
             (group, [chunk for chunk in group.chunks if box is None or box.touches(chunk.bounds)])
             for group in self._contents.groups
@@ -133,7 +143,7 @@ class Reader:
             limits.check_size(f"its {points:,} points", points * limits.point_bytes(fields), self._allowed_bytes)
         return self._run(plan, frozenset(field.name for field in fields[1:]), box)
 
-    def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Cloud]:
+    def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Found]:
         header = self._contents.header
         entries = [chunk for _, chunks in plan for chunk in chunks]
         tasks = (
@@ -145,7 +155,7 @@ class Reader:
             for group, chunks in plan:
                 pieces = {chunk.label - 1: next(results) for chunk in chunks}
                 order = group.read_order(self._source)
-                yield pieces.popitem()[1].cloud if order is None else codec.interleave(pieces, order.labels)
+                yield group.start, pieces.popitem()[1] if order is None else codec.interleave(pieces, order.labels)
 
 
 def unpack_metadata(payloads: dict[bytes, bytes], allowed_bytes: float) -> dict[str, Any]:

@@ -67,6 +67,8 @@ class Writer:
                     self._add(group)
 
     def close(self) -> None:
+        if self._failed:
+            raise ValueError(f"{self._name or 'the file'} was not written, because of an earlier error")
         if self._file is None:
             return
         if self._first is None:
@@ -81,8 +83,6 @@ class Writer:
 
     def __exit__(self, *error: Any) -> None:
         if error[0] is None:
-            if self._file is None and self._failed:
-                raise ValueError(f"{self._name or 'the file'} was not written, as a batch failed")
             self.close()
         else:
             self._abandon(*error)
