@@ -25,7 +25,7 @@ def bd_rate(anchor: Iterable[tuple[float, float]], tested: Iterable[tuple[float,
 
     Curves are (bits per point, dB) pairs. Log rate is interpolated by PCHIP and averaged where both are defined.
     """
-    old, new = _log_rate(anchor), _log_rate(tested)
+    old, new = log_rate(anchor), log_rate(tested)
     start, stop = max(old.x[0], new.x[0]), min(old.x[-1], new.x[-1])
     overlap = (stop - start) / (old.x[-1] - old.x[0])
     if overlap < LEAST_OVERLAP:
@@ -50,6 +50,7 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]], text_c
     print(flush=True)
 
 
-def _log_rate(curve: Iterable[tuple[float, float]]) -> PchipInterpolator:
+def log_rate(curve: Iterable[tuple[float, float]]) -> PchipInterpolator:
+    """The logarithm of the rate as a function of PSNR."""
     decibels, rates = zip(*sorted((quality, rate) for rate, quality in curve), strict=True)
     return PchipInterpolator(decibels, np.log(rates))
