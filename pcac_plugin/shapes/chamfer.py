@@ -1,0 +1,58 @@
+"""The Chamfer distance: the mean squared distance to the nearest point of the other cloud, summed over both ways."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcac_plugin.compute.jit import kernel
+from pcac_plugin.shapes.sampling import POINTS
+
+_INDEX = POINTS - 1
+
+
+def chamfer(first: Tensor, second: Tensor) -> Tensor:
+    """The differentiable distance of each pair of clouds in two (batch, at most 2048, 3) tensors."""
+    first, second = (clouds.float().transpose(1, 2).contiguous() for clouds in (first, second))
+    forward, backward = _match(first.detach(), second.detach())
+    return _mean_square(first, second, forward) + _mean_square(second, first, backward)
+
+
+def _mean_square(clouds: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
+    return (clouds - others.gather(2, nearest[:, None].expand_as(clouds))).square().sum(1).mean(1)
+
+
+def _match(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """For (batch, 3, points) tensors, the index of the nearest point of the other cloud, both ways."""
+    if max(first.shape[2], second.shape[2]) > POINTS:
+        raise ValueError(f"clouds of at most {POINTS} points can be matched")
+    if not first.is_cpu:
+        distances = torch.cdist(first.transpose(1, 2), second.transpose(1, 2))
+        return distances.argmin(2), distances.argmin(1)
+    forward, backward = (np.empty((len(first), clouds.shape[2]), np.int32) for clouds in (first, second))
+    _match_all_pairs(first.numpy(), second.numpy(), forward, backward)
+    return torch.from_numpy(forward & _INDEX).long(), torch.from_numpy(backward & _INDEX).long()
+
+
+@kernel
+def _match_all_pairs(first: np.ndarray, second: np.ndarray, forward: np.ndarray, backward: np.ndarray) -> None:
+    """Leave each nearest point's index in the low bits of `forward` and `backward`.
+
+    The index replaces the low bits of the squared distance, so that the search is an integer minimum, which
+    vectorises. Distances within one part in 4,096 count as ties.
+    """
+    far = np.int32(0x7FFFFFFF)
+    for cloud in range(len(first)):
+        xs, ys, zs, column = second[cloud, 0], second[cloud, 1], second[cloud, 2], backward[cloud]
+        for j in range(len(xs)):
+            column[j] = far
+        for i in range(first.shape[2]):
+            x, y, z = first[cloud, 0, i], first[cloud, 1, i], first[cloud, 2, i]
+            best = far
+            for j in range(len(xs)):
+                dx, dy, dz = xs[j] - x, ys[j] - y, zs[j] - z
+                key = np.float32(dx * dx + dy * dy + dz * dz).view(np.int32) & ~_INDEX
+                best = min(best, np.int32(key | j))
+                column[j] = min(column[j], np.int32(key | i))
+            forward[cloud, i] = best
