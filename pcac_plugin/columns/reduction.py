@@ -1,0 +1,148 @@
+"""An array of any dtype and shape as columns of int64, and back (spec/fields.md)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pcac_plugin.columns.forms import Form, Grid, from_ordinals, ordinals
+from pcac_plugin.columns.grids import find_grid, spread_sample
+from pcac_plugin.columns.residuals import Digits
+
+_MAX_WIDTH = 256
+_FEW_ROWS = 32
+_MISFITS = 1 / 16  # the share of values off a grid at which it is worth looking for another
+
+
+@dataclass
+class Reduced:
+    """The columns of the rows that are present. The rest applies to floats alone."""
+
+    rows: int
+    word_bytes: int
+    integers: list[np.ndarray]
+    forms: list[Form] = field(default_factory=list)
+    corrections: list[np.ndarray | None] = field(default_factory=list)
+    present: np.ndarray | None = None  # a mask of the rows, unless all are present
+    holes: list[np.ndarray] = field(default_factory=list)  # the ordinals of the other rows
+    digits: list[Digits] = field(default_factory=list)  # known to the encoder only
+
+    def reordered(self, order: np.ndarray) -> Reduced:
+        """The rows that are present in this order, then the holes."""
+        return replace(
+            self,
+            integers=[column.take(order) for column in self.integers],
+            corrections=[None if column is None else column.take(order) for column in self.corrections],
+            present=None if self.present is None else np.arange(len(self.present)) < len(order),
+        )
+
+
+def word_type(dtype: np.dtype) -> np.dtype:
+    """The integers or floats, in this machine's byte order, that values of `dtype` are made of."""
+    size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    if size > 8:
+        return np.dtype(np.uint32)  # extended precision differs between machines, so it is only bits
+    return np.dtype({"b": "u", "c": "f"}.get(dtype.kind, dtype.kind) + str(size))
+
+
+def table_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
+    """The rows and columns of words. Many short columns are coded as one long one."""
+    count, width = shape[0], math.prod(shape[1:]) * dtype.itemsize // word_type(dtype).itemsize
+    return (count * width, 1) if width > _MAX_WIDTH or (count < _FEW_ROWS and width > 4) else (count, width)
+
+
+def to_table(values: np.ndarray) -> np.ndarray:
+    word = word_type(values.dtype)
+    stored = word.newbyteorder(values.dtype.byteorder)
+    if stored.itemsize != values.itemsize:
+        values = np.ascontiguousarray(values)
+    words = values.view(stored) if stored.isnative else values.view(word).byteswap()
+    return words.reshape(table_shape(values.shape, values.dtype))
+
+
+def from_table(table: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return (table if dtype.isnative else table.byteswap()).reshape(-1).view(dtype).reshape(shape)
+
+
+def reduce_table(table: np.ndarray, hints: Sequence[Sequence[Form]] = ()) -> Reduced:
+    """`hints` are likely forms, for each column."""
+    if table.dtype.kind != "f":
+        return Reduced(
+            len(table),
+            table.itemsize,
+            [column.astype(np.int64) for column in table.T],
+            digits=[Digits()] * table.shape[1],
+        )
+    with np.errstate(all="ignore"):
+        columns = [np.ascontiguousarray(column) for column in table.T]
+        grids = _find_grids(table, hints)
+        grids, integers, corrections, holes = zip(*map(_fit, columns, grids), strict=True)
+    reduced = Reduced(len(table), table.itemsize, list(integers), [grid.form for grid in grids], list(corrections))
+    reduced.digits = [grid.digits for grid in grids]
+    if masks := [mask for mask in holes if mask is not None]:
+        missing = np.logical_or.reduce(masks)
+        reduced = reduced.reordered(np.flatnonzero(~missing))
+        reduced.present, reduced.holes = ~missing, [ordinals(column[missing]) for column in columns]
+    return reduced
+
+
+def restore_table(reduced: Reduced, word: np.dtype) -> np.ndarray:
+    table = np.empty((reduced.rows, len(reduced.integers)), word)
+    rows = slice(None) if reduced.present is None else reduced.present
+    with np.errstate(all="ignore"):
+        for index, column in enumerate(table.T):
+            values = reduced.integers[index]
+            if word.kind == "f":
+                values = reduced.forms[index].restore(values, reduced.corrections[index], word)
+            column[rows] = values
+            if reduced.present is not None:
+                column[~reduced.present] = from_ordinals(reduced.holes[index], word)
+    return table
+
+
+def _find_grids(table: np.ndarray, hints: Sequence[Sequence[Form]]) -> list[Grid]:
+    """Columns share a grid where they can, so that their integers are in the same units."""
+    if hints:
+        return [find_grid(column, forms) for column, forms in zip(table.T, hints, strict=True)]
+    shared = find_grid(table)
+    if table.shape[1] == 1 or not (shared.form.ordinal or shared.digits.count):
+        return [shared] * table.shape[1]
+    own = [find_grid(column) for column in table.T[:8]]
+    if all(grid.digits == shared.digits for grid in own):
+        own = [_shared_if_fine(grid, shared) for grid in own] + [shared] * (table.shape[1] - len(own))
+    own += [find_grid(column) for column in table.T[len(own) :]]
+    return [_by_repeats(column, grid) for column, grid in zip(table.T, own, strict=True)]
+
+
+def _shared_if_fine(own: Grid, shared: Grid) -> Grid:
+    steps = [grid.form.factor / grid.form.divisor for grid in (own, shared)]
+    return shared if steps[1] <= 128 * steps[0] and own.form.single == shared.form.single else own
+
+
+def _by_repeats(column: np.ndarray, grid: Grid) -> Grid:
+    """Ordinals suit a table: if many binary values are repeats, as where a mesh's vertices lie on a voxel's edges."""
+    if grid.digits.count and grid.digits.radix == 2 and len(column) > 4096:
+        counts = np.unique(spread_sample(column, 2048), return_counts=True)[1]
+        if counts[counts > 2].sum() > 2048 / 8 and counts[counts == 1].sum() > 2048 / 8:
+            return Grid(Form(single=grid.form.single, ordinal=True))
+    return grid
+
+
+def _fit(
+    column: np.ndarray, grid: Grid, retry: bool = True
+) -> tuple[Grid, np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """The grid, integers, corrections and holes. If the sample misled, the values that it missed choose again."""
+    integers, holes = grid.integers(column)
+    kept = column if holes is None else np.where(holes, grid.form.floats(integers, column.dtype), column)
+    corrections = grid.corrections(kept, integers)
+    if retry and (corrections is not None or holes is not None):
+        missed = np.zeros(len(column), bool) if corrections is None else (corrections > 16) | (corrections < -16)
+        if holes is not None:
+            missed |= holes & np.isfinite(column)
+        if np.count_nonzero(missed) > _MISFITS * np.count_nonzero(integers):
+            sample = np.concatenate([spread_sample(column, 2048), spread_sample(column[missed], 512)])
+            return _fit(column, find_grid(sample), retry=False)
+    return grid, integers, corrections, holes

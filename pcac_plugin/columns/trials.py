@@ -1,0 +1,76 @@
+"""The best effort's way to settle a coder's parameters: change one at a time, code the column, keep what shrinks it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pcac_plugin.columns import estimates
+from pcac_plugin.columns.scene import Context, Scene, Search
+from pcac_plugin.columns.trees import Guide, Labels, Numbers
+from pcac_plugin.entropy.numbers import Writer
+
+_WORTH_TRYING = 0.05  # bits a value
+
+
+def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
+    errors, tokens = scene.errors, scene.tokens
+    size_bytes = _size_bytes(tree, scene)
+    if 8 * size_bytes > _WORTH_TRYING * scene.layout.count:
+        for variants in (_other_searches, _other_siblings, _other_siblings_second, _other_memories):
+            for variant in list(variants(tree, scene)):
+                if (found := _size_bytes(variant, scene)) < size_bytes:
+                    tree, size_bytes = variant, found
+    scene.errors, scene.tokens = errors, tokens
+    return tree
+
+
+def _size_bytes(tree: Numbers | Labels, scene: Scene) -> int:
+    out = Writer(4096 + 64 * scene.layout.count)
+    tree.write(out, scene)
+    return len(out.finish())
+
+
+def _context(tree: Numbers | Labels) -> Context:
+    return tree.context if isinstance(tree, Labels) else tree.model.context
+
+
+def _with_context(tree: Numbers | Labels, context: Context, scene: Scene) -> Numbers | Labels:
+    if isinstance(tree, Labels):
+        return tree._replace(context=context)
+    rows = estimates.sample_rows(scene, context)
+    gains = estimates.gains(tree.cells[rows], [sibling.values[rows] for sibling in scene.siblings(context)])
+    return tree._replace(model=tree.model._replace(context=context, gains=gains))
+
+
+def _other_searches(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    context = _context(tree)
+    searches = [Search.ROWS] + [Search.COLUMNS] * bool(context.stride)
+    if scene.positions is not None:
+        searches.append(Search.SPACE)
+    elif len(context.siblings) == 2:
+        searches.append(Search.PLANE)
+    return (_with_context(tree, context._replace(search=each), scene) for each in searches if each != context.search)
+
+
+def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int = 0) -> Iterator[Numbers | Labels]:
+    context = _context(tree)
+    if (
+        context.search == Search.PLANE
+        or context.twins
+        or (isinstance(tree, Numbers) and tree.model.guide != Guide.NONE)
+    ):
+        return
+    for sibling in range(len(scene.columns)):
+        if sibling not in context.siblings:
+            siblings = (*context.siblings[:place], sibling, *context.siblings[place + 1 :])
+            yield _with_context(tree, context._replace(siblings=siblings), scene)
+
+
+def _other_siblings_second(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    return _other_siblings(tree, scene, 1)
+
+
+def _other_memories(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    if isinstance(tree, Numbers):
+        memories = (memory for memory in (2, 3, 4, 6, 8) if memory != tree.model.memory)
+        yield from (tree._replace(model=tree.model._replace(memory=memory)) for memory in memories)
