@@ -13,7 +13,8 @@ import click
 import pcac_plugin as pcac
 from pcac_plugin.cli import common, console, flags, paths
 
-_FORMAT_OF_ORIGIN = {"las": ".laz", "pcd": ".pcd", "text": ".csv"}  # by the header facts in the metadata
+_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd"}
+_SWEEP_BY_ATTRIBUTES: dict[tuple[str, ...], str] = {("intensity",): ".bin", ("intensity", "ring"): ".pcd.bin"}
 
 batch_flags = common.stacked(
     click.argument("names", metavar="INPUT... [OUTPUT]", nargs=-1, required=True),
@@ -48,7 +49,7 @@ def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
 
 @click.command(cls=common.SectionedCommand, short_help="Turn .pcac files or folders back into another format.")
 @batch_flags
-@click.option("--to", "--format", "to", metavar="FORMAT", help="Default: laz, pcd or csv for what came so, else ply.")
+@click.option("--to", "--format", "to", metavar="FORMAT", help="Such as ply. Default: each file's first format.")
 @flags.selection
 @flags.max_bytes
 def decode(names: Sequence[str], output: str | None, to: str | None, **settings: Any) -> None:
@@ -167,7 +168,16 @@ def _chosen_suffix(to: str | None, output: str | None) -> str | None:
 
 
 def _original_suffix(source: str) -> str:
-    """A format that holds all that the file's first format did. Converting a bad file will say what is wrong."""
-    with contextlib.suppress(pcac.PcacError, OSError), pcac.open(source) as reader:
-        return next((suffix for key, suffix in _FORMAT_OF_ORIGIN.items() if key in reader.metadata), ".ply")
+    """The format that a file came from, as far as its name or its metadata tells, and else PLY."""
+    from pcac_plugin.formats import WRITABLE, suffix_of
+
+    if (kept := suffix_of(source[: -len(".pcac")])) in WRITABLE:
+        return kept
+    with contextlib.suppress(pcac.PcacError, OSError), pcac.open(source) as reader:  # converting it will say why
+        text = reader.metadata.get("text")
+        if isinstance(text, dict) and str(text.get("suffix")) in WRITABLE:
+            return text["suffix"]
+        if "sweep" in reader.metadata:
+            return _SWEEP_BY_ATTRIBUTES.get(reader.info.attributes, ".ply")
+        return next((suffix for key, suffix in _SUFFIX_BY_FACTS.items() if key in reader.metadata), ".ply")
     return ".ply"

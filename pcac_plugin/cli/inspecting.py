@@ -115,6 +115,8 @@ def _print_info(path: str, facts: pcac.Info) -> None:
         lossy = {"q": facts.q, "r": facts.r, "alpha": facts.alpha, "beta": facts.beta}
         settings = [f"{name} = {value:.6g}" for name, value in lossy.items() if value is not None]
         rows.append(("colour", ", ".join([facts.profile or "lossless", *settings, f"range {facts.color_range}"])))
+    if steps := ({"positions": facts.precision} if facts.precision else {}) | facts.steps:
+        rows.append(("rounded", ", ".join(f"{name} to steps of {step:g}" for name, step in steps.items())))
     console.say_table([*rows, ("model", facts.model.hex())], text_columns=2, indent="  ")
     console.say()
     console.say_table(_size_rows(facts), text_columns=3, indent="  ")

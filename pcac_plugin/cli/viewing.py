@@ -147,7 +147,7 @@ def demo(folder: Path | None, force: bool) -> None:
         pcac.convert(original, path, q=q)
         result = pcac.compare(original, path)
         console.say(f"{path}: {f'q = {q}' if q else 'no options'}, {_size_of(path)}; {_verdict(result)}")
-    titles = f"PLY, {_size_of(original)}\nexact .pcac, {_size_of(exact)}", f"q = {steps.SHOWN_Q}\n{_size_of(lossy)}"
+    titles = f"exact: {_size_of(exact)}, from {_size_of(original)} of PLY", f"q = {steps.SHOWN_Q}: {_size_of(lossy)}"
     steps.save_picture(cloud, pcac.read(lossy), titles, picture)
     console.say(f"{picture}: both clouds, the error map and the rate-distortion curve")
 

@@ -1,0 +1,169 @@
+"""`pcac encode`, `decode` and `convert`."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pcac_plugin as pcac
+from benchmarks import generated
+from pcac_plugin.cli import console
+
+
+def files(folder="."):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_a_round_trip_is_exact_and_prints_one_line_each_way(run, cloud):
+    summary = run("encode a.ply").stdout
+    assert re.fullmatch(r"a\.ply -> a\.pcac: 2,500 points, .+ of 37\.7 kB\), [\d.]+ bits/point, [\d.]+ s\n", summary)
+    assert f"{8 * os.path.getsize('a.pcac') / 2500:.2f} bits/point" in summary
+    assert run("decode a.pcac b.ply --quiet").stdout == ""
+    assert Path("b.ply").read_bytes() == Path("a.ply").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("-q 16 --any-order --effort fast --threads 1", {"q": 16, "keep_order": False, "effort": "fast"}),
+        ("-q 16 -q intensity=4", {"q": {"colors": 16, "intensity": 4}}),
+        ("-q 'intensity=4, colors=16'", {"q": {"intensity": 4, "colors": 16}}),
+        ("--psnr 35 --color-range 65535", {"psnr": 35, "color_range": 65535}),
+        ("--bpp 2 --precision 0.5", {"bpp": 2, "precision": 0.5}),
+        ("-q 32 --profile paper -r 2 --alpha 8 --beta 4", {"q": 32, "profile": "paper", "r": 2, "alpha": 8, "beta": 4}),
+    ],
+)
+def test_flags_give_the_file_that_keywords_give(run, flags, options):
+    pcac.write("tile.las", generated.survey(1500))
+    run(f"encode tile.las out.pcac {flags}")
+    assert Path("out.pcac").read_bytes() == pcac.encode(pcac.read("tile.las"), **options)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("encode a.ply -q fine", "expected one STEP"),
+        ("encode a.ply -q 8,16", "expected one STEP"),
+        ("encode a.ply -q 0", "above 0"),
+        ("encode a.ply -q 8 --psnr 30", "only one"),
+        ("encode a.ply --profile paper", "lossy only"),
+        ("encode a.ply --bounds 0,0,0,1,1", "six numbers"),
+        ("encode a.ply --max-bytes lots", "a size"),
+        ("encode a.ply b.ply", "b.ply is neither"),
+        ("encode a.ply a.zip", "must be a .pcac file"),
+        ("encode a.ply a.ply b.pcac", "need a folder"),
+        ("decode a.pcac --to obj", "--to must be one of"),
+        ("decode a.pcac b.ply --to las", "does not match"),
+        ("squeeze a.ply", "No such command"),
+    ],
+)
+def test_misuse_is_named_and_writes_nothing(run, cloud, line, cause):
+    assert cause in run(line, code=2).stderr
+    assert files() == ["a.ply"]
+
+
+@pytest.mark.parametrize("line", ["encode absent.ply", "encode a.ply -q height=2", "decode a.ply b.obj"])
+def test_a_failure_names_its_file(run, cloud, line):
+    assert re.match(r"pcac: (absent\.ply|a\.ply|a\.pcac|b\.obj): ", run(line, code=1).stderr)
+    assert files() == ["a.ply"]
+
+
+def test_only_force_overwrites_and_never_the_input(run, cloud):
+    Path("a.pcac").write_text("precious")
+    assert "--force" in run("encode a.ply", code=1).stderr
+    assert Path("a.pcac").read_text() == "precious"
+    run("encode a.ply --force")
+    assert "--force" in run("decode a.pcac", code=1).stderr
+    os.symlink("a.pcac", "link.pcac")
+    assert "replace the input" in run("encode a.pcac link.pcac -q 64 --force", code=1).stderr
+    assert pcac.compare(cloud, "a.pcac").identical
+
+
+def test_a_folder_is_mirrored_past_a_bad_file_and_a_rerun_skips_what_is_done(run, cloud):
+    Path("in/deep").mkdir(parents=True)
+    for name in ("in/one.ply", "in/deep/TWO.PLY", "in/.hidden.ply", "in/notes.md"):
+        shutil.copy("a.ply", name)
+    Path("in/cut.ply").write_bytes(Path("a.ply").read_bytes()[:-100])
+    result = run("encode in out", code=1)
+    assert "cut.ply" in result.stderr and "2 files written" in result.stdout and "1 failed" in result.stdout
+    assert files("out") == ["deep/TWO.pcac", "one.pcac"]
+
+    shutil.copy("a.ply", "in/cut.ply")
+    written = os.stat("out/one.pcac").st_ino
+    assert re.search("1 file written, .*, 2 skipped", run("encode in out").stdout)
+    assert os.stat("out/one.pcac").st_ino == written
+    run("decode out back --to pcd")
+    assert files("back") == ["cut.pcd", "deep/TWO.pcd", "one.pcd"]
+
+
+def test_a_rerun_does_not_pass_lossy_outputs_off_as_exact(run, cloud):
+    run("encode . out -q 64")
+    assert "--force" in run("encode . out", code=1).stderr
+
+
+def test_inputs_with_one_stem_keep_their_suffixes_and_come_back_in_their_formats(run, cloud):
+    pcac.write("a.pcd", cloud)
+    pcac.write("tile.las", generated.survey(500))
+    pcac.write("rows.xyzrgb", cloud)
+    for name, columns in (("kitti.bin", 4), ("top.pcd.bin", 5)):
+        np.ones((7, columns), np.float32).tofile(name)
+    run("encode a.ply a.pcd tile.las rows.xyzrgb kitti.bin top.pcd.bin out/")
+    assert files("out") == ["a.pcd.pcac", "a.ply.pcac", "kitti.pcac", "rows.pcac", "tile.pcac", "top.pcac"]
+    run("decode out -o back")
+    assert files("back") == ["a.pcd", "a.ply", "kitti.bin", "rows.xyzrgb", "tile.laz", "top.pcd.bin"]
+
+
+def test_a_list_of_inputs_has_no_output_among_it(run, cloud):
+    shutil.copy("a.ply", "b.ply")
+    run("encode a.ply b.ply --force")
+    assert files() == ["a.pcac", "a.ply", "b.pcac", "b.ply"]
+
+
+def test_a_folder_without_clouds_is_an_error(run):
+    assert "no .pcac files" in run("decode .", code=1).stderr
+
+
+def test_bounds_and_attributes_select(run, cloud):
+    run("encode a.ply")
+    run("decode a.pcac part.ply --bounds -inf,-5,0,9,19,1e3 --attributes ''")
+    part = pcac.read("part.ply")
+    assert not part.attributes
+    assert np.array_equal(part.positions, cloud.positions[(cloud.positions[:, :2] <= (9, 19)).all(1)])
+
+
+def test_what_a_format_cannot_hold_needs_drop(run, cloud):
+    pcac.write("b.pcac", pcac.Cloud(cloud.positions, cloud.attributes | {"label": np.arange(2500)}))
+    assert "--drop label" in run("decode b.pcac b.xyzrgb", code=1).stderr
+    run("decode b.pcac b.xyzrgb --drop label")
+    assert list(pcac.read("b.xyzrgb").attributes) == ["colors"]
+
+
+def test_columns_name_those_of_a_sweep(run):
+    rows = np.random.default_rng(0).random((100, 6), np.float32)
+    rows.tofile("sweep.bin")
+    run("convert sweep.bin sweep.ply --columns x,y,z,intensity,ring,time")
+    assert np.array_equal(pcac.read("sweep.ply").attributes["time"], rows[:, 5])
+
+
+def test_the_limit_can_be_moved(run, cloud):
+    run("encode a.ply")
+    assert "--max-bytes" in run("decode a.pcac b.ply --max-bytes 10k", code=1).stderr
+    run("decode a.pcac b.ply --max-bytes 1.5GB")
+
+
+def test_a_batch_runs_on_a_dask_scheduler(run, cloud):
+    distributed = pytest.importorskip("distributed")
+    shutil.copy("a.ply", "b.ply")
+    settings = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**settings) as cluster:
+        run(f"encode . out --scheduler {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count == 2
+    assert Path("out/b.pcac").read_bytes() == pcac.encode(pcac.read("a.ply"))
+
+
+def test_sizes_have_three_digits():
+    sizes = [console.size(count) for count in (0, 999, 1000, 99_999, 999_400, 999_600, 12_345_678_901)]
+    assert sizes == ["0 B", "999 B", "1.00 kB", "100 kB", "999 kB", "1.00 MB", "12.3 GB"]
