@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
 
-_SAMPLE_POINTS = 256
+_TILE_POINTS = 4096
 _TEXT_TOLERANCE = 1 / 64  # of a level: what printing with five decimals or more can move it by
 
 
@@ -26,42 +27,44 @@ def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Form]:
     """Float32 values in 0..255 for (N, 3) colours within their range, and the form that restores them."""
     if colors.dtype.kind in "iu" and color_range == 255:
         return colors.astype(np.float32, order="C"), Form.SCALED
-    sample = colors[:: max(1, len(colors) // _SAMPLE_POINTS)]
+    rgb = np.empty(colors.shape, np.float32)
     for form in list(Form)[: Form.CONTINUOUS]:
-        if _exact_levels(sample, form, color_range) is not None:
-            if (levels := _exact_levels(colors, form, color_range)) is not None:
-                return levels, form
-    rgb = colors.astype(np.float32, order="C") * np.float32(255 / color_range)
-    if colors.dtype.kind == "f" and all(_near_levels(values) for values in (rgb[:_SAMPLE_POINTS], rgb)):
-        return np.rint(rgb), Form.SCALED
+        if all(_find_levels(colors[tile], form, color_range, rgb[tile]) for tile in _tiles(colors)):
+            return rgb, form
+    np.multiply(colors, 255 / color_range, out=rgb, dtype=np.float32, casting="unsafe")
+    if colors.dtype.kind == "f" and all(_are_near_levels(rgb[tile]) for tile in _tiles(colors)):
+        return np.rint(rgb, out=rgb), Form.SCALED
     return np.minimum(rgb, 255, out=rgb), Form.CONTINUOUS
 
 
 def from_rgb(rgb: np.ndarray, form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
     """Colours of `dtype` for a profile's unrounded output."""
-    rgb = np.fmin(np.fmax(rgb, np.float32(0)), np.float32(255))
-    if form == Form.CONTINUOUS:
-        return _cast(rgb.astype(np.float64) * color_range / 255, dtype)
-    levels = np.rint(rgb, out=rgb).astype(np.uint8)
-    if dtype == np.uint8 and color_range == 255 and form == Form.SCALED:
-        return levels
-    return _table(form, dtype, color_range).take(levels)
+    colors = np.empty(rgb.shape, dtype)
+    for tile in _tiles(rgb):
+        values = np.fmin(np.fmax(rgb[tile], np.float32(0)), np.float32(255))
+        if form == Form.CONTINUOUS:
+            colors[tile] = _cast(values.astype(np.float64) * color_range / 255, dtype)
+        elif dtype == np.uint8 and color_range == 255:
+            colors[tile] = np.rint(values)
+        else:
+            colors[tile] = _table(form, dtype, color_range)[np.rint(values).astype(np.intp)]
+    return colors
 
 
-def _exact_levels(colors: np.ndarray, form: Form, color_range: int) -> np.ndarray | None:
-    levels = colors.astype(np.float32, order="C")
-    levels *= np.float32(1 / _level_step(form, color_range))
-    np.minimum(np.rint(levels, out=levels), 255, out=levels)
-    return (
-        levels
-        if np.array_equal(_table(form, colors.dtype, color_range).take(levels.astype(np.uint8)), colors)
-        else None
-    )
+def _tiles(values: np.ndarray) -> Iterator[slice]:
+    """Runs of rows that stay in the cache."""
+    return (slice(start, start + _TILE_POINTS) for start in range(0, len(values), _TILE_POINTS))
 
 
-def _near_levels(rgb: np.ndarray) -> bool:
-    levels = np.rint(rgb)
-    return bool(np.abs(rgb - levels).max(initial=0) <= _TEXT_TOLERANCE)
+def _find_levels(colors: np.ndarray, form: Form, color_range: int, levels: np.ndarray) -> bool:
+    """Write the nearest levels, and tell whether they give the colours exactly."""
+    np.multiply(colors, 1 / _level_step(form, color_range), out=levels, dtype=np.float32, casting="unsafe")
+    np.rint(levels, out=levels)
+    return np.array_equal(_table(form, colors.dtype, color_range).take(levels.astype(np.intp), mode="clip"), colors)
+
+
+def _are_near_levels(rgb: np.ndarray) -> bool:
+    return bool(np.abs(rgb - np.rint(rgb)).max() <= _TEXT_TOLERANCE)
 
 
 def _level_step(form: Form, color_range: int) -> float:

@@ -5,7 +5,6 @@ The profiles take finite points and RGB in 0..255. This module gives them that, 
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from pcac_plugin.attributes.levels import Form, from_rgb, to_rgb
 from pcac_plugin.attributes.lossy_settings import check_colors, check_settings
+from pcac_plugin.columns.field import decode_array, encode_array
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.header import Coder, Header, LossyColor, Stream
 
@@ -197,11 +197,3 @@ def _take_form(pending: list[Stream]) -> Form:
     if len(data) != 1 or data[0] > max(Form):
         raise CorruptError(f'the form of "colors" is {bytes(data[:8]).hex()!r}, not one byte from 0 to {max(Form):d}')
     return Form(data[0])
-
-
-def encode_array(values: np.ndarray) -> bytes:
-    return zlib.compress(values.tobytes())
-
-
-def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(data), dtype).reshape(shape)

@@ -82,7 +82,7 @@ def _code_blocks(
 
 @inline
 def _band(k: int, size: int) -> int:
-    """The first coefficient, then the first 14th, 3 14ths and half of the rest."""
+    """The mean, then four bands of frequency that widen as they rise."""
     if k == 0:
         return 0
     return 1 if 14 * k < size else 2 if 14 * k < 3 * size else 3 if 2 * k < size else 4
@@ -102,8 +102,8 @@ def _quantize(value: float, model: np.ndarray, rate_weight: float) -> int:
     nearest = int(value + 0.5)
     if nearest == 0 or nearest >= _UNARY or rate_weight == 0:
         return nearest
-    reach, pass_ = _probability(model, nearest - 1), _probability(model, nearest)
-    saved_bits = math.log2((ONE - reach) / reach * ONE / (ONE - pass_)) + (nearest == 1)
+    reached, passed = _probability(model, nearest - 1), _probability(model, nearest)
+    saved_bits = math.log2((ONE - reached) / reached * ONE / (ONE - passed)) + (nearest == 1)
     return nearest - 1 if 2 * (value - nearest) + 1 < rate_weight * saved_bits else nearest
 
 

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from painted import color_bpp, painted_surface
+
+import pcac_plugin as pcac
+from pcac_plugin.attributes.lossy import ColorEncoder
+from pcac_plugin.metrics import color_psnr
+
+CLOUD = painted_surface(90)
+COLORS = CLOUD.attributes["colors"]
+
+
+def luma_psnr(cloud, data):
+    return color_psnr(cloud.attributes["colors"], pcac.decode(data).attributes["colors"], cloud.full_color()).y
+
+
+@pytest.mark.parametrize("profile", ["multiscale", "paper"])
+@pytest.mark.parametrize("psnr", [30, 41.5, 55])
+def test_psnr_is_met(psnr, profile):
+    assert luma_psnr(CLOUD, pcac.encode(CLOUD, psnr=psnr, profile=profile)) == pytest.approx(psnr, abs=0.1)
+
+
+@pytest.mark.parametrize("profile", ["multiscale", "paper"])
+@pytest.mark.parametrize("bpp", [0.4, 2, 9])
+def test_bpp_is_met(bpp, profile):
+    assert color_bpp(pcac.encode(CLOUD, bpp=bpp, profile=profile)) == pytest.approx(bpp, rel=0.02)
+
+
+def test_psnr_is_met_with_deep_colors_and_missing_values():
+    positions, colors = CLOUD.positions.copy(), COLORS * 250.3
+    positions[:2000], colors[3000:5000, 1] = np.nan, np.nan
+    cloud = pcac.Cloud(positions, {"colors": colors})
+    assert luma_psnr(cloud, pcac.encode(cloud, psnr=39)) == pytest.approx(39, abs=0.1)
+
+
+def test_a_target_holds_over_reordered_chunks_in_few_passes(monkeypatch):
+    cloud, coded, encode = painted_surface(300), [], ColorEncoder.encode
+    monkeypatch.setattr(ColorEncoder, "encode", lambda self, s: coded.append(len(self.colors)) or encode(self, s))
+    decoded = pcac.decode(pcac.encode(cloud, psnr=38, keep_order=False))
+    assert pcac.compare(cloud, decoded).psnr.y == pytest.approx(38, abs=0.1)
+    assert 1 <= sum(coded) / len(cloud) < 3
+
+
+def test_a_target_that_every_q_beats_gives_the_safe_side():
+    grey = pcac.Cloud(CLOUD.positions, {"colors": np.full_like(COLORS, 128)})
+    assert luma_psnr(grey, pcac.encode(grey, psnr=3)) > 3
+    assert color_bpp(pcac.encode(grey, bpp=100)) < 100
+    assert luma_psnr(CLOUD, pcac.encode(CLOUD, psnr=150)) == np.inf
+
+
+@pytest.mark.parametrize("target", [{"psnr": 150}, {"bpp": 1e-5}])
+def test_a_target_out_of_reach_is_an_error(target):
+    cloud = pcac.Cloud(CLOUD.positions, {"colors": COLORS / 256.3})
+    with pytest.raises(ValueError, match=r"out of reach.*the nearest is"):
+        pcac.encode(cloud, **target)
