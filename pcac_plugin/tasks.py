@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -56,7 +56,7 @@ class TaskQueue(Generic[Result]):
 
 def run_in_order(
     tasks: Iterable[Callable[[], Result]], threads: int | None, executor: Executor | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     with contextlib.closing(TaskQueue[Result](threads, executor)) as queue:
         for task in tasks:
             yield from queue.push(task)

@@ -18,7 +18,7 @@ from pcac_plugin.container.array_filter import Filter, filter_array, restore_arr
 from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.errors import CorruptError, LimitError
 
-_DTYPE = re.compile(r"[<>|]([biufcSU][1-9]\d{0,8}|[mM]8(\[([1-9]\d{0,5})?[A-Za-z]{1,2}\])?)")
+_DTYPE = re.compile(r"[<>|](b1|[iufcSU][1-9]\d{0,8}|[mM]8(\[([1-9]\d{0,5})?[A-Za-z]{1,2}\])?)")
 _OBJECT_BYTES = 32  # of memory, at worst, for a byte of text
 _TOO_DEEP = f"metadata is nested past the format's limit of {limits.MAX_NESTING} levels"
 
@@ -37,7 +37,8 @@ def unpack(payload: bytes, allowed_bytes: float) -> Any:
     limits.check_size("metadata", _OBJECT_BYTES * value.text_bytes + value.data_bytes, allowed_bytes)
     data = io.BytesIO(inflate(value.packed, value.text_bytes + value.data_bytes, "metadata"))
     try:
-        restored = _restore(json.loads(data.read(value.text_bytes).decode("utf-8", "surrogatepass")), data, 0)
+        text = data.read(value.text_bytes).decode("utf-8", "surrogatepass")
+        restored = _restore(json.loads(text, parse_constant=_not_json), data, 0)
     except RecursionError:
         raise LimitError(_TOO_DEEP) from None
     except (ValueError, TypeError, OverflowError) as error:
@@ -98,6 +99,10 @@ def _restore(node: Any, data: io.BytesIO, depth: int) -> Any:
         case [("array", [str(dtype), list(shape), (0 | 1) as repeats, int(lag)])]:
             return _take_array(data, dtype, shape, Filter(bool(repeats), lag))
     raise ValueError(f"unknown object {str(node)[:40]}")
+
+
+def _not_json(word: str) -> None:
+    raise ValueError(f"{word} is not JSON")
 
 
 def _take(data: io.BytesIO, size: int) -> bytes:

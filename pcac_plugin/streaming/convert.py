@@ -24,7 +24,7 @@ from pcac_plugin.container.source import File, created, is_local, name_of
 from pcac_plugin.container.summary import Info
 from pcac_plugin.errors import PcacError, naming
 from pcac_plugin.options import Options
-from pcac_plugin.streaming.reader import Reader
+from pcac_plugin.streaming.reader import Batches, Reader
 from pcac_plugin.streaming.writer import Writer
 from pcac_plugin.tasks import Progress, thread_count
 
@@ -73,7 +73,8 @@ def convert(
     drop = [drop] if isinstance(drop, str) else drop
     attributes = None if attributes is None else [attributes] if isinstance(attributes, str) else list(attributes)
     with contextlib.ExitStack() as stack:
-        batches: Callable[[], Iterator[Cloud]]
+        batches: Callable[[], Batches]
+        count: int | None
         if api.reads_as_pcac(source):
             reader = stack.enter_context(Reader(source, threads=threads, executor=executor, max_bytes=max_bytes))
             batches, count = functools.partial(reader.batches, bounds=bounds, attributes=attributes), len(reader)
@@ -81,7 +82,7 @@ def convert(
             batches = functools.partial(_foreign_batches, source, columns, bounds, attributes)
             count = formats.count_points(str(name_of(source)))
         count = count if bounds is None else None
-        clouds = stack.enter_context(contextlib.closing(batches()))
+        clouds: Iterator[Cloud] = stack.enter_context(contextlib.closing(batches()))
         if suffix is None:
             report = None if progress is None else lambda done, total: progress(done, total or count)
             with Writer(target, executor=executor, progress=report, **options) as writer:
@@ -152,8 +153,8 @@ def _spread(pairs: list[tuple[FilePath, FilePath]], pool: Executor, settings: di
     try:
         while True:
             for pair in itertools.islice(rest, _PENDING_FILES - len(pending)):
-                paths = (os.path.abspath(path) if is_local(path) else path for path in pair)
-                pending[pool.submit(functools.partial(_attempt, *paths, settings))] = pair
+                source, target = (os.path.abspath(path) if is_local(path) else path for path in pair)
+                pending[pool.submit(functools.partial(_attempt, source, target, settings))] = pair
             if not pending:
                 return
             for future in futures.wait(pending, return_when=futures.FIRST_COMPLETED).done:
@@ -215,7 +216,7 @@ def _was_made_with(info: Info, options: Options) -> bool:
     return info.q is None or options.color_step is None or math.isclose(info.q, options.color_step, rel_tol=0.005)
 
 
-def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Iterator[Cloud]:
+def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Batches:
     for cloud in formats.read_batches(str(name_of(source)), BATCH_POINTS, columns):
         yield api.select(cloud, bounds, attributes, name_of(source))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from pcac_plugin.options import check_threads
 from pcac_plugin.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.tasks import run_in_order
 
+Batches = Generator[Cloud, None, None]
 Plan = list[tuple[Group, list[ChunkEntry]]]  # the chunks to decode, by group
 Found = tuple[int, codec.Decoded]  # the index of a group's first point, and what was asked for of the group
 
@@ -56,7 +57,8 @@ class Reader:
     def metadata(self) -> dict[str, Any]:
         """Read on first use, when every optional part has its checksum checked, known or not."""
         with naming(self._source.name):
-            parts = {place.tag: place.read(self._source) for place in self._contents.optional}
+            first_last = reversed(self._contents.optional)  # of parts with one tag, the first counts
+            parts = {place.tag: place.read(self._source) for place in first_last}
             return unpack_metadata(parts, self._allowed_bytes)
 
     def read(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Cloud:
@@ -71,7 +73,7 @@ class Reader:
             metadata = self._metadata_of(found)
         return self._finish(cloud, metadata)
 
-    def batches(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Iterator[Cloud]:
+    def batches(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Batches:
         """What `read` gives, as one or more clouds in order. Each carries the metadata of them all."""
         if bounds is not None and indexed_elements(self.metadata):  # the faces wait for every point's new index
             yield self.read(bounds=bounds, attributes=attributes)

@@ -242,8 +242,8 @@ def test_recovered_faces_keep_their_corners(small_chunks, make):
 
 def test_verify_decodes_and_does_not_trust_checksums(small_chunks):
     data = pcac.encode(scanned(200))
-    emptied = edited(data, layout.CHUNK, layout.Chunk, lambda chunk: chunk.number and chunk.streams.clear())
-    assert pcac.verify(io.BytesIO(emptied)).bad_chunks == (1,)
+    doubled = edited(data, layout.CHUNK, layout.Chunk, lambda chunk: chunk.streams.extend(chunk.streams * chunk.number))
+    assert pcac.verify(io.BytesIO(doubled)).bad_chunks == (1,)
     moved = edited(data, layout.INDEX, layout.Index, lambda index: index.entries[0].update({"bounds": [0] * 6}))
     assert pcac.verify(io.BytesIO(moved)).problems == ("the index has the wrong bounds for chunk 0",)
 
