@@ -97,8 +97,9 @@ def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
 def _batches(path: Path, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:
     with _opened(path, batch_points, columns) as (module, source):
         for batch in module.read(source):
-            if any(values.ndim == 1 for values in batch.attributes.values()):
-                batch.metadata.setdefault(_MODULES[source.suffix], {})  # tells that (N,) stands for a file's field
+            # The key tells where the cloud came from. A PLY of positions, colours and normals can do without.
+            if source.suffix != ".ply" or any(values.ndim == 1 for values in batch.attributes.values()):
+                batch.metadata.setdefault(_MODULES[source.suffix], {})
             yield batch
 
 

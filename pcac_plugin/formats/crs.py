@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ def to_las(crs: Any) -> list[dict[str, Any]]:
     found = {}
     if isinstance(crs, str) and crs.rstrip().endswith("]"):
         found = {LAS_WKT: crs.encode(errors="surrogateescape") + b"\0"}
-    elif isinstance(crs, dict) and "geotiff" in crs:
-        found = {int(tag): bytes.fromhex(data) for tag, data in crs["geotiff"].items()}
+    elif isinstance(crs, dict):
+        with contextlib.suppress(KeyError, AttributeError, TypeError, ValueError):
+            tags = {str(tag): tag for tag in _GEOTIFF_TAGS}
+            found = {tags[tag]: bytes.fromhex(data) for tag, data in crs["geotiff"].items()}
     return [{"user": LAS_USER, "id": tag, "description": "", "data": data} for tag, data in found.items()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from pcac_plugin.cloud import Cloud
 from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import names
 from pcac_plugin.formats.job import Job, exactly
+
+ByteOrder = Literal["<", ">", "="]
 
 _BLOCK_BYTES = 1 << 18  # of records: they stay in the cache while each field is copied
 
@@ -33,7 +35,7 @@ class Field(NamedTuple):
     dtype: np.dtype
 
     def values(self, cloud: Cloud) -> np.ndarray:
-        return _array(cloud, self.attribute)[:, *self.place]
+        return _part(_array(cloud, self.attribute), self.place)
 
     def cast(self, cloud: Cloud, job: Job) -> np.ndarray:
         return job.cast(self.values(cloud), self.dtype, self.attribute or "positions")
@@ -54,7 +56,7 @@ def assemble(columns: Mapping[str, np.ndarray], style: Style) -> tuple[Cloud, di
         dtype = np.result_type(*parts).newbyteorder("=")
         array = arrays[attribute] = np.empty((len(parts[0]), *(shape or parts[0].shape[1:])), dtype)
         for (name, place), part in zip(places.items(), parts, strict=True):
-            copies.append((array[:, *place], part))
+            copies.append((_part(array, place), part))
             if part.dtype.name != ("uint8" if attribute == "colors" else dtype.name) or part.itemsize != dtype.itemsize:
                 dtypes[name] = part.dtype.str[1:]
                 if exactly(part, dtype) is None:
@@ -121,9 +123,9 @@ def split(records: np.ndarray) -> list[np.ndarray]:
     return [records[name] for name in records.dtype.names or ()]
 
 
-def interleave(columns: Sequence[np.ndarray], byte_order: str = "<") -> memoryview:
+def interleave(columns: Sequence[np.ndarray], byte_order: ByteOrder = "<") -> memoryview:
     """The bytes of packed records."""
-    dtype = record_type((column.dtype.newbyteorder(byte_order), column.shape[1:]) for column in columns)  # type: ignore[arg-type]
+    dtype = record_type((column.dtype.newbyteorder(byte_order), column.shape[1:]) for column in columns)
     records = np.empty(len(columns[0]), dtype)
     _copy(list(zip(split(records), columns, strict=True)))
     return records.view(np.uint8).data
@@ -142,6 +144,11 @@ def _array(cloud: Cloud, attribute: str | None) -> np.ndarray:
     return cloud.positions if attribute is None else cloud.attributes[attribute]
 
 
+def _part(array: np.ndarray, place: names.Index) -> np.ndarray:
+    index: tuple = (slice(None), *place)
+    return array[index]
+
+
 def _field(cloud: Cloud, name: str, attribute: str | None, place: names.Index, facts: Mapping[str, Any]) -> Field:
     field = Field(name, attribute, place, _array(cloud, attribute).dtype.newbyteorder("="))
     former = facts.get("dtypes", {}).get(name)
@@ -157,7 +164,7 @@ def _places(cloud: Cloud, attribute: str | None, style: Style, unsplit: Collecti
         return {name: (axis,) for axis, name in enumerate(triples[attribute])}
     if "f_dc" in cloud.attributes and (places := names.splat_places(attribute, shape)) is not None:
         return places
-    stem = names.escape(attribute, style.unsafe)
+    stem = names.escape(attribute, f"{style.unsafe}|_(?=_[0-9]+$)")  # lest it pass for a part of an array
     if attribute in unsplit:
         return {stem: ()}
     if math.prod(shape) == 1:

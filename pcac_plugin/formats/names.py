@@ -12,16 +12,28 @@ from urllib.parse import unquote
 Index = tuple[int, ...]
 
 _TRIPLES = {
-    None: ("x y z", "posx posy posz", "points0 points1 points2", "easting northing elevation", "easting northing height"),
-    "colors": ("red green blue", "diffusered diffusegreen diffuseblue", "r g b", "colorred colorgreen colorblue", "rf gf bf"),
+    None: (
+        "x y z",
+        "posx posy posz",
+        "points0 points1 points2",
+        "easting northing elevation",
+        "easting northing height",
+    ),
+    "colors": (
+        "red green blue",
+        "diffusered diffusegreen diffuseblue",
+        "r g b",
+        "colorred colorgreen colorblue",
+        "rf gf bf",
+    ),
     "normals": ("nx ny nz", "normalx normaly normalz"),
-}  # fmt: skip
+}
 _SPLAT_VECTORS = {"f_dc": 3, "scale": 3, "rot": 4}
 _PART = re.compile(r"(.+?)((?:__(?:0|[1-9][0-9]{0,4})){1,8})", re.DOTALL)
 
 
 class Group(NamedTuple):
-    """The fields of one attribute, or of the positions if `attribute` is None, and each one's place in a point's value."""
+    """The fields of one attribute (None for the positions), and each one's place in a point's value."""
 
     attribute: str | None
     shape: tuple[int, ...]

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from pcac_plugin.cloud import Cloud
 from pcac_plugin.errors import CorruptError
@@ -13,24 +16,23 @@ from pcac_plugin.formats.job import Job
 from pcac_plugin.options import COLOR_RANGES
 
 # These describe the file that the cloud came from, or follow from the points, so a conversion need not keep them.
-_OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "position_grid", "splat_scale", "embedding"}
-_RESERVED = _OF_THE_SOURCE | {"elements"}
+_OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "position_grid", "embedding"}
 _MARK = "pcac "
 _LINE_CHARACTERS = 900  # Open3D and PCL read header lines into buffers of 1,024 bytes
 
 
 def grid_of(job: Job) -> list[int] | None:
     """The width and height of an organised cloud, unless points have come or gone since."""
-    match job.first.metadata.get("grid"):
-        case [int(width), int(height)] if min(width, height) >= 0 and width * height == job.count:
-            return [width, height]
-    return None
+    grid = _as_grid(job.first.metadata.get("grid"))
+    return grid if grid and grid[0] * grid[1] == job.count else None
 
 
 def collect(job: Job, held: Collection[str] = ()) -> dict[str, Any]:
     """The metadata that must not vanish, apart from the keys that the format holds in its own way."""
-    notes = {key: value for key, value in job.first.metadata.items() if key not in _RESERVED}
-    notes |= {"grid": grid_of(job), "crs": None if "crs" in job.drop else crs.of(job.first.metadata)}
+    notes = {key: value for key, value in job.first.metadata.items() if not _is_reserved(key, value)}
+    if _as_grid(notes.get("grid")):
+        notes["grid"] = grid_of(job)
+    notes["crs"] = None if "crs" in job.drop else crs.of(job.first.metadata)
     if "elements" not in held:
         for name, properties in job.facts("elements").items():
             if name not in job.drop and any(len(values) for values in properties.values()):
@@ -72,7 +74,7 @@ def from_comments(comments: list[str]) -> dict[str, Any]:
 
 def from_json(text: str | bytes) -> dict[str, Any]:
     try:
-        return {key: value for key, value in json.loads(text or "{}").items() if key not in _RESERVED}
+        return {key: value for key, value in json.loads(text or "{}").items() if not _is_reserved(key, value)}
     except (ValueError, AttributeError, RecursionError) as error:
         raise CorruptError(f"the pcac notes in the header are damaged: {error}") from None
 
@@ -81,6 +83,17 @@ def apply(notes: dict[str, Any], cloud: Cloud) -> None:
     cloud.metadata |= notes
     if notes.get("color_range") in COLOR_RANGES:
         cloud.color_range = int(cloud.metadata.pop("color_range"))
+
+
+def _is_reserved(key: str, value: Any) -> bool:
+    return key in ("elements", "splat_scale") or (key in _OF_THE_SOURCE and isinstance(value, dict))
+
+
+def _as_grid(value: Any) -> list[int] | None:
+    is_pair = isinstance(value, list | tuple | np.ndarray) and len(value) == 2
+    return (
+        list(map(int, value)) if is_pair and all(isinstance(one, Integral) and int(one) >= 0 for one in value) else None
+    )
 
 
 def _lose(job: Job, key: str) -> None:

@@ -39,8 +39,7 @@ def read_columns(lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], w
     for first_row, block in blocks(lines, count, what):
         table = parse(block, len(dtypes), what, first_row)
         for at, dtype in enumerate(dtypes):
-            wide = long_integers(block, at, table[:, at]) if dtype.kind in "iu" else None
-            parts[at].append(typed(table[:, at] if wide is None else wide, dtype, f"{what} column {at + 1}"))
+            parts[at].append(typed(table[:, at], column_words(block, at), dtype, f"{what} column {at + 1}"))
     return [np.concatenate(part) for part in parts]
 
 
@@ -71,24 +70,29 @@ def try_parse(rows: list[str]) -> np.ndarray | None:
         return None
 
 
-def long_integers(rows: list[str], column: int, values: np.ndarray) -> np.ndarray | None:
-    """A column read again if it has integers too long for float64, such as times in nanoseconds."""
+def column_words(rows: list[str], column: int) -> Iterator[str]:
+    return (row.split(maxsplit=column + 1)[column] for row in rows)
+
+
+def with_long_integers(values: np.ndarray, words: Iterable[str]) -> np.ndarray:
+    """`values`, or their words read again if they are integers too long for float64, such as times in nanoseconds."""
     if not (np.abs(values) >= _EXACT_INTEGERS).any():
-        return None
+        return values
+    words = list(words)
     for dtype in (np.int64, np.uint64):
         try:
-            return np.array([int(row.split()[column]) for row in rows], dtype)
+            return np.array(list(map(int, words)), dtype)
         except (ValueError, OverflowError):
             continue
-    return None
+    return values
 
 
-def typed(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
+def typed(values: np.ndarray, words: Iterable[str], dtype: np.dtype, what: str) -> np.ndarray:
     """Parsed numbers in the type that a header gives them."""
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return values.astype(dtype)
-    if (exact := exactly(values, dtype)) is None:
+    if (exact := exactly(with_long_integers(values, words), dtype)) is None:
         raise CorruptError(f"{what} has a value that is not {dtype.name}")
     return exact
 
@@ -97,10 +101,11 @@ def write_rows(file: BinaryIO, columns: Sequence[np.ndarray], separator: str = "
     """Write one row a point. A column of shape (N, k) gives k numbers."""
     flat = [part for column in columns for part in ([column] if column.ndim == 1 else column.T)]
     ends = [np.frombuffer(end.encode(), np.uint8) for end in [separator] * (len(flat) - 1) + [newline]]
-    for start in range(0, len(flat[0]), BLOCK_ROWS):
+    step = max(4 * BLOCK_ROWS // len(flat), 1024)
+    for start in range(0, len(flat[0]), step):
         pieces = []
         for column, end in zip(flat, ends, strict=True):
-            cells = spell(column[start : start + BLOCK_ROWS])
+            cells = spell(column[start : start + step])
             pieces += [cells, np.broadcast_to(end[:, None], (len(end), cells.shape[1]))]
         file.write(join(np.vstack(pieces)))
 

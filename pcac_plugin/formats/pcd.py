@@ -86,7 +86,8 @@ def write(file: BinaryIO, job: Job) -> None:
     first_columns = columns_of(job.first)
     header = _header(job, first_columns)
     comments = [f"#{line.removeprefix('#')}" for one in facts.get("comments", _BANNER) for line in one.splitlines()]
-    comments += [f"# {line}" for line in notes.to_comments(notes.to_json(job, ("grid", "viewpoint"), first))]
+    held = ["viewpoint", "grid"] if notes.grid_of(job) else ["viewpoint"]
+    comments += [f"# {line}" for line in notes.to_comments(notes.to_json(job, held, first))]
     job.settle()
     file.write("\n".join([*comments, header.compose_header()]).encode(errors="surrogateescape"))
     batches = (first_columns if batch is job.first else columns_of(batch) for batch in job.batches())
@@ -225,7 +226,7 @@ def _header(job: Job, columns: list[Column]) -> MetaData:
     if np.shape(viewpoint) != (7,):
         job.lose("viewpoint", "a 'viewpoint' that is not a position and a quaternion")
         viewpoint = DEFAULT_VIEWPOINT
-    return MetaData(
+    entries: dict[str, Any] = dict(
         version=facts.get("version", "0.7"),
         fields=tuple(name for name, _ in columns),
         size=tuple(values.itemsize for _, values in columns),
@@ -237,6 +238,7 @@ def _header(job: Job, columns: list[Column]) -> MetaData:
         points=job.count,
         data=encoding,
     )
+    return MetaData(**entries)
 
 
 def _write_columns(file: BinaryIO, batches: Iterator[list[np.ndarray]], encoding: str) -> None:

@@ -50,6 +50,8 @@ class Source:
         while line := self.file.readline(room):
             if not (room := room - len(line)):
                 raise LimitError(f"no {last} line in the first {MAX_HEADER_BYTES:,} bytes")
+            if b"\r" + last.encode() in line:
+                raise CorruptError("the header's lines end in CR alone; they must end in LF or CR LF")
             yield line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
         raise CorruptError(f"the file ends before the header's {last} line")
 

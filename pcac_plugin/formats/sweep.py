@@ -23,9 +23,12 @@ def read(source: Source) -> Iterator[Cloud]:
     names = _names(source)
     size_bytes = source.remaining_bytes()
     values = source.records(_VALUE, size_bytes // _VALUE.itemsize, "the sweep")
-    width = _evident_width(values, len(names))
+    width = len(names) if isinstance(source.column_names(), list) else _evident_width(values, len(names))
     if width != len(names):
-        raise CorruptError(f"the values repeat in rows of {width}, not {len(names)}; pass columns={width} (--columns)")
+        raise CorruptError(
+            f"the values repeat in rows of {width}, not {len(names)}; pass columns={width} (--columns), "
+            "or name each column to read it as you say"
+        )
     if size_bytes % (width * _VALUE.itemsize):
         raise CorruptError(
             f"{size_bytes:,} bytes are not whole rows of {width} floats: the file is cut short, or needs columns="
@@ -75,7 +78,7 @@ def _evident_width(values: np.ndarray, width: int) -> int:
     for other in _WIDTHS:
         if other % width and len(values) % other == 0:
             separation, chance = _separation(ranks, other), 0.05 + 8 * other / len(ranks)
-            if separation > chance + 2 * own or (width % other == 0 and separation > max(chance, 0.999 * own)):
+            if separation > chance + 2 * own or (width % other == 0 and separation > max(chance, 0.95 * own)):
                 return other
     return width
 

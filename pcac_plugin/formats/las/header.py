@@ -81,6 +81,7 @@ def read(source: Source) -> tuple[np.void, dict[str, Any]]:
         facts["has_legacy_counts"] = bool(header["legacy_count"])
     facts["omits_return_counts"] = not (header["legacy_by_return"].any() or header["by_return"].any())
     header["count"] = header["count"] or header["legacy_count"]
+    facts["count"] = int(header["count"])
     return header, facts
 
 

@@ -17,6 +17,9 @@ from pcac_plugin.formats.source import Source
 _STEP_BYTES = 1 << 25  # so that a false count fails before it has claimed much memory
 _TABLE_PLACE = struct.Struct("<q")
 _TABLE_HEAD = struct.Struct("<II")  # version, chunks
+_ITEMS_AT = 32
+_LAYERS_BY_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # point, RGB, RGB and NIR, wave packet
+_EXTRA_BYTES_ITEM = 14  # one layer a byte
 
 
 def read_records(source: Source, laszip: bytes, count: int, point_bytes: int) -> Iterator[np.ndarray]:
@@ -25,6 +28,8 @@ def read_records(source: Source, laszip: bytes, count: int, point_bytes: int) ->
         if (item_bytes := lazrs.LazVlr(laszip).item_size()) != point_bytes:
             raise CorruptError(f"the header has points of {point_bytes} bytes, but the LAZ record of {item_bytes}")
         table_at = _locate_table(source) if laszip[0] > 1 else None  # the first compressor has no chunks
+        if layer_count := _count_layers(laszip):
+            _check_layers(source, layer_count, count, point_bytes)
         window = _Window(source.file)
         decompressor = lazrs.LasZipDecompressor(window, laszip)
         window.end = table_at
@@ -52,7 +57,7 @@ def write_records(file: BinaryIO, laszip: lazrs.LazVlr, blocks: Iterable[np.ndar
 
 
 class _Window(io.RawIOBase):
-    """The file up to `end`. Without it, lazrs would make the points that a header wrongly claims out of what follows."""
+    """The file up to `end`. Else lazrs would make up the points that a header wrongly claims from what follows."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -92,6 +97,25 @@ def _locate_table(source: Source) -> int:
         raise CorruptError("the chunk table is damaged")
     source.file.seek(start)
     return table_at
+
+
+def _count_layers(laszip: bytes) -> int:
+    """From point format 6 on, a chunk keeps each group of fields in a layer of its own."""
+    [item_count] = struct.unpack_from("<H", laszip, _ITEMS_AT)
+    items = struct.iter_unpack("<3H", laszip[_ITEMS_AT + 2 :][: 6 * item_count])
+    return sum(size if kind == _EXTRA_BYTES_ITEM else _LAYERS_BY_ITEM.get(kind, 0) for kind, size, _ in items)
+
+
+def _check_layers(source: Source, layer_count: int, count: int, point_bytes: int) -> None:
+    """Walk the chunks, as lazrs fills whatever memory a layer claims before it reads."""
+    start, head = source.file.tell(), struct.Struct(f"<{point_bytes}x{1 + layer_count}I")
+    source.take(_TABLE_PLACE.size, "the points")
+    while count > 0:
+        chunk_points, *sizes = head.unpack(source.take(head.size, "a chunk of points"))
+        source.require(sum(sizes), "a chunk of points")
+        source.file.seek(sum(sizes), io.SEEK_CUR)
+        count -= chunk_points
+    source.file.seek(start)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import lazrs
@@ -15,13 +16,14 @@ from pcac_plugin.formats.las.header import Record
 from pcac_plugin.formats.las.plan import Plan
 
 NON_FINITE = "non-finite"
-_NEW_FILE = {"version": [1, 4], "system": "OTHER", "software": "pcac"}
+_NEW_FILE: dict[str, Any] = {"version": [1, 4], "system": "OTHER", "software": "pcac"}
 _LEAST_MINOR_VERSION = (0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4)  # by point format
+_BLOCK_POINTS = 1 << 15  # whose records stay in the cache while each field is put
 _LEGACY_MAX_POINTS = 2**32 - 1
 
 
 def write(file: BinaryIO, job: Job) -> None:
-    facts = _NEW_FILE | job.facts("las")
+    facts = job.facts("las") or _NEW_FILE
     first = _converted(job.first, job)
     crs_records = _new_crs(job)
     layout = plan.make(job, first, needs_legacy=any(one["id"] != crs.LAS_WKT for one in crs_records or ()))
@@ -39,7 +41,8 @@ def write(file: BinaryIO, job: Job) -> None:
     fixed["header_bytes"] = file.tell()
     file.write(b"".join(map(header.compose_record, vlrs)) + facts.get("vlr_padding", b""))
     fixed["points_at"] = file.tell()
-    blocks = (packer.pack(first if batch is job.first else _converted(batch, job)) for batch in job.batches())
+    batches = (first if batch is job.first else _converted(batch, job) for batch in job.batches())
+    blocks = (packer.pack(block) for batch in batches for block in _blocks(batch))
     if laszip:
         laz.write_records(file, laszip, blocks)
     else:
@@ -62,6 +65,7 @@ class _Packer:
     def __init__(self, job: Job, layout: Plan, axes: list[grid.Axis]) -> None:
         self.job, self.layout, self.axes = job, layout, axes
         self._by_return = np.zeros(16, np.int64)
+        self._channel: int | None = None
         self._extremes: list[list[float]] = [[], [], []]
 
     def pack(self, batch: Cloud) -> np.ndarray:
@@ -69,26 +73,35 @@ class _Packer:
         for at, axis in enumerate(self.axes):
             integers = grid.quantize(batch.positions[:, at], axis, self.job)
             self.layout.standard[at].put(records, integers)
-            if len(batch):
-                self._extremes[at] += [one * axis.scale + axis.offset for one in (integers.min(), integers.max())]
+            self._extremes[at] += [one * axis.scale + axis.offset for one in (integers.min(), integers.max())]
         for slot in [*self.layout.standard[3:], *self.layout.extras]:
             if (stored := self._stored(slot, batch)) is not None:
-                slot.put(records, stored)
+                slot.put(records, self._one_channel(stored) if slot.name == "scanner_channel" else stored)
             if slot.name == "return_number":
                 self._by_return += np.bincount(slot.get(records), minlength=16)
         self.job.settle()
         return records.ravel()
 
     def summarize(self, fixed: np.ndarray, facts: dict[str, Any]) -> None:
-        """The source's bounds stay while they are within a step of the truth, as many writers take them unrounded."""
+        """Many writers round their bounds outwards. Those stay while they are of as many points, and hold them."""
         count = int(self._by_return.sum())
         bounds = np.array([[max(values, default=0), min(values, default=0)] for values in self._extremes])
-        if not (np.abs(fixed["bounds"] - bounds) <= np.abs(fixed["scale"])[:, None]).all():
+        excess = (bounds - fixed["bounds"]) * [1, -1]
+        if count != facts.get("count") or not (excess <= np.abs(fixed["scale"])[:, None]).all():
             fixed["bounds"] = bounds
         by_return = self._by_return[1:] * (not facts.get("omits_return_counts"))
         fixed["count"], fixed["by_return"] = count, by_return
         if count <= _LEGACY_MAX_POINTS and (fixed["version"][1] < 4 or facts.get("has_legacy_counts")):
             fixed["legacy_count"], fixed["legacy_by_return"] = count, by_return[:5]
+
+    def _one_channel(self, channels: np.ndarray) -> np.ndarray:
+        """lazrs garbles waveform fields where the scanner channel changes, so such points cannot go to LAZ."""
+        if self.job.suffix != ".laz" or "wavepacket_index" not in self.layout.sources:
+            return channels
+        self._channel = int(channels[0]) if self._channel is None else self._channel
+        if (channels != self._channel).any():
+            self.job.lose("scanner_channel", "waveform fields beside a 'scanner_channel' that changes (.las can)")
+        return np.full_like(channels, self._channel)
 
     def _stored(self, slot: points.Slot, batch: Cloud) -> np.ndarray | None:
         if (field := self.layout.sources.get(slot.name)) is None:
@@ -106,9 +119,16 @@ def _converted(batch: Cloud, job: Job) -> Cloud:
     if np.isfinite(batch.positions).all():
         return batch
     job.lose(NON_FINITE, "points whose position is NaN or infinite")
-    finite = np.isfinite(batch.positions).all(axis=1)
-    attributes = {name: values[finite] for name, values in batch.attributes.items()}
-    return Cloud(batch.positions[finite], attributes, color_range=batch.color_range)
+    return _rows(batch, np.isfinite(batch.positions).all(axis=1))
+
+
+def _blocks(batch: Cloud) -> Iterator[Cloud]:
+    return (_rows(batch, slice(start, start + _BLOCK_POINTS)) for start in range(0, len(batch), _BLOCK_POINTS))
+
+
+def _rows(batch: Cloud, rows: slice | np.ndarray) -> Cloud:
+    attributes = {name: values[rows] for name, values in batch.attributes.items()}
+    return Cloud(batch.positions[rows], attributes, color_range=batch.color_range)
 
 
 def _new_crs(job: Job) -> list[Record] | None:

@@ -9,13 +9,14 @@ from __future__ import annotations
 import mmap
 import struct
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import fields, numbers
+from pcac_plugin.formats.fields import ByteOrder
 from pcac_plugin.formats.ply.header import Element, Property
 from pcac_plugin.formats.source import Source
 
@@ -23,23 +24,25 @@ Values = Any
 Fetch = Callable[[np.ndarray, np.dtype], np.ndarray]
 
 
-def row_type(element: Element, byte_order: str) -> np.dtype:
+def row_type(element: Element, byte_order: ByteOrder) -> np.dtype:
     """The record of an element that has no lists."""
-    return fields.record_type(one.dtype.newbyteorder(byte_order) for one in element.properties)  # type: ignore[arg-type]
+    return fields.record_type(one.dtype.newbyteorder(byte_order) for one in element.properties)
 
 
-def read_binary(source: Source, element: Element, byte_order: str) -> list[Values]:
+def read_binary(source: Source, element: Element, byte_order: ByteOrder) -> list[Values]:
     what = f"{element.rows:,} {element.name} rows"
     if not element.rows:
         return _joined([], element)
     if not element.has_lists:
         return list(map(_native, fields.split(source.records(row_type(element, byte_order), element.rows, what))))
     source.require(element.rows * sum((one.count_type or one.dtype).itemsize for one in element.properties), what)
-    parts = []
-    with mmap.mmap(source.file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        for start in range(0, element.rows, numbers.BLOCK_ROWS):
-            block = element._replace(rows=min(numbers.BLOCK_ROWS, element.rows - start))
-            parts.append(_read_lists(source, data, block, byte_order))
+    data, at, parts = memoryview(mmap.mmap(source.file.fileno(), 0, access=mmap.ACCESS_READ)), source.file.tell(), []
+    for start in range(0, element.rows, numbers.BLOCK_ROWS):
+        block = element._replace(rows=min(numbers.BLOCK_ROWS, element.rows - start))
+        values, size_bytes = _read_uniform(data[at:], block, byte_order) or _read_ragged(data[at:], block, byte_order)
+        parts.append(values)
+        at += size_bytes
+    source.file.seek(at)
     return _joined(parts, element)
 
 
@@ -50,7 +53,7 @@ def read_ascii(lines: Iterable[str], element: Element) -> list[Values]:
     return _joined([_parse_lists(block, element, first_row) for first_row, block in blocks], element)
 
 
-def write(file: BinaryIO, properties: Sequence[Property], values: Sequence[Values], byte_order: str) -> None:
+def write(file: BinaryIO, properties: Sequence[Property], values: Sequence[Values], byte_order: ByteOrder) -> None:
     """Write rows; a byte order of "=" means ASCII."""
     columns: list[Values] = []
     for one, column in zip(properties, values, strict=True):
@@ -80,46 +83,43 @@ def _native(values: np.ndarray) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="))
 
 
-def _read_lists(source: Source, data: mmap.mmap, element: Element, byte_order: str) -> list[Values]:
-    """One block of binary rows. If each has the first one's lengths, as triangles have, they are plain records."""
-    start = source.file.tell()
-    if (uniform := _read_uniform(source, data, element, byte_order)) is not None:
-        return uniform
-    bounds = _row_bounds(data, start, element, byte_order)
-    source.file.seek(start)
-    block = source.take(int(bounds[-1]), f"the {element.name} rows")
-
-    def fetch(offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        stored = dtype.newbyteorder(byte_order)  # type: ignore[arg-type]
-        return _native(np.ndarray(max(len(block) - dtype.itemsize + 1, 0), stored, block, strides=(1,))[offsets])
-
-    return _unpack(fetch, bounds, element, lambda dtype: dtype.itemsize)
-
-
-def _read_uniform(source: Source, data: mmap.mmap, element: Element, byte_order: str) -> list[Values] | None:
-    row_bytes = int(_row_bounds(data, source.file.tell(), element._replace(rows=1), byte_order)[-1])
-    if row_bytes * element.rows > source.remaining_bytes() or row_bytes >= 1 << 31:
+def _read_uniform(data: memoryview, element: Element, byte_order: ByteOrder) -> tuple[list[Values], int] | None:
+    """Binary rows and their size, if all have the first one's lengths, as triangles have."""
+    row_bytes = int(_row_bounds(data, element._replace(rows=1), byte_order)[-1])
+    if row_bytes * element.rows > len(data):
         return None
-    rows = source.records(np.dtype(np.uint8), row_bytes * element.rows, element.name).reshape(element.rows, row_bytes)
+    rows = np.frombuffer(data, np.uint8, row_bytes * element.rows).reshape(element.rows, row_bytes)
     values, at = [], 0
 
     def take(dtype: np.dtype, count: int) -> np.ndarray:
         nonlocal at
         at += dtype.itemsize * count
-        return _native(rows[:, at - dtype.itemsize * count : at].view(dtype.newbyteorder(byte_order)))  # type: ignore[arg-type]
+        return rows[:, at - dtype.itemsize * count : at].view(dtype.newbyteorder(byte_order))
 
     for one in element.properties:
         if one.count_type is None:
             values.append(take(one.dtype, 1)[:, 0])
-        elif ((counts := take(one.count_type, 1)) == counts[0]).all():
+        elif ((counts := take(one.count_type, 1)) == counts[0]).all() and counts.item(0) >= 0:
             values.append(take(one.dtype, counts.item(0)))
         else:
             return None
-    return values
+    return list(map(_native, values)), rows.size
 
 
-def _row_bounds(data: mmap.mmap, start: int, element: Element, byte_order: str) -> np.ndarray:
-    """Where each binary row starts, and where the last ends, from `start`. Only a walk through the lengths tells."""
+def _read_ragged(data: memoryview, element: Element, byte_order: ByteOrder) -> tuple[list[Values], int]:
+    bounds = _row_bounds(data, element, byte_order)
+
+    def fetch(offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        at_every_byte = np.ndarray(
+            max(len(data) - dtype.itemsize + 1, 0), dtype.newbyteorder(byte_order), data, strides=(1,)
+        )
+        return _native(at_every_byte[offsets])
+
+    return _unpack(fetch, bounds, element, lambda dtype: dtype.itemsize), int(bounds[-1])
+
+
+def _row_bounds(data: memoryview, element: Element, byte_order: ByteOrder) -> np.ndarray:
+    """Where each binary row starts, and where the last ends. Only a walk through the lengths tells."""
     steps, skip = [], 0
     for one in element.properties:
         if one.count_type is None:
@@ -130,7 +130,7 @@ def _row_bounds(data: mmap.mmap, start: int, element: Element, byte_order: str) 
                 (skip, struct.Struct(byte_order + code).unpack_from, one.count_type.itemsize, one.dtype.itemsize)
             )
             skip = 0
-    bounds, at = array("q", [start]), start
+    bounds, at = array("q", [0]), 0
     try:
         for _ in range(element.rows):
             for before, read_count, count_bytes, item_bytes in steps:
@@ -141,7 +141,7 @@ def _row_bounds(data: mmap.mmap, start: int, element: Element, byte_order: str) 
         at = len(data) + 1
     if at > len(data):
         raise CorruptError(f"the file is cut short: it ends inside the {element.name} rows")
-    return np.array(bounds) - start
+    return np.array(bounds)
 
 
 def _parse_lists(rows: list[str], element: Element, first_row: int) -> list[Values]:
@@ -156,8 +156,11 @@ def _parse_lists(rows: list[str], element: Element, first_row: int) -> list[Valu
             raise CorruptError(f"the {element.name} rows are not all numbers")
     parsed = table.ravel()
 
+    def words_at(offsets: np.ndarray) -> Iterator[str]:
+        yield from map(" ".join(rows).split().__getitem__, offsets)
+
     def fetch(offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        return numbers.typed(parsed[offsets], dtype, f"the element {element.name!r}")
+        return numbers.typed(parsed[offsets], words_at(offsets), dtype, f"the element {element.name!r}")
 
     return _unpack(fetch, bounds, element, lambda _: 1)
 
@@ -211,7 +214,7 @@ def _joined(parts: list[list[Values]], element: Element) -> list[Values]:
     return joined
 
 
-def _write_ragged(file: BinaryIO, columns: list[Values], byte_order: str) -> None:
+def _write_ragged(file: BinaryIO, columns: list[Values], byte_order: ByteOrder) -> None:
     counts = [counts_of(column) for column in columns]
     flats = list(map(flat, columns))
     taken = [0] * len(columns)
@@ -234,8 +237,8 @@ def _write_ragged(file: BinaryIO, columns: list[Values], byte_order: str) -> Non
         file.write(numbers.join(rows) if byte_order == "=" else rows.data)
 
 
-def _cells(values: np.ndarray, byte_order: str) -> np.ndarray:
+def _cells(values: np.ndarray, byte_order: ByteOrder) -> np.ndarray:
     """The bytes of each number, one row each. ASCII ones end in a space."""
     if byte_order == "=":
         return np.vstack([numbers.spell(values), np.full(len(values), ord(" "), np.uint8)]).T
-    return values.astype(values.dtype.newbyteorder(byte_order))[:, None].view(np.uint8)  # type: ignore[arg-type]
+    return values.astype(values.dtype.newbyteorder(byte_order))[:, None].view(np.uint8)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.errors import CorruptError, UnsupportedError
-from pcac_plugin.formats.fields import check_distinct
+from pcac_plugin.formats.fields import ByteOrder, check_distinct
 from pcac_plugin.formats.source import Source, check_field_count, parse_count
 
-BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
+BYTE_ORDERS: dict[str, ByteOrder] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 DEFAULT_ENCODING = "binary_little_endian"
 COMMENT_KEYWORDS = ("comment", "obj_info")
-_CLASSIC = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4", "double": "f8"}  # fmt: skip
-_SIZED = [f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64) if (kind, bits) != ("float", 8)]  # fmt: skip
-TYPES = {word: np.dtype(code) for word, code in (_CLASSIC | {word: word for word in _SIZED}).items()}
+_CLASSIC = ("char", "uchar", "short", "ushort", "int", "uint", "float", "double")
+_SIZED = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "float64")
+_RARE = ("int64", "uint64", "float16")  # not in the specification, but some programs write them
+TYPES = {word: np.dtype(name) for word, name in zip(_CLASSIC + _SIZED + _RARE, 2 * _SIZED + _RARE, strict=True)}
 
 
 class Property(NamedTuple):

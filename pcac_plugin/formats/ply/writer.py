@@ -28,6 +28,8 @@ def write(file: BinaryIO, job: Job) -> None:
 
     first = converted(job.first)
     header = Header(facts.get("encoding", DEFAULT_ENCODING), _comments(job, first), [], facts.get("type_words", []))
+    if header.encoding not in BYTE_ORDERS:
+        raise ValueError(f"the PLY encoding must be one of {list(BYTE_ORDERS)}, not {header.encoding!r}")
     byte_order = BYTE_ORDERS[header.encoding]
     vertex = _Vertices(job, first, header)
     others = _other_elements(job, header)

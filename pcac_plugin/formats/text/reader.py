@@ -15,7 +15,7 @@ from pcac_plugin.formats import fields, names
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.source import Source
 from pcac_plugin.formats.text import guess
-from pcac_plugin.formats.text.table import SKIP, Head, Rows, cells_of, read_head
+from pcac_plugin.formats.text.table import SKIP, Head, Rows, cells_of, of_one_type, read_head
 
 _COMMON = ("intensity", "alpha", "classification", "gps_time", "return_number", "number_of_returns", "label", "ring")
 _COMMON_BY_KEY = {names.key(name): name for name in _COMMON}
@@ -28,19 +28,17 @@ def read(source: Source) -> Iterator[Cloud]:
             head = read_head(lines)
             first_cells = cells_of(head.first_row.rstrip("\n"), head.separator) if head.first_row else []
             labels = _labels(head, first_cells, source)
-            used = [at for at, label in enumerate(labels) if label not in (None, SKIP)]
-            rows = Rows(head, used, len(labels), source.suffix == ".pts")
-            rows.skipped = {at for at, label in enumerate(labels) if label == SKIP}
+            rows = Rows(head, labels, has_sections=source.suffix == ".pts")
             columns = rows.read(itertools.chain([head.first_row] if head.first_row else [], lines))
             newline = lines.newlines
     except UnicodeDecodeError as error:
         raise CorruptError(f"the file is not UTF-8 text ({error.reason}); save it as UTF-8") from None
     if rows.stated_count not in (None, len(columns[0])):
         raise CorruptError(f"the file states {rows.stated_count:,} points, but has {len(columns[0]):,}")
-    spellings = [labels[at] or f"column_{at + 1}" for at in used]
-    if not any(labels):
+    spellings = [labels[at] or f"column_{at + 1}" for at in rows.used]
+    if not any(labels[at] for at in rows.used):
         spellings = guess.column_names(columns, source.suffix)
-    is_integer = [at < len(first_cells) and bool(_INTEGER.fullmatch(first_cells[at])) for at in used]
+    is_integer = [at < len(first_cells) and bool(_INTEGER.fullmatch(first_cells[at])) for at in rows.used]
     cloud, field_names = _cloud(spellings, columns, is_integer, source.suffix)
     facts = {
         "suffix": source.suffix,
@@ -51,6 +49,7 @@ def read(source: Source) -> Iterator[Cloud]:
         "titles": head.titles,
         "separator": head.separator,
         "has_count": rows.stated_count is not None,
+        "color_range": cloud.full_color() if "colors" in cloud.attributes else None,
         "crlf": newline == "\r\n",
     }
     cloud.metadata["text"] = {key: value for key, value in facts.items() if value}
@@ -63,6 +62,8 @@ def _labels(head: Head, first_cells: list[str], source: Source) -> list[str | No
     if not first_cells:
         if head.titles and head.names is None:
             raise CorruptError(f"there is no row of three or more numbers; the file starts {head.titles[0][:100]!r}")
+        if head.names is None and head.stated_count is None and not source.suffix.startswith(".xyz"):
+            raise CorruptError("the file is empty")  # but that is how Open3D writes an XYZ file of no points
         first_cells = head.names or ["0"] * 3
     stated = given if isinstance(given, list) else head.names
     filled = [at for at, cell in enumerate(first_cells) if cell]
@@ -95,9 +96,12 @@ def _cloud(
     fields.check_distinct(spellings)
     common = [_COMMON_BY_KEY.get(names.key(name), name) for name in spellings]
     field_names = common if len(set(common)) == len(common) else spellings
-    cloud, _ = fields.assemble(dict(zip(field_names, columns, strict=True)), fields.Style())
+    by_name, groups = dict(zip(field_names, columns, strict=True)), names.group(field_names)
+    for _, _, places in groups:
+        by_name |= zip(places, of_one_type([by_name[name] for name in places]), strict=True)
+    cloud, _ = fields.assemble(by_name, fields.Style())
     integers = set(itertools.compress(field_names, is_integer))
-    for attribute, _, places in names.group(field_names):
+    for attribute, _, places in groups:
         if attribute not in (None, "normals") and integers.issuperset(places):
             cloud.attributes[attribute] = _narrowed(attribute, cloud.attributes[attribute], suffix)
     return cloud, field_names

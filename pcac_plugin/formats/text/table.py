@@ -17,7 +17,7 @@ from pcac_plugin.formats.source import MAX_HEADER_BYTES, check_field_count
 
 SKIP = "_"
 SEPARATORS = (";", "|", ",", "\t", " ")
-_COMMENT = re.compile(r"\s*(?:#|//)+\s*")
+_COMMENT = re.compile(r"\s*(?!#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!))(?:#|//)+\s*")  # not a spreadsheet's error
 _NUMBER = re.compile(r"[-+\u2212]?(?:\.?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
 _WORDS = dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none", "-nan(ind)"], "nan") | {"true": "1", "false": "0"}
 _NOT_THOUSANDS = re.compile(r",(?![0-9]{3}(?![0-9eE]))|[0-9]{4},|(?<![0-9])0,")
@@ -86,8 +86,11 @@ def _row_separator(line: str, after_names: bool) -> str | None:
     best, best_share = None, 0.0
     for separator in SEPARATORS:
         cells = [cell for cell in cells_of(line.rstrip("\r\n"), separator) if cell]
-        found = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
-        is_row = found >= 3 or (found == 2 and len(cells) <= 4) or (found and after_names and len(cells) > 1)
+        are_numbers = [_NUMBER.fullmatch(cell) is not None for cell in cells]
+        found = sum(are_numbers)
+        is_row = len(cells) > 1 and (
+            found > 0 if after_names else found > 1 and (are_numbers[0] or 2 * found > len(cells))
+        )
         if is_row and (share := found / len(cells) + (len(cells) > 2)) > best_share:
             best, best_share = separator, share
     return best if after_names or best is None or _names_in(line) is None else None
@@ -106,11 +109,13 @@ def _names_in(line: str) -> tuple[str, str, list[str]] | None:
 class Rows:
     """Parses the rows, a block at a time: whole blocks while they are clean, else cell by cell."""
 
-    def __init__(self, head: Head, used: list[int], width: int, has_sections: bool) -> None:
-        check_field_count(width)
+    def __init__(self, head: Head, labels: list[str | None], has_sections: bool) -> None:
+        """A label is None for a column that must be empty. With `has_sections`, count lines may come between rows."""
+        check_field_count(len(labels))
         self.separator, self.stated_count = head.separator, head.stated_count
-        self.used, self.width, self.has_sections = used, width, has_sections
-        self.skipped: set[int] = set()
+        self.width, self.has_sections = len(labels), has_sections
+        self.used = [at for at, label in enumerate(labels) if label not in (None, SKIP)]
+        self._empty = [at for at, label in enumerate(labels) if label is None]
         self._line = head.line_count + 1
         self._comma_line: str | None = None
         self._commas_are_decimal = self._has_points = False
@@ -122,27 +127,28 @@ class Rows:
         while block := list(itertools.islice(rest, numbers.BLOCK_ROWS)):
             rows, table = self._parse_clean(block) or self._parse_cells(block)
             for at, part in enumerate(parts):
-                wide = numbers.long_integers(rows, at, table[:, at])
-                part.append(table[:, at] if wide is None else wide)
+                part.append(numbers.with_long_integers(table[:, at], numbers.column_words(rows, at)))
             self._line += len(block)
         if self._comma_line and (self._has_points or not self._commas_are_decimal):
             raise UnsupportedError(
                 f"{self._comma_line} may have a decimal comma or a thousands separator; "
                 "save the numbers with a decimal point and no grouping"
             )
-        return list(map(_joined, parts))
+        return [np.concatenate(of_one_type(part)) for part in parts]
 
     def _parse_clean(self, block: list[str]) -> tuple[list[str], np.ndarray] | None:
         text = "".join(block)
-        self._has_points |= "." in text and not self.skipped and "#" not in text and "//" not in text
-        if self.skipped or text.isspace():
+        if len(self.used) != self.width:
             return None
         if self.separator not in " \t":
-            if text.count(self.separator) != len(block) * (self.width - 1) or len(self.used) != self.width:
+            if text.count(self.separator) != len(block) * (self.width - 1):
                 return None
             block = text.replace(self.separator, " ").removesuffix("\n").split("\n")
         table = numbers.try_parse(block) if any(map(str.strip, block)) else None
-        return (block, table) if table is not None and table.shape == (len(block), len(self.used)) else None
+        if table is None or table.shape != (len(block), self.width):
+            return None
+        self._has_points |= "." in text
+        return block, table
 
     def _parse_cells(self, block: list[str]) -> tuple[list[str], np.ndarray]:
         found = [(number, self._clean(line, number)) for number, line in enumerate(block, self._line)]
@@ -155,19 +161,18 @@ class Rows:
     def _clean(self, line: str, number: int) -> str:
         """The used cells as plain numbers between spaces, or "" if the line is no row."""
         cells = cells_of(line.rstrip("\n\0\x1a"), self.separator)
-        if not any(cells) or (_COMMENT.match(line) and cells[0].lower() not in _WORDS):
+        if not any(cells) or _COMMENT.match(line):
             return ""
         if self.has_sections and _is_count(cells[0]) and not any(cells[1:]):
             self.stated_count = (self.stated_count or 0) + int(cells[0])
             return ""
-        if len(cells) <= self.used[-1]:
-            raise self._bad_row(line, number)
-        kept = [cells[at] for at in self.used]
-        if sum(map(bool, cells)) != sum(map(bool, kept)) + sum(
-            map(bool, (cells[at] for at in self.skipped if at < len(cells)))
+        if (
+            len(cells) <= self.used[-1]
+            or any(cells[self.width :])
+            or any(cells[at] for at in self._empty if at < len(cells))
         ):
             raise self._bad_row(line, number)
-        row = " ".join([_WORDS.get(cell.lower(), cell) for cell in kept]).replace("\u2212", "-")
+        row = " ".join([_plain(cells[at]) for at in self.used])
         self._has_points |= "." in row
         if "," in row:
             self._comma_line = self._comma_line or f"line {number:,} ({line.strip()[:100]!r})"
@@ -175,15 +180,24 @@ class Rows:
         return row.replace(",", ".")
 
     def _bad_row(self, line: str, number: int) -> CorruptError:
-        return CorruptError(
-            f"line {number:,} is not {len(self.used)} plain numbers: {line.strip()[:100]!r}. "
-            f"To skip a column of text, call it {SKIP!r} in columns= (--columns)"
-        )
+        cells = cells_of(line.rstrip("\n"), self.separator)
+        for at in self.used if len(cells) > self.used[-1] else ():
+            if numbers.parse_or_locate([_plain(cells[at]).replace(",", ".")], 1)[0] is None:
+                return CorruptError(
+                    f"line {number:,}, column {at + 1} is not a plain number: {cells[at][:60]!r}. "
+                    f"To skip a column of text, name it {SKIP} as in columns='x,y,z,{SKIP}' (--columns)"
+                )
+        return CorruptError(f"line {number:,} does not have the first row's columns: {line.strip()[:100]!r}")
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    for dtype in {part.dtype for part in parts if part.dtype.kind != "f"}:
-        exact = [converted for part in parts if (converted := exactly(part, dtype)) is not None]
+def _plain(cell: str) -> str:
+    return _WORDS.get(cell.lower(), cell).replace("\u2212", "-")
+
+
+def of_one_type(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """If some parts are long integers, all as such, where that is exact."""
+    for dtype in sorted({part.dtype.name for part in parts if part.dtype.kind != "f"}):
+        exact = [converted for part in parts if (converted := exactly(part, np.dtype(dtype))) is not None]
         if len(exact) == len(parts):
-            return np.concatenate(exact)
-    return np.concatenate(parts)
+            return exact
+    return parts

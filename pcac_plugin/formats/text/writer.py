@@ -30,7 +30,7 @@ def write(file: BinaryIO, job: Job) -> None:
     separator = facts.get("separator") if facts.get("separator") in table.SEPARATORS else " "
     newline = "\r\n" if facts.get("crlf") else "\n"
     held = list(job.first.attributes) if facts.get("header") else _held(job, facts)
-    full = None if is_own else _full_color(job)
+    full = None if facts.get("color_range") == job.full_color else _full_color(job)
 
     def converted(batch: Cloud) -> Cloud:
         batch = _with_colors(batch, full, job) if full and "colors" in held else batch
@@ -84,7 +84,7 @@ def _with_colors(batch: Cloud, full: int, job: Job) -> Cloud:
 
 def _columns(batch: Cloud, layout: list[Field], job: Job) -> list[np.ndarray]:
     """Text has no types and is read as float64, so narrower floats are written with the digits that takes."""
-    types = {"f": np.dtype(np.float64), "b": np.dtype(np.uint8)}
+    types: dict[str, np.dtype] = {"f": np.dtype(np.float64), "b": np.dtype(np.uint8)}
     return [field._replace(dtype=types.get(field.dtype.kind, field.dtype)).cast(batch, job) for field in layout]
 
 

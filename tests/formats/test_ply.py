@@ -1,0 +1,120 @@
+import io
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from pcac_plugin import formats
+from pcac_plugin.cloud import Cloud
+from pcac_plugin.errors import CorruptError, DataLossError
+
+ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
+XYZ = "property float x\nproperty float y\nproperty float z\n"
+
+
+def ply(encoding, header, rows):
+    """A file from rows of a struct format and its values."""
+    head = f"ply\nformat {encoding} 1.0\n{header}end_header\n".encode(errors="surrogateescape")
+    if encoding == "ascii":
+        return head + "".join(" ".join(map(str, values)) + "\n" for _, *values in rows).encode()
+    return head + b"".join(struct.pack(">" + code if "big" in encoding else "<" + code, *row) for code, *row in rows)
+
+
+def test_a_plain_file_has_no_metadata(colored, through):
+    assert through(colored, ".ply").metadata == {}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_mixed_polygons_and_other_elements(encoding, save):
+    header = (
+        f"comment caf\udce9\nelement camera 1\nproperty double focal\nelement vertex 4\n{XYZ}element face 3\n"
+        "property short group\nproperty list int uint vertex_indices\nproperty list uchar float uv\nelement edge 0\n"
+    )
+    faces = [("hi3IBf", -1, 3, 0, 1, 2, 1, 0.5), ("hi4IB", 7, 4, 0, 1, 2, 3, 0), ("hiB2f", 2, 0, 2, 0.25, 1.5)]
+    data = ply(encoding, header, [("d", 35.5), *[("3f", float(at), 0.5, -2.0) for at in range(4)], *faces])
+    cloud = formats.read(save(data, ".ply"))
+    face = cloud.metadata["elements"]["face"]
+    assert face["vertex_indices"]["counts"].tolist() == [3, 4, 0]
+    assert face["vertex_indices"]["values"].tolist() == [0, 1, 2, 0, 1, 2, 3]
+    assert face["uv"]["values"].tolist() == [0.5, 0.25, 1.5]
+    assert save(cloud, ".ply").read_bytes() == data
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_odd_vertex_properties(encoding, save):
+    header = (
+        "element vertex 2\nproperty uint16 red\nproperty int32 z\nproperty float32 x\nproperty float64 y\n"
+        "property list uint8 int32 views\nproperty uint16 green\nproperty uint16 blue\nproperty int64 time\n"
+    )
+    rows = [("HifdB2iHHq", 1, 2, 0.5, 0.1, 2, 8, 9, 3, 4, 2**60 + 1), ("HifdBiHHq", 5, -6, 1.5, 0.2, 1, 7, 8, 9, -1)]
+    cloud = formats.read(save(data := ply(encoding, header, rows), ".ply"))
+    assert cloud.positions.tolist() == [[0.5, 0.1, 2], [1.5, 0.2, -6]]
+    assert cloud.attributes["colors"].tolist() == [[1, 3, 4], [5, 8, 9]]
+    assert cloud.attributes["views"].tolist() == [[8, 9], [7, 0]]
+    assert cloud.attributes["time"].tolist() == [2**60 + 1, -1]
+    assert save(cloud, ".ply").read_bytes() == data
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_mesh_of_several_blocks(encoding, colored, through, rng):
+    counts = np.r_[np.full(40_000, 3), rng.integers(3, 6, 30_000)].astype(np.uint8)
+    indices = {"counts": counts, "values": rng.integers(0, 300, counts.sum(), np.int32)}
+    colored.metadata = {"ply": {"encoding": encoding}, "elements": {"face": {"vertex_indices": indices}}}
+    found = through(colored, ".ply").metadata["elements"]["face"]["vertex_indices"]
+    assert_array_equal(found["counts"], counts, strict=True)
+    assert_array_equal(found["values"], indices["values"], strict=True)
+
+
+def test_splats(rng, save):
+    names = [*"xyz", *(f"f_dc_{i}" for i in range(3)), *(f"f_rest_{i}" for i in range(9)), "opacity"]
+    names += [*(f"scale_{i}" for i in range(3)), *(f"rot_{i}" for i in range(4))]
+    header = "element vertex 1\n" + "".join(f"property float {name}\n" for name in names)
+    cloud = formats.read(save(data := ply(ENCODINGS[1], header, [("23f", *range(23))]), ".ply"))
+    assert cloud.attributes["f_rest"][0].tolist() == [[6, 9, 12], [7, 10, 13], [8, 11, 14]]
+    assert cloud.attributes["opacity"].shape == (1, 1)
+    assert save(cloud, ".ply").read_bytes() == data
+    cloud.attributes["scale"], cloud.metadata["splat_scale"] = np.exp(cloud.attributes["scale"]), "linear"
+    np.testing.assert_allclose(formats.read(save(cloud, ".ply")).attributes["scale"], [[16, 17, 18]], 1e-6)
+
+
+def test_stale_facts_are_ignored(save, through):
+    header = f"element vertex 2\n{XYZ}property uchar R\nproperty uchar G\nproperty uchar B\nproperty int gone\n"
+    cloud = formats.read(save(ply("ascii", header, [("", 1, 2, 3, 4, 5, 6, 7)] * 2), ".ply"))
+    changed = Cloud(cloud.positions[:1] / 3, {"new": [0.5], "colors": np.uint16([[1, 2, 60000]])}, cloud.metadata)
+    found = through(changed, ".ply")
+    assert found.metadata["ply"]["fields"] == [*"xyzRGB", "new"]
+    assert_array_equal(found.positions, changed.positions)
+    assert found.attributes["colors"].tolist() == [[1, 2, 60000]]
+
+
+def test_faces_of_missing_points_are_refused(colored, through):
+    colored.metadata["elements"] = {"face": {"vertex_indices": np.array([[0, 1, 300]])}}
+    with pytest.raises(DataLossError, match="--drop face"):
+        through(colored, ".ply")
+    assert "elements" not in through(colored, ".ply", ["face"]).metadata
+
+
+def test_a_comment_cannot_end_the_header(colored, through):
+    colored.metadata["ply"] = {"comments": ["comment a\nend_header"]}
+    assert through(colored, ".ply").metadata["ply"]["comments"] == ["comment a", "comment end_header"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("1 2 3 4\n", "cut short"),
+        ("1 2 3 4\n1 2 3\n", "row 2 is not 4 numbers"),
+        ("1 2 3 4\n1 2 3 256\n", "not uint8"),
+        ("1 2 3 4\n" * 3, "more rows"),
+    ],
+)
+def test_bad_ascii_rows(rows, cause, save):
+    path = save(ply("ascii", f"element vertex 2\n{XYZ}property uchar a\n", []) + rows.encode(), ".ply")
+    with pytest.raises(CorruptError, match=f"{path.name}: .*{cause}"):
+        formats.read(path)
+
+
+def test_batches_must_add_up(colored):
+    with pytest.raises(ValueError, match="announced"):
+        formats.write_batches(io.BytesIO(), ".ply", [colored], 301)

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_array_equal
+
+from pcac_plugin import formats
+from pcac_plugin.cloud import Cloud
+from pcac_plugin.errors import PcacError
+from pcac_plugin.formats import numbers
+
+
+@given(arrays(st.sampled_from(["f4", "f8", "i1", "u2", "i8", "u8"]), st.integers(1, 30)))
+def test_numbers_read_back_exactly(values):
+    words = [numbers.join(cell[:, None]).decode() for cell in numbers.spell(values).T]
+    found = np.array(list(map(float if values.dtype.kind == "f" else int, words)), values.dtype)
+    assert_array_equal(found, values)
+    assert_array_equal(np.signbit(found[found == 0]), np.signbit(values[values == 0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z,intensity\n1.5,2,-3.25,7\n4,5.5,6,8\n",
+        '\ufeff"X","Y","Z","Intensity"\r\n"1.5","2","-3.25","7"\r\n"4","5.5","6","8"',
+        "Scan 12 of 14\n\nX (m);Y (m);Z (m);INTENSITY;\n1,5;2;-3,25;7;\n;;;;\n4;5,5;6;8;\n",
+        "sep=|\nintensity|z|y|x\n7|\u22123.25|2|1.5\n8|6|5.5|4\n\n",
+        "//X,Y,Z,Intensity\n2\n1.5 2 -3.25 7\n# a remark\n4   5.5 6 8\n",
+        "1.5\t2\t-3.25\t7\r4\t5.5\t6\t8\r",
+        "1,5 2 -3,25 7\n4 5,5 6 8\n",
+        "1.5 , 2 , -325e-2 , 7,\n+4 , 5.5 , 6 , 8,\n",
+    ],
+)
+def test_tables_as_people_save_them(text, save, through):
+    cloud = formats.read(save(text, ".txt"))
+    for found in (cloud, through(cloud, ".txt")):
+        assert found.positions.tolist() == [[1.5, 2, -3.25], [4, 5.5, 6]]
+        assert {name: values.tolist() for name, values in found.attributes.items()} == {"intensity": [7, 8]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "cause"),
+    [
+        (".csv", "x;y;z\n1,234;2,500;3\n", "decimal comma or a thousands separator"),
+        (".csv", "x,y,z\n1,2,3\n#DIV/0!,2,3\n", "line 3, column 1"),
+        (".csv", "x,y,z,kind\n1,2,3,tree\n", "line 2, column 4 .*'tree'"),
+        (".csv", "x,y,z\n1,2,3\n1,2\n", "line 3 does not have"),
+        (".csv", "lat,lon,alt\n1,2,3\n", "names no x, y and z"),
+        (".csv", "x,y,z,a,a\n1,2,3,4,5\n", "'a' is used twice"),
+        (".csv", "x,y,z\n1,2,3\n".encode("utf-16"), "UTF-8"),
+        (".csv", "", "empty"),
+        (".xyz", "1 2 oops\n1 2 3\n", "line 1, column 3"),
+        (".xyz", "1 2 3 10 20 30 40\n", "column 4 or 5"),
+        (".pts", "3\n1 2 3\n4 5 6\n", "states 3 points, but has 2"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_its_cause(suffix, text, cause, save):
+    with pytest.raises(PcacError, match=cause):
+        formats.read(save(text, suffix))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rest", "attributes"),
+    [
+        (".xyz", "0.5", ["intensity"]),
+        (".xyz", "10 20 30", ["colors"]),
+        (".xyz", "0.6 0 -0.8", ["normals"]),
+        (".xyz", "0.3 10 20 30", ["intensity", "colors"]),
+        (".xyz", "10 20 30 255", ["colors", "alpha"]),
+        (".xyz", "10 20 30 0.6 0 0.8", ["colors", "normals"]),
+        (".xyz", "-1.5 2.5", ["column_4", "column_5"]),
+        (".xyzn", "10 20 30", ["normals"]),
+        (".xyzrgb", "1 0 0", ["colors"]),
+        (".pts", "5 10 20 30", ["intensity", "colors"]),
+    ],
+)
+def test_columns_without_a_header(suffix, rest, attributes, save):
+    cloud = formats.read(save(f"1 2 3 {rest}\n", suffix))
+    assert list(cloud.attributes) == attributes
+    assert_array_equal(np.loadtxt(save(cloud, suffix)), np.loadtxt([f"1 2 3 {rest}"]))
+
+
+def test_columns_can_be_named_and_skipped(save):
+    cloud = formats.read(save("P1,2,1,3,tree,9\nP2,5,4,6,lamp post,8\n", ".csv"), "_,y,x,z,_,code")
+    assert cloud.positions.tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert cloud.attributes["code"].tolist() == [9, 8]
+
+
+def test_pts_sections_gaps_and_long_integers(save):
+    assert len(formats.read(save("1\n1 2 3\n2\n4 5 6\n7 8 9\n", ".pts"))) == 3
+    cloud = formats.read(save(f"x,y,z,gap,time\n1,2,3,,{2**60 + 1}\n1,2,3,0.5,7\n", ".csv"))
+    assert_array_equal(cloud.attributes["gap"], [np.nan, 0.5])
+    assert cloud.attributes["time"].tolist() == [2**60 + 1, 7]
+
+
+def test_colors_that_look_like_normals_get_a_header(through):
+    cloud = Cloud(np.zeros((2, 3)), {"colors": np.uint8([[1, 0, 0], [0, 0, 0]])})
+    assert list(through(cloud, ".xyz").attributes) == ["colors"]
+
+
+def test_a_name_stays_text(save):
+    path = save(Cloud(np.zeros((1, 3)), {"=1+1,\n": [5]}), ".csv")
+    assert path.read_text().splitlines()[0] == "x,y,z,%3D1+1%2C%0A"
+    assert list(formats.read(path).attributes) == ["=1+1,\n"]
