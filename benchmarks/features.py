@@ -136,13 +136,14 @@ FEATURES = [
 
 
 def time_jobs(feature: Feature, cloud: pcac.Cloud, cpu: bool) -> list[Timing]:
-    """A job of under 50 ms counts with the best of three runs."""
+    """A job of under 50 ms counts with the best of five runs."""
     array_bytes = cloud.positions.nbytes + sum(values.nbytes for values in cloud.attributes.values())
     timings = []
     with tempfile.TemporaryDirectory() as folder:
         for job in feature.jobs(cloud, Path(folder)):
+            usage.release_memory()
             runs = [job.run()]
-            runs += [job.run() for _ in range(2) if runs[0].seconds < 0.05]
+            runs += [job.run() for _ in range(4) if runs[0].cpu_seconds < 0.05]
             seconds = min(used.cpu_seconds if cpu else used.seconds for used in runs)
             timings.append(Timing(job, len(cloud), array_bytes, seconds, runs[0].peak_bytes))
     return timings

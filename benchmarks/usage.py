@@ -35,10 +35,14 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def of_call(call: Callable[[], object]) -> Usage:
-    """The peak is what the call adds to the memory that this process had."""
+def release_memory() -> None:
+    """Hand free memory back to the system, so that the next call's peak counts all that it uses."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
+
+
+def of_call(call: Callable[[], object]) -> Usage:
+    """The peak is what the call adds to the memory that this process had."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, cpu_started = _memory("VmRSS"), time.process_time()
     seconds = seconds_of(call)

@@ -43,6 +43,7 @@ def plot_curves(results: Mapping[Path, tuple[Sizes, Mapping[str, Sizes]]], path:
 def _draw_panel(axes: Axes, anchor: Sizes, ours: Mapping[str, Sizes]) -> None:
     _draw_curve(axes, anchor.lossy, color=figures.MUTED, linestyle=(0, (4, 2)), label="G-PCC v23 (RAHT)")
     corner: dict[str, Any] = {"xy": (1, 0), "xycoords": "axes fraction", "textcoords": "offset points", "ha": "right"}
+    corner["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 2}
     axes.annotate("Y BD-rate", xytext=(-6, 8 + 14 * len(ours)), color=figures.MUTED, fontsize=9, **corner)
     for line, (effort, sizes) in enumerate(reversed(list(ours.items()))):
         with contextlib.suppress(ValueError):  # too little overlap
@@ -51,6 +52,7 @@ def _draw_panel(axes: Axes, anchor: Sizes, ours: Mapping[str, Sizes]) -> None:
     for effort, sizes in ours.items():
         _draw_curve(axes, sizes.lossy, color=EFFORT_COLORS[effort], label=f"pcac, {effort}")
     axes.set_xlim(left=0)
+    axes.locator_params(nbins=7, steps=(1, 2, 4, 5, 10))
 
 
 def _draw_curve(axes: Axes, points: Sequence[RatePoint], color: str, **style: Any) -> None:

@@ -36,10 +36,14 @@ class Comparison:
     """The result of `compare`. Each error is the worse of the two directions."""
 
     points: tuple[int, int]
-    identical: bool  # the same positions and attributes, bit for bit and in the same order
+    differing: tuple[str, ...]  # "positions" and the attributes that are not the same bits in the same order
     position_rms: float  # distance to the other cloud's nearest point; its square is pc_error's p2point MSE
     position_max: float  # the Hausdorff distance
     psnr: Psnr | None  # None unless both clouds have RGB colours
+
+    @property
+    def identical(self) -> bool:
+        return not self.differing
 
 
 class Sites(NamedTuple):
@@ -75,16 +79,16 @@ def compare(
     colour. Points whose position or colour is not finite take no part. `color_range` overrides both clouds' own.
     """
     first, second = (cloud if isinstance(cloud, Cloud) else pcac_plugin.read(cloud) for cloud in (reference, other))
-    points = len(first), len(second)
-    identical = _same_bits(first, second)
-    if identical and color_range is None and first.full_color() == second.full_color():
-        return Comparison(points, True, 0.0, 0.0, Psnr(np.inf, np.inf, np.inf) if has_rgb(first) else None)
-    ours, theirs = sites_of(first, second, color_range)
+    first, second = with_settled_ranges(first, second, color_range)
+    points, differing = (len(first), len(second)), _differing(first, second)
+    if not {"positions", "colors"} & set(differing):
+        return Comparison(points, differing, 0.0, 0.0, Psnr(np.inf, np.inf, np.inf) if has_rgb(first) else None)
+    ours, theirs = sites_of(first), sites_of(second)
     matches = match(ours, theirs, threads), match(theirs, ours, threads)
     errors = [_yuv_mse(found.rgb_error) for found in matches if found.rgb_error is not None]
     return Comparison(
         points,
-        identical,
+        differing,
         position_rms=max(float(np.linalg.norm(d) / np.sqrt(max(len(d), 1))) for d, _ in matches),
         position_max=max(float(d.max(initial=0)) for d, _ in matches),
         psnr=_decibels(np.max(errors, axis=0), 255) if errors else None,
@@ -97,10 +101,34 @@ def has_rgb(cloud: Cloud) -> bool:
     return colors is not None and colors.shape[1:] == (3,) and colors.dtype.kind in "iuf"
 
 
-def sites_of(first: Cloud, second: Cloud, color_range: int | None = None) -> tuple[Sites, Sites]:
-    """Both clouds' sites. Equal sets of positions come out in the same order."""
+def with_settled_ranges(first: Cloud, second: Cloud, color_range: int | None = None) -> list[Cloud]:
+    """The same arrays, with the colour range that each is to be measured by."""
     ranges = (color_range, color_range) if color_range else _color_ranges(first, second)
-    return _sites(first, ranges[0]), _sites(second, ranges[1])
+    return [
+        Cloud(cloud.positions, cloud.attributes, {}, top) for cloud, top in zip((first, second), ranges, strict=True)
+    ]
+
+
+def sites_of(cloud: Cloud) -> Sites:
+    """Equal sets of positions come out in the same order."""
+    positions = np.add(cloud.positions, 0.0, dtype=np.float64)  # the sum turns -0.0 into 0.0
+    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    order = finite[_canonical_order(positions[finite])]
+    positions = positions.take(order, axis=0)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (positions[1:] != positions[:-1]).any(axis=1)
+    starts = np.flatnonzero(is_first)
+    if not has_rgb(cloud):
+        return Sites(positions[starts], None, False)
+    rgb = np.multiply(cloud.attributes["colors"].take(order, axis=0), 255 / cloud.full_color(), dtype=np.float64)
+    whole = np.rint(rgb)
+    with np.errstate(invalid="ignore"):
+        eight_bit = bool((np.abs(rgb - whole) < 1e-4).all())  # k / 255 as a float32 still counts
+        rgb = whole if eight_bit else rgb
+        if len(starts) < len(order):
+            mean = np.add.reduceat(rgb, starts) / np.diff(starts, append=len(order))[:, None]
+            positions, rgb = positions[starts], np.floor(mean) if eight_bit else mean
+    return Sites(positions, rgb, eight_bit)
 
 
 def match(source: Sites, target: Sites, threads: int | None = None) -> Match:
@@ -118,7 +146,7 @@ def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple
     """For each position, the distance to the target's nearest sites and their mean colour."""
     from scipy.spatial import KDTree
 
-    tree = KDTree(target.positions, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)  # faster, near or far
     colors = np.zeros_like(target.positions) if target.rgb is None else target.rgb
     distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
     for start in range(0, len(positions), _SEARCH_BATCH_POINTS):
@@ -130,27 +158,6 @@ def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple
             distance[rows], rgb[rows] = found[:, 0], total / tied.sum(axis=1, keepdims=True)
             rows = rows[tied[:, -1]]
     return distance, None if target.rgb is None else np.floor(rgb + 0.5) if target.eight_bit else rgb
-
-
-def _sites(cloud: Cloud, color_range: int) -> Sites:
-    positions = np.add(cloud.positions, 0.0, dtype=np.float64)  # the sum turns -0.0 into 0.0
-    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
-    order = finite[_canonical_order(positions[finite])]
-    positions = positions.take(order, axis=0)
-    is_first = np.ones(len(order), bool)
-    is_first[1:] = (positions[1:] != positions[:-1]).any(axis=1)
-    starts = np.flatnonzero(is_first)
-    if not has_rgb(cloud):
-        return Sites(positions[starts], None, False)
-    rgb = np.multiply(cloud.attributes["colors"].take(order, axis=0), 255 / color_range, dtype=np.float64)
-    whole = np.rint(rgb)
-    with np.errstate(invalid="ignore"):
-        eight_bit = bool((np.abs(rgb - whole) < 1e-4).all())  # k / 255 as a float32 still counts
-        rgb = whole if eight_bit else rgb
-        if len(starts) < len(order):
-            mean = np.add.reduceat(rgb, starts) / np.diff(starts, append=len(order))[:, None]
-            positions, rgb = positions[starts], np.floor(mean) if eight_bit else mean
-    return Sites(positions, rgb, eight_bit)
 
 
 def _canonical_order(positions: np.ndarray) -> np.ndarray:
@@ -184,14 +191,13 @@ def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
     return (shared, shared) if brighter <= 4 * dimmer else ranges
 
 
-def _same_bits(first: Cloud, second: Cloud) -> bool:
-    if first.attributes.keys() != second.attributes.keys():
-        return False
-    pairs = [
-        (first.positions, second.positions),
-        *((a, second.attributes[name]) for name, a in first.attributes.items()),
-    ]
-    return all(a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes() for a, b in pairs)
+def _differing(first: Cloud, second: Cloud) -> tuple[str, ...]:
+    def same(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+        return a is not None and b is not None and (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+
+    ours, theirs = first.attributes, second.attributes
+    names = [name for name in ours | theirs if not same(ours.get(name), theirs.get(name))]
+    return tuple(names if same(first.positions, second.positions) else ["positions", *names])
 
 
 def _yuv_mse(rgb_error: np.ndarray) -> np.ndarray:

@@ -6,6 +6,9 @@ import contextlib
 import json
 import logging
 import math
+import os
+import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,11 +21,10 @@ Progress = Callable[[int, int | None], None]  # how much is done, and how much t
 
 
 def say(line: str = "", *, err: bool = False) -> None:
-    """Print one line above any progress bar. Control characters in a file's own text are shown, not obeyed."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    """Print one line above any progress bar."""
     bars = sys.modules.get("tqdm")
     with bars.tqdm.external_write_mode() if bars else contextlib.nullcontext():
-        click.echo(text, err=err)
+        click.echo(_printable(line), err=err)
 
 
 def complain(message: str) -> None:
@@ -30,18 +32,22 @@ def complain(message: str) -> None:
 
 
 def describe(error: BaseException, *files: str) -> str:
-    """An error as a sentence. It starts with the first of `files` unless it names one of them already."""
+    """An error as a sentence. It starts with the first of `files` unless it starts with one of them already."""
     if isinstance(error, FileExistsError) and error.filename:
-        message = f"{error.filename}: {error.strerror.lower()}; --force replaces it"
+        message = f"{error.filename}: {str(error.strerror).lower()}; --force replaces it"
     elif isinstance(error, OSError) and error.filename:
         message = f"{error.filename}: {error.strerror}"
     elif isinstance(error, MemoryError):
         message = "there is not enough memory"
     elif isinstance(error, PcacError | OSError | ValueError | ImportError | click.ClickException):
-        message = str(error).replace("max_bytes=", "--max-bytes").replace("columns=", "--columns ").replace("  ", " ")
+        message = str(error).replace("max_bytes=", "--max-bytes")
+        message = re.sub(r"\bcolumns= ?", "--columns ", message)
     else:
         message = repr(error)
-    return message if not files or any(f"{file}: " in message for file in files) else f"{files[0]}: {message}"
+    for file in files:  # as typed, though a worker was given the absolute path
+        message = message.replace(f"{os.path.abspath(file)}: ", f"{file}: ")
+    named = any(message.startswith((f"{file}: ", f"{file} ")) for file in files)
+    return message if named or not files else f"{files[0]}: {message}"
 
 
 class LogHandler(logging.Handler):
@@ -86,8 +92,11 @@ def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> It
         if bar is None:
             from tqdm import tqdm
 
-            name, scaled = ascii(label[-30:])[1:-1], unit == "points"
-            bar = tqdm(desc=name, total=total, initial=done, unit=f" {unit}", unit_scale=scaled, leave=False)
+            width = min(shutil.get_terminal_size().columns - 3, 100)  # with room for the terminal's own "^C"
+            style = {"unit": f" {unit}", "unit_scale": unit == "points", "ncols": width, "leave": False}
+            bar = tqdm(desc=_printable(label[-30:]), total=total, initial=done, **style)
+        elif done < bar.n:  # the next file
+            bar.reset()
         bar.total = total
         bar.update(done - bar.n)
 
@@ -96,3 +105,8 @@ def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> It
     finally:
         if bar is not None:
             bar.close()
+
+
+def _printable(text: str) -> str:
+    """Control characters in a name are shown, not obeyed."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

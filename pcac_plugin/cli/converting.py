@@ -39,11 +39,9 @@ def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
     """
     from pcac_plugin.formats import READABLE
 
-    inputs, output = (names, output) if output else paths.split_output(names, READABLE)
-    if output is None and len(names) == 2 and not os.path.exists(names[1]):
-        raise click.UsageError(f"{names[1]} is neither an input that exists nor a .pcac output")
+    inputs, output = paths.split_output(names, output, READABLE)
     if output and not paths.names_folder(output) and not paths.has_suffix(output, paths.PCAC):
-        raise click.UsageError(f"the output must be a .pcac file or a folder, not {output}")
+        raise click.UsageError(f"the output must be a .pcac file, or a folder such as {output}/")
     _run(inputs, output, READABLE, lambda source: ".pcac", **settings)
 
 
@@ -58,7 +56,7 @@ def decode(names: Sequence[str], output: str | None, to: str | None, **settings:
     An INPUT is a file, a URL or a folder. OUTPUT is a file, whose suffix chooses the format, or a folder; without it,
     each output lies beside its input. A batch that is run again skips the outputs that it has finished.
     """
-    inputs, output = (names, output) if output else paths.split_output(names, paths.PCAC)
+    inputs, output = paths.split_output(names, output, paths.PCAC)
     suffix = _chosen_suffix(to, output)
     _run(inputs, output, paths.PCAC, lambda source: suffix or _original_suffix(source), **settings)
 
@@ -87,7 +85,7 @@ def _run(
     if output is None or paths.names_folder(output):
         pairs = paths.pair_outputs(paths.find_inputs(names, suffixes), output, suffix_for)
     elif is_batch:
-        raise click.UsageError(f"several inputs need a folder as their output, not {output}")
+        raise click.UsageError(f"several inputs need a folder as their output, not the file {output}")
     else:
         pairs = [(names[0], output)]
     _convert(pairs, is_batch, **settings)
@@ -110,6 +108,8 @@ def _convert(
         console.progress_bar("this file" if is_batch else os.path.basename(pairs[0][0]), quiet=quiet) as count_points,
     ):
         count_files(0, len(pairs))
+        if not is_batch:
+            count_points(0, None)
         overwrite = force or not is_batch
         for outcome in pcac.convert_many(
             pairs, overwrite=overwrite, progress=count_points, executor=executor, **keywords

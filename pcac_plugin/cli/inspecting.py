@@ -125,11 +125,11 @@ def _print_info(path: str, facts: pcac.Info) -> None:
 def _size_rows(facts: pcac.Info) -> list[tuple[str, ...]]:
     import numpy as np
 
-    kinds = {
-        name: np.dtype(dtype).name + "".join(f" x {side}" for side in shape) for name, dtype, shape in facts.fields
-    }
-    parts = [(field, kinds.pop(field, ""), coder, size) for field, coder, size in facts.streams]
-    parts += [(field, kind, "", 0) for field, kind in kinds.items()]  # a field without values has no stream
+    parts = []
+    for name, dtype, shape in facts.fields:
+        kind = np.dtype(dtype).name + "".join(f" x {side}" for side in shape)
+        streams = [(coder, size) for field, coder, size in facts.streams if field == name] or [("", 0)]
+        parts += [(name, kind, coder, size) for coder, size in streams]
     if facts.metadata_bytes:
         parts.append(("(metadata)", "", "", facts.metadata_bytes))
     parts.append(("(header, index)", "", "", facts.size_bytes - sum(part[-1] for part in parts)))

@@ -42,10 +42,17 @@ def find_inputs(paths: Sequence[str], suffixes: tuple[str, ...]) -> list[Input]:
     return list(found.values())
 
 
-def split_output(paths: Sequence[str], suffixes: tuple[str, ...]) -> tuple[Sequence[str], str | None]:
-    """The inputs and the output. The last of several paths is the output, unless it has an input's suffix."""
-    if len(paths) > 1 and (names_folder(paths[-1]) or not has_suffix(paths[-1], suffixes)):
-        return paths[:-1], paths[-1]
+def split_output(
+    paths: Sequence[str], output: str | None, suffixes: tuple[str, ...]
+) -> tuple[Sequence[str], str | None]:
+    """The inputs, and the output: `output`, or else the last of several paths unless it has an input's suffix."""
+    last = paths[-1]
+    if output or len(paths) == 1:
+        return paths, output
+    if names_folder(last) or not has_suffix(last, suffixes):
+        return paths[:-1], last
+    if len(paths) == 2 and not os.path.exists(last) and not is_url(last):
+        raise click.UsageError(f"{last} is neither an input that exists nor an output that this command writes")
     return paths, None
 
 

@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from typing import Any, NoReturn
 
 import click
@@ -45,7 +46,7 @@ class Program(click.Group):
 
     def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
         try:
-            sys.exit(super().main(*args, **settings, standalone_mode=False))
+            sys.exit(super().main(*args, **settings | {"standalone_mode": False}))
         except click.UsageError as error:
             if "\n\n" in error.format_message():  # a group without its subcommand answers with its help
                 click.echo(error.format_message(), err=True)
@@ -90,4 +91,7 @@ def main() -> None:
 def _interrupt(number: int, frame: object) -> None:
     """Unwind, so that unfinished outputs are discarded. A second signal ends the process at once."""
     signal.signal(number, signal.SIG_DFL)
+    hint = threading.Timer(1.5, console.complain, ["waiting for the work in hand; Ctrl-C again stops at once"])
+    hint.daemon = True
+    hint.start()
     raise KeyboardInterrupt

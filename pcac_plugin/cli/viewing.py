@@ -47,7 +47,8 @@ def compare(
     with naming(f"{reference} and {other}"):
         result = pcac.compare(*clouds, color_range=color_range, threads=settings["threads"])
         if as_json:
-            console.say_json({"reference": reference, "other": other, **vars(result), "psnr": _plain(result.psnr)})
+            facts = vars(result) | {"psnr": _plain(result.psnr), "identical": result.identical}
+            console.say_json({"reference": reference, "other": other, **facts})
         else:
             console.say(f"{reference} against {other}: {_verdict(result)}")
         if png:
@@ -173,12 +174,17 @@ def _plain(psnr: Psnr | None) -> dict[str, float] | None:
 
 
 def _verdict(result: pcac.Comparison) -> str:
-    if result.identical and (result.psnr is None or result.psnr.y == float("inf")):
+    if result.identical:
         return f"{console.plural(result.points[0], 'point')}, identical"
-    points = " and ".join(f"{count:,}" for count in dict.fromkeys(result.points))
-    positions = f"position error {result.position_rms:.4g} RMS, {result.position_max:.4g} at most"
-    colors = "PSNR Y {:.2f}, U {:.2f}, V {:.2f} dB".format(*result.psnr) if result.psnr else "no colours in common"
-    return f"{points} points; {positions if result.position_max else 'position error 0'}; {colors}"
+    parts = [" and ".join(f"{count:,}" for count in dict.fromkeys(result.points)) + " points"]
+    spread = f" RMS, {result.position_max:.4g} at most" if result.position_max else ""
+    parts.append(f"position error {result.position_rms:.4g}{spread}")
+    if result.psnr is not None:
+        parts.append("PSNR Y {:.2f}, U {:.2f}, V {:.2f} dB".format(*result.psnr))
+    others = [name for name in result.differing if name != "colors" or result.psnr is None]
+    if others and "positions" not in others:  # only then do the rows correspond
+        parts.append(f"differences in {', '.join(others)}")
+    return "; ".join(parts)
 
 
 def _print_curve(points: list[CurvePoint]) -> None:

@@ -59,7 +59,7 @@ def use_log_rate(axes: Axes) -> None:
     """A logarithmic horizontal axis with plain numbers on it."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 150 * low else (1, 3)))
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 400 * low else (1, 3)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
@@ -99,7 +99,7 @@ def curve_figure(curve: Sequence[CurvePoint], title: str) -> Figure:
 def comparison_figure(
     reference: Cloud, other: Cloud, titles: Sequence[str], view: render.View, color_range: int | None = None
 ) -> Figure:
-    """Two clouds side by side, and maps of the second's errors."""
+    """Two clouds side by side, and maps of their differences."""
     camera = render.aim_camera(reference.positions, PANEL_PIXELS, view)
     panels = comparison_panels(reference, other, titles, camera, color_range)
     width, height = 0.75 * camera.width / DOTS_PER_INCH, 0.75 * camera.height / DOTS_PER_INCH
@@ -123,16 +123,17 @@ def comparison_panels(
     reference: Cloud, other: Cloud, titles: Sequence[str], camera: render.Camera, color_range: int | None = None
 ) -> list[Panel]:
     """Both clouds, then a map of colour error and one of position error, each only where it has something to say."""
-    panels = [
-        Panel(render.photograph(cloud, camera), title) for cloud, title in zip((reference, other), titles, strict=True)
-    ]
-    theirs, ours = metrics.sites_of(reference, other, color_range)
-    distance, rgb_error = metrics.match(ours, theirs)
-    raster = render.rasterize(ours.positions, camera)
-    if rgb_error is not None and (rgb_error.any() or not distance.any()):
-        panels.append(_error_map(raster, np.sqrt(np.mean(rgb_error**2, axis=1)), "colour error, RMS of RGB in 255ths"))
-    if distance.any() or rgb_error is None:
-        panels.append(_error_map(raster, distance, "distance to the nearest reference point"))
+    clouds = metrics.with_settled_ranges(reference, other, color_range)
+    panels = [Panel(render.photograph(cloud, camera), title) for cloud, title in zip(clouds, titles, strict=True)]
+    first, second = map(metrics.sites_of, clouds)
+    forward, backward = metrics.match(first, second), metrics.match(second, first)
+    distances = np.concatenate([forward.distance, backward.distance])  # both ways, to show what is missing or extra
+    if forward.rgb_error is not None and (forward.rgb_error.any() or not distances.any()):
+        errors = np.sqrt(np.mean(forward.rgb_error**2, axis=1))
+        panels.append(_error_map(first.positions, errors, camera, "colour error, RMS of RGB in 255ths"))
+    if forward.rgb_error is None or distances.any():
+        positions = np.concatenate([first.positions, second.positions])
+        panels.append(_error_map(positions, distances, camera, "distance to the other cloud"))
     return panels
 
 
@@ -147,7 +148,7 @@ def draw_panel(figure: FigureBase, axes: Axes, panel: Panel) -> None:
         bar.ax.tick_params(length=0, colors=MUTED, labelsize=8)
 
 
-def _error_map(raster: render.Raster, errors: np.ndarray, title: str) -> Panel:
-    errors = np.nan_to_num(errors, posinf=0)
+def _error_map(positions: np.ndarray, errors: np.ndarray, camera: render.Camera, title: str) -> Panel:
+    raster, errors = render.rasterize(positions, camera), np.nan_to_num(errors, posinf=0)
     key = ScalarMappable(Normalize(0, np.percentile(errors, 99.5) or errors.max() or 1), colormaps["inferno"])
     return Panel(render.paint(raster, key.to_rgba(errors, bytes=True)[:, :3] / np.float32(255)), title, key)

@@ -33,7 +33,6 @@ def show(cloud: Cloud, title: str, view: render.View = render.GUESSED_VIEW) -> N
         window.get_view_control().set_front(-away)
         window.get_view_control().set_up(-down)
         while window.poll_events():  # `run` would keep Ctrl-C waiting until the window closed
-            window.update_renderer()
             time.sleep(1 / 120)
     finally:
         window.destroy_window()

@@ -58,7 +58,7 @@ def test_order_does_not_matter_but_is_noticed():
 def test_a_change_in_any_attribute_is_not_identical():
     positions = np.zeros((2, 3))
     result = pcac.compare(pcac.Cloud(positions, {"t": [0.0, 1.0]}), pcac.Cloud(positions, {"t": [-0.0, 1.0]}))
-    assert (result.identical, result.psnr) == (False, None)
+    assert (result.identical, result.differing, result.psnr) == (False, ("t",), None)
 
 
 @pytest.mark.parametrize("widen", [lambda c: c / 255, lambda c: c / np.float32(255), lambda c: c * np.uint16(257)])

@@ -71,5 +71,5 @@ cli.main()"""
         process.stdout.readline()
         assert len(os.listdir(tmp_path)) == 3
         process.send_signal(number)
-        assert (process.wait(30), process.stderr.read().strip()) == (130, "pcac: interrupted")
+        assert process.wait(30) == 130 and "pcac: interrupted" in process.stderr.read()
     assert sorted(os.listdir(tmp_path)) == ["a.ply", "b.ply"] and (tmp_path / "b.ply").read_text() == "old"
