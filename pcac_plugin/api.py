@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, overload
 
 from pcac_plugin.bounds import as_box
-from pcac_plugin.cloud import Cloud, without
+from pcac_plugin.cloud import Cloud, as_names, without
 from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.container.source import File, created, is_local, name_of
 from pcac_plugin.container.summary import Info
@@ -69,7 +69,7 @@ def write(file: File, cloud: Cloud, *, drop: Collection[str] = (), **options: An
     drop: the names of what may be left out, where the format would otherwise refuse to lose it.
     """
     settings, suffix = Options(**options), foreign_suffix(file, options)
-    drop = [drop] if isinstance(drop, str) else drop
+    drop = as_names(drop)
     with naming(name_of(file)), created(file) as output:
         if suffix is None:
             write_cloud(output, without(prepare(cloud, settings), drop), settings)
@@ -95,7 +95,9 @@ def open(file: File, mode: str = "r", **options: Any) -> Reader | Writer:
         return Reader(file, **options)
     if mode not in ("w", "wb"):
         raise ValueError(f"mode must be 'r' or 'w', not {mode!r}")
-    if foreign_suffix(file, {}) is not None:
+    from pcac_plugin import formats
+
+    if foreign_suffix(file, {}) in formats.READABLE:
         raise ValueError(f"{name_of(file)}: open writes only .pcac files; use write or convert for other formats")
     return Writer(file, **options)
 
@@ -124,7 +126,8 @@ def foreign_suffix(target: File, options: Mapping[str, Any]) -> str | None:
         return None
     from pcac_plugin import formats
 
-    if unused := [name for name, value in options.items() if name != "threads" and value != getattr(Options, name)]:
+    given = [name for name, value in options.items() if value != getattr(Options, name)]
+    if unused := [name for name in given if name not in ("threads", "color_range")]:
         raise ValueError(f"{name_of(target)}: {unused[0]} applies only when writing .pcac")
     return formats.suffix_of(str(name_of(target)))
 

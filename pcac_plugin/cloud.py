@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcac_plugin.options import check_color_range
-from pcac_plugin.selection import select_metadata
+from pcac_plugin.selection import select_metadata, without_elements
 
 
 class Cloud:
@@ -104,10 +104,15 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
 
 
 def without(cloud: Cloud, names: Collection[str]) -> Cloud:
-    """The cloud less the attributes and metadata entries with these names."""
+    """The cloud less the attributes, metadata entries and elements with these names."""
     attributes = {name: values for name, values in cloud.attributes.items() if name not in names}
     metadata = {key: value for key, value in cloud.metadata.items() if key not in names}
-    return Cloud(cloud.positions, attributes, metadata, cloud.color_range)
+    return Cloud(cloud.positions, attributes, without_elements(metadata, names), cloud.color_range)
+
+
+def as_names(names: Iterable[str]) -> list[str]:
+    """A user's names, of which one alone need not be in a list."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _as_index(selection: ArrayLike) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,13 @@ def without_layout(metadata: Mapping[str, Any], whole: bool) -> dict[str, Any]:
     """Forget the pixel grid and, unless the cloud is still `whole`, the embedding of its shape."""
     stale = ("grid",) if whole else ("grid", "embedding")
     return {key: value for key, value in metadata.items() if key not in stale}
+
+
+def without_elements(metadata: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    elements = metadata.get("elements")
+    if not isinstance(elements, Mapping) or not elements.keys() & names:
+        return metadata
+    return metadata | {"elements": {name: table for name, table in elements.items() if name not in names}}
 
 
 def _is_whole(metadata: Mapping[str, Any], count: int) -> bool:

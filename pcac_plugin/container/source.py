@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import re
+import threading
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, cast
@@ -32,7 +33,7 @@ class Source:
     """A whole file, read by offset. A file object is read from its beginning and left open."""
 
     def __init__(self, file: File) -> None:
-        self.name, self.bytes_read = name_of(file), 0
+        self.name, self.bytes_read, self._lock = name_of(file), 0, threading.Lock()
         file = io.BytesIO(cast(bytes, file)) if _is_content(file) else file
         with contextlib.ExitStack() as resources:
             self._file = cast(BinaryIO, file) if hasattr(file, "read") else resources.enter_context(_open(file))
@@ -47,11 +48,18 @@ class Source:
         size = min(size, self.size_bytes - offset)
         self.bytes_read += size
         pieces = []
-        self._file.seek(offset)
-        while size > 0 and (piece := self._file.read(size)):
+        while size > 0 and (piece := self._read_some(offset, size)):
             pieces.append(piece)
-            size -= len(piece)
+            offset, size = offset + len(piece), size - len(piece)
         return b"".join(pieces)
+
+    def _read_some(self, offset: int, size: int) -> bytes:
+        """Safe from several threads and, for a local file, from forked processes, which share its position."""
+        if isinstance(self._file, io.FileIO) and hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), size, offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
 
     def check_signature(self) -> None:
         signature = self.read(0, len(layout.SIGNATURE))

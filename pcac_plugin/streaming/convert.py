@@ -19,11 +19,13 @@ from typing import Any
 
 from pcac_plugin import api, formats
 from pcac_plugin.atomic import FilePath, refuse_same_file
-from pcac_plugin.cloud import Cloud, without
+from pcac_plugin.cloud import Cloud, as_names, without
 from pcac_plugin.container.source import File, created, is_local, name_of
 from pcac_plugin.container.summary import Info
 from pcac_plugin.errors import PcacError, naming
 from pcac_plugin.options import Options
+from pcac_plugin.selection import indexed_elements
+from pcac_plugin.streaming.encoder import prepare
 from pcac_plugin.streaming.reader import Batches, Reader
 from pcac_plugin.streaming.writer import Writer
 from pcac_plugin.tasks import Progress, thread_count
@@ -67,21 +69,18 @@ def convert(
     progress: called with the points done, and the points in all or None.
     executor: where to code the chunks, if not on local threads.
     """
-    started, threads = time.perf_counter(), Options(**options).threads
+    started, settings = time.perf_counter(), Options(**options)
     refuse_same_file(source, target)
     suffix = api.foreign_suffix(target, options)
-    drop = [drop] if isinstance(drop, str) else drop
-    attributes = None if attributes is None else [attributes] if isinstance(attributes, str) else list(attributes)
+    drop, attributes = as_names(drop), None if attributes is None else as_names(attributes)
     with contextlib.ExitStack() as stack:
-        batches: Callable[[], Batches]
-        count: int | None
         if api.reads_as_pcac(source):
-            reader = stack.enter_context(Reader(source, threads=threads, executor=executor, max_bytes=max_bytes))
-            batches, count = functools.partial(reader.batches, bounds=bounds, attributes=attributes), len(reader)
+            reader = Reader(source, threads=settings.threads, executor=executor, max_bytes=max_bytes)
+            batches = functools.partial(stack.enter_context(reader).batches, bounds=bounds, attributes=attributes)
+            count = len(reader) if bounds is None else None
         else:
             batches = functools.partial(_foreign_batches, source, columns, bounds, attributes)
-            count = formats.count_points(str(name_of(source)))
-        count = count if bounds is None else None
+            count = formats.count_points(str(name_of(source))) if bounds is None else None
         clouds: Iterator[Cloud] = stack.enter_context(contextlib.closing(batches()))
         if suffix is None:
             report = None if progress is None else lambda done, total: progress(done, total or count)
@@ -90,10 +89,10 @@ def convert(
                     writer.write(without(cloud, drop))
             count = writer.count
         else:
-            if count is None:
-                clouds, count = _counted(clouds, batches)
+            clouds, count = _counted(clouds, batches) if count is None else (clouds, count)
+            clouds = _reporting((prepare(cloud, settings) for cloud in clouds), count, progress)
             with naming(name_of(target), unless=name_of(source)), created(target) as file:
-                formats.write_batches(file, suffix, _reporting(clouds, count, progress), count, drop=drop)
+                formats.write_batches(file, suffix, clouds, count, drop=drop)
     return Conversion(source, target, count, _size(source), _size(target), time.perf_counter() - started)
 
 
@@ -218,6 +217,9 @@ def _was_made_with(info: Info, options: Options) -> bool:
 
 def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Batches:
     for cloud in formats.read_batches(str(name_of(source)), BATCH_POINTS, columns):
+        if bounds is not None and indexed_elements(cloud.metadata):  # the faces wait for every point's new index
+            yield api.read(source, columns=columns, bounds=bounds, attributes=attributes)
+            return
         yield api.select(cloud, bounds, attributes, name_of(source))
 
 

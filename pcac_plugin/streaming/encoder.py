@@ -80,10 +80,10 @@ def faces_must_follow(metadata: Mapping[str, Any], options: Options) -> bool:
 
 
 def prepare(cloud: Cloud, options: Options) -> Cloud:
-    """Check a user's cloud, and round it as the options ask."""
+    """Check a user's cloud, and apply the options' colour range and rounding."""
     if not isinstance(cloud, Cloud):
         raise TypeError(f"expected a pcac.Cloud, not {type(cloud).__name__}")
-    checked = Cloud(cloud.positions, cloud.attributes, cloud.metadata, cloud.color_range)
+    checked = Cloud(cloud.positions, cloud.attributes, cloud.metadata, options.color_range or cloud.color_range)
     limits.check_fields(codec.fields_of(checked))
     return codec.round_cloud(checked, options)
 
@@ -92,7 +92,7 @@ def write_cloud(
     file: BinaryIO, cloud: Cloud, options: Options, executor: Executor | None = None, progress: Progress | None = None
 ) -> None:
     """Write a whole, prepared cloud to an empty, seekable file."""
-    header = codec.settle_header(cloud, options.color_range or cloud.full_color(), options)
+    header = codec.settle_header(cloud, cloud.full_color(), options)
     if chunking.chunk_count(len(cloud), chunking.chunk_points(header.fields)) == 1:
         options = dataclasses.replace(options, threads=1)
     step = codec.group_points(header.fields, cloud.metadata) if options.keep_order else max(len(cloud), 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pcac_plugin import codec
 from pcac_plugin.bounds import Box, as_box
-from pcac_plugin.cloud import Cloud, arrays_of, concatenate
+from pcac_plugin.cloud import Cloud, arrays_of, as_names, concatenate
 from pcac_plugin.container import layout, limits, values
 from pcac_plugin.container.embedding import parse_embedding
 from pcac_plugin.container.index import ChunkEntry, Group, read_contents
@@ -172,7 +172,7 @@ def unpack_metadata(payloads: dict[bytes, bytes], allowed_bytes: float) -> dict[
 
 def chosen_attributes(present: list[str], attributes: Iterable[str] | None, name: str | None) -> set[str]:
     """Check a user's `attributes=` against what a file has."""
-    chosen = set(present if attributes is None else [attributes] if isinstance(attributes, str) else attributes)
+    chosen = set(present if attributes is None else as_names(attributes))
     if missing := chosen.difference(present):
         raise ValueError(f"{name or 'the file'} has no attribute {min(map(repr, missing))}; it has {present}")
     return chosen

@@ -22,7 +22,7 @@ from pcac_plugin.container.scan import scan_parts
 from pcac_plugin.container.source import File, Source, created, opened
 from pcac_plugin.errors import CorruptError, DataLossError
 from pcac_plugin.header import Header
-from pcac_plugin.selection import indexed_elements, select_metadata, without_layout
+from pcac_plugin.selection import indexed_elements, select_metadata, without_elements, without_layout
 from pcac_plugin.streaming.reader import unpack_metadata
 from pcac_plugin.tasks import Progress, run_in_order
 
@@ -207,5 +207,4 @@ class _Survey:
             with contextlib.suppress(DataLossError, IndexError):
                 return select_metadata(metadata, np.concatenate([np.arange(0), *kept]), self._count)
         self._problems.append(f"the elements {names} cannot be kept without the points that they refer to")
-        others = {name: table for name, table in metadata["elements"].items() if name not in names}
-        return metadata | {"elements": others}
+        return without_elements(metadata, names)

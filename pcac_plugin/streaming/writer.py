@@ -60,7 +60,7 @@ class Writer:
                 self._start(batch, rounded)
             rounded = self._conform(batch, rounded)
             if len(rounded) or not self.count:
-                self._color_range = max(self._color_range, self._options.color_range or rounded.full_color())
+                self._color_range = max(self._color_range, rounded.full_color())
             self.count += len(rounded)
             for start in range(0, max(len(rounded), 1), self._group_points):
                 for group in self._batcher.add(_copy(rows(rounded, slice(start, start + self._group_points)))):
@@ -122,7 +122,7 @@ class Writer:
                     f"a batch's metadata {key!r} differs from the first batch's; pass metadata= to say what to keep"
                 )
         attributes = {name: rounded.attributes[name] for name in self._first.attributes}
-        return Cloud(rounded.positions, attributes, color_range=batch.color_range)
+        return Cloud(rounded.positions, attributes, color_range=rounded.color_range)
 
     def _add(self, group: Cloud) -> None:
         lossy = self._options.lossy_color and "colors" in group.attributes

@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import numpy as np
@@ -195,7 +196,16 @@ def test_a_dark_first_batch_does_not_settle_the_colour_range(small_chunks, optio
     decoded = pcac.read(file)
     assert decoded.color_range == 65535
     error = np.abs(by_id(decoded).attributes["colors"].astype(int) - colors).mean()
-    assert (20 < error < 8 * 257) if options else error == 0
+    assert (20 < error < 8 * 257) if options else file.getvalue() == pcac.encode(cloud)
+
+
+@pytest.mark.parametrize("as_path", [True, False])
+def test_threads_can_share_a_reader(small_chunks, tmp_path, as_path):
+    cloud, path = scanned(400), tmp_path / "a.pcac"
+    pcac.write(path, cloud)
+    with pcac.open(path if as_path else path.read_bytes()) as reader, ThreadPoolExecutor(4) as pool:
+        for found in pool.map(lambda _: reader.read(), range(8)):
+            assert_same_points(found, cloud)
 
 
 def test_a_batchs_arrays_can_be_reused(small_chunks):

@@ -52,6 +52,20 @@ def test_a_streamed_mesh_keeps_its_faces_in_any_order(small_chunks, tmp_path):
     assert np.array_equal(corner_ids(pcac.read(tmp_path / "a.pcac")), corner_ids(cloud))
 
 
+def test_a_box_of_a_streamed_mesh_keeps_its_faces(small_chunks, tmp_path):
+    pcac.write(tmp_path / "a.ply", mesh(1000, scanned))
+    pcac.convert(tmp_path / "a.ply", tmp_path / "a.pcac", bounds=((500, 0, 0), (1000, 1000, 99)))
+    part = pcac.read(tmp_path / "a.pcac")
+    assert corner_ids(part).tolist() == [[first, first + 1, first + 2] for first in part.attributes["id"][:-2]]
+
+
+def test_dropping_by_name(tmp_path):
+    pcac.write(tmp_path / "a.ply", mesh(9))
+    pcac.convert(tmp_path / "a.ply", tmp_path / "a.pcac", drop=["face", "id", "ply"])
+    cloud = pcac.read(tmp_path / "a.pcac")
+    assert (list(cloud.attributes), cloud.metadata) == (["colors"], {"elements": {}})
+
+
 def test_a_cut_input_leaves_no_output(small_chunks, tmp_path):
     source = tmp_path / "a.ply"
     pcac.write(source, scanned(2000))
