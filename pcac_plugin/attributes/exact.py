@@ -14,7 +14,7 @@ from pcac_plugin.columns.forms import Form
 from pcac_plugin.columns.planner import find_lattice
 from pcac_plugin.columns.reduction import Reduced, reduce_table, to_table
 from pcac_plugin.columns.trees import Lattice
-from pcac_plugin.entropy.mixer import P
+from pcac_plugin.columns.tune import P
 from pcac_plugin.errors import CorruptError
 
 

@@ -14,7 +14,7 @@ from pcac_plugin.columns.planner import Advice
 from pcac_plugin.columns.reduction import Reduced
 from pcac_plugin.columns.scene import Column, Context, Scene, Search
 from pcac_plugin.columns.trees import Guide
-from pcac_plugin.entropy.mixer import P
+from pcac_plugin.columns.tune import P
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
 
@@ -113,14 +113,14 @@ class Adviser:
         if len(siblings) < 2:
             ranked = self._rank(index, list(enumerate(self.scene.columns[::-1])))
             siblings += tuple(back for bits, back in ranked if bits > _WORTH_A_SIBLING and back not in siblings)
-        return advice._replace(context=self._with_twins(index, context, siblings[:2]))
+        return advice._replace(context=self._with_keys(index, context, siblings[:2]))
 
-    def _with_twins(self, index: int, context: Context, siblings: tuple[int, ...]) -> Context:
+    def _with_keys(self, index: int, context: Context, siblings: tuple[int, ...]) -> Context:
         sample, rows, columns = self._sample(index, context), self._rows[context], self.scene.columns
         if int(sample.max()) - int(sample.min()) >= 64:  # a few labels learn this from their siblings' tokens
             for count in range(1, len(siblings) + 1):
                 if estimates.follows_twins(sample, [columns[~back].values[rows[0]] for back in siblings[:count]]):
-                    return context._replace(siblings=siblings[:count], twins=True)
+                    return context._replace(siblings=siblings, keys=siblings[:count])
         return context._replace(siblings=siblings)
 
     def _rank(self, index: int, named: list[tuple[int, Column]]) -> list[tuple[float, int]]:

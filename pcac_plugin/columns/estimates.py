@@ -21,7 +21,7 @@ def sample_rows(scene: Scene, context: Context) -> np.ndarray:
     """(4, SAMPLE) rows: some of the scene's, and the first three neighbours of each."""
     layout = scene.layout
     slots = np.arange(min(SAMPLE, layout.count)) * (2654435761 if layout.count > SAMPLE else 1) % layout.count
-    return layout.rows[np.vstack([slots, scene.neighbors(context).slots[slots, :3].T])].astype(np.intp)
+    return layout.rows[np.vstack([slots, scene.neighbors(context).slots[:3, slots]])].astype(np.intp)
 
 
 def predicted_bits(sample: np.ndarray, digits: Digits = Digits(), guide: np.ndarray | None = None) -> float:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.columns.lanes import NEIGHBORS, Neighbors
+from pcac_plugin.columns.lanes import NEIGHBORS, Neighbors, lagged_slots
 from pcac_plugin.compute.jit import inline, kernel
 from pcac_plugin.geometry.voxels import sort_keys
 
@@ -21,10 +21,11 @@ _SPREAD = sum((np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14))
 def nearest_earlier(points: np.ndarray, lanes: int) -> Neighbors:
     """For (N, 3) float64 points by slot: about the nearest ones of earlier steps, nearest first."""
     placed = _place(points)
-    shape = len(points), NEIGHBORS
-    neighbors = Neighbors(np.empty(shape, np.uint32), np.full(shape, _FAR, np.float32))
-    _search(placed, _curves(placed), lanes, neighbors)
-    return neighbors
+    slots = lagged_slots(len(points), lanes)
+    found = Neighbors(slots[:NEIGHBORS].T.copy(), np.full((slots.shape[1], NEIGHBORS), _FAR, np.float32))
+    _search(placed, _curves(placed), lanes, found)
+    slots[:NEIGHBORS] = found.slots.T
+    return Neighbors(slots, found.distances.T.copy())
 
 
 def chain_order(points: np.ndarray) -> np.ndarray:
@@ -67,10 +68,9 @@ def _curves(placed: np.ndarray) -> np.ndarray:
 
 @kernel
 def _search(placed: np.ndarray, links: np.ndarray, lanes: int, neighbors: Neighbors) -> None:
+    """Here the tables are [slot, neighbour]."""
     for slot in range(len(placed) - 1, -1, -1):
         _unlink(links, slot)
-        for neighbor in range(NEIGHBORS):
-            neighbors.slots[slot, neighbor] = slot - lanes if slot >= lanes else slot
         step_start = slot - slot % lanes
         for curve in range(links.shape[1]):
             for side in range(2):

@@ -26,12 +26,12 @@ from pcac_plugin.columns.trees import (
     Steps,
     Tree,
 )
-from pcac_plugin.entropy.mixer import SYMBOLS, P
+from pcac_plugin.entropy.mixer import SYMBOLS
 
 _FEW_VALUES = 24
 _RUN_LENGTH = 48  # the mean at which runs are cheaper than labels
 _POPULAR = 8  # uses that earn a value its place in a partial table
-_DIRECT_SPAN = 1 << 17  # below this, arrays indexed by value are faster than sorting
+_DIRECT_SPAN = 1 << 18  # below this, arrays indexed by value are faster than sorting
 
 
 class Advice(NamedTuple):
@@ -41,7 +41,7 @@ class Advice(NamedTuple):
     digits: Digits = Digits()
     guide: Guide = Guide.NONE
     radius: float = 0.0
-    memory: int = 6
+    memory: int = 0
     refine: Callable[[Numbers | Labels, Scene], Tree] | None = None  # improves a coder's parameters by trials
 
 
@@ -122,7 +122,7 @@ class _Column:
             return self._refined(Numbers(lattice.cells(self.values), lattice, model))
 
         bits = estimates.guided_bits(sample, advice.digits, guide, self.siblings, advice.radius)
-        return _Option(bits - 0.5 * advice.context.twins, build)
+        return _Option(bits, build)
 
     def _labels(self, distinct: np.ndarray, counts: np.ndarray, other_bits: float) -> Iterator[_Option]:
         common = np.argsort(-counts, kind="stable")[: SYMBOLS - 1]
@@ -155,7 +155,7 @@ class _Column:
             bits = estimates.entropy(np.append(counts[: SYMBOLS - 1], missed))
             bits += missed / len(steps) * (math.log2(1 + np.abs(steps.astype(np.float64)).max()) + 2)
             advice = Advice(Context(siblings=self.advice.context.siblings), refine=self.advice.refine)
-            yield _Option(bits + P[11], lambda: Steps(self.child(np.diff(self.values, prepend=0), advice)))
+            yield _Option(bits - 0.3, lambda: Steps(self.child(np.diff(self.values, prepend=0), advice)))
 
     def _ranks(self, sample_counts: np.ndarray) -> Iterator[_Option]:
         count, span, size = len(self.values), self.high - self.low, sample_counts.sum()
@@ -181,10 +181,8 @@ class _Column:
         excess_bits = float(np.log2(1 + excess).mean()) + 1.5 * np.mean(excess > 0)
 
         def build() -> Tree:
-            ranks = _look_up(
-                self.values, self.low, self.high, lambda each: np.searchsorted(table, each, side="right") - 1
-            )
-            advice = self.advice._replace(digits=Digits(), guide=Guide.NONE)
+            ranks = _ranks_of(self.values, table, self.high)
+            advice = self.advice._replace(digits=Digits(), guide=Guide.NONE, memory=0)
             parts = self.child(ranks, advice), self.child(self.values - table[ranks], advice)
             return Ranks(len(table), self.aside(table, self.advice.digits), *parts)
 
@@ -199,9 +197,16 @@ def _label(values: np.ndarray, table: np.ndarray, low: int, high: int) -> np.nda
 
     def find(each: np.ndarray) -> np.ndarray:
         places = np.searchsorted(table, each)
-        return np.where(table.take(places, mode="clip") == each, places, len(table)).astype(np.uint8)
+        return np.where(table.take(places, mode="clip") == each, places, len(table)).astype(np.int8)
 
     return _look_up(values, low, high, find)
+
+
+def _ranks_of(values: np.ndarray, table: np.ndarray, high: int) -> np.ndarray:
+    """The last place in a sorted table, which starts with the least value, whose entry is not above each value."""
+    if high - int(table[0]) >= _DIRECT_SPAN:
+        return np.searchsorted(table, values, side="right") - 1
+    return np.repeat(np.arange(len(table)), np.diff(table - table[0], append=high - table[0] + 1)).take(values - table[0])
 
 
 def _look_up(values: np.ndarray, low: int, high: int, find: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

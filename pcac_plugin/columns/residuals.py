@@ -12,7 +12,7 @@ import numpy as np
 
 from pcac_plugin.compute import simd
 from pcac_plugin.compute.jit import inline, inner
-from pcac_plugin.entropy.mixer import SYMBOLS, Mixer, P, code_symbol, new_mixer
+from pcac_plugin.entropy.mixer import SYMBOLS, Mixer, code_symbol, new_mixer
 from pcac_plugin.entropy.numbers import code_choice
 from pcac_plugin.entropy.range_coder import RangeCoder, code_bits, is_writing
 
@@ -25,6 +25,7 @@ _STARTS = np.concatenate([1 - _EDGES[::-1], _EDGES])  # each symbol's first cell
 _BITS = np.log2(np.diff(_STARTS)).astype(np.int64)
 _REACH = int(_EDGES[-1])
 _SYMBOL_OF = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_STARTS)), [ESCAPE]]).astype(np.uint8)
+_FIRST_RATE = 0.3125
 _MATCH_MARGIN = 3.0  # a match must be this much likelier than the plain way, or chance matches would waste code space
 
 
@@ -53,7 +54,7 @@ class Guess(NamedTuple):
 
 
 def new_error_mixer() -> Mixer:
-    mixer = new_mixer(P[2])
+    mixer = new_mixer(_FIRST_RATE)
     mixer.logits[: GRADES * PHASES] = _prior()
     return mixer
 

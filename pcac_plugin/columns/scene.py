@@ -8,33 +8,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.columns.lanes import Layout, Neighbors, Trace, with_twins
+from pcac_plugin.columns.lanes import Layout, Neighbors, Trace, padded, with_kin
 from pcac_plugin.columns.nearby import nearest_earlier
 from pcac_plugin.entropy.numbers import Reader, Writer, within
 from pcac_plugin.errors import CorruptError
 
 SHARED_COLUMNS = 4  # a field offers its first columns to later fields, and its latest to itself
+MAX_SIBLINGS = 3
 MAX_STRIDE = 1 << 20
 
 
-class Column:
-    """Integers that have been coded, with the errors and tokens by slot that coding them left, if any."""
+class Marks(NamedTuple):
+    """What the coders of a column have left, by slot."""
 
-    def __init__(
-        self, values: np.ndarray, layout: Layout, errors: np.ndarray | None = None, tokens: np.ndarray | None = None
-    ) -> None:
-        self.values, self.layout, self.errors, self.tokens = values, layout, errors, tokens
+    errors: np.ndarray | None = None
+    tokens: np.ndarray | None = None
+    values: np.ndarray | None = None  # by row: if these are the column's, `by_slot` need not be worked out again
+    by_slot: np.ndarray | None = None
+
+
+class Column:
+    """Integers that have been coded."""
+
+    def __init__(self, values: np.ndarray, layout: Layout, marks: Marks = Marks()) -> None:
+        self.values, self.layout = values, layout
+        self.errors, self.tokens = marks.errors, marks.tokens
+        self._by_slot = marks.by_slot if marks.values is values else None
 
     @functools.cached_property
     def trace(self) -> Trace:
-        return Trace(
-            self.values.take(self.layout.rows).astype(np.float64),
-            np.zeros(self.layout.count, np.float32) if self.errors is None else self.errors,
-            self.token_array(),
-        )
+        errors = padded(self.layout.count, np.float32) if self.errors is None else self.errors
+        return Trace(self.layout.by_slot(self.values) if self._by_slot is None else self._by_slot, errors, self.token_array())
 
     def token_array(self) -> np.ndarray:
-        return np.zeros(self.layout.count, np.uint8) if self.tokens is None else self.tokens
+        return padded(self.layout.count, np.int8) if self.tokens is None else self.tokens
 
 
 class Search(IntEnum):
@@ -43,7 +50,7 @@ class Search(IntEnum):
     ROWS = 0  # just before it, and a stride before it
     COLUMNS = 1  # the same, with the row a stride before it first
     SPACE = 2  # nearest by position
-    PLANE = 3  # nearest by the values of the two siblings
+    PLANE = 3  # nearest by the values of the first two siblings
 
 
 class Context(NamedTuple):
@@ -51,26 +58,28 @@ class Context(NamedTuple):
 
     search: Search = Search.ROWS
     stride: int = 0  # the length of a scan line, or 0
-    siblings: tuple[int, ...] = ()  # up to two of the scene's columns, counted back from its last
-    twins: bool = False
+    siblings: tuple[int, ...] = ()  # some of the scene's columns, counted back from its last
+    keys: tuple[int, ...] = ()  # the same: rows that agree in these columns come before all other neighbours
 
     def write(self, out: Writer) -> None:
         out.bits(2, self.search)
         out.number(self.stride)
-        out.bits(2, len(self.siblings))
-        for sibling in self.siblings:
-            out.number(sibling)
-        out.flag(self.twins)
+        for columns in (self.siblings, self.keys):
+            out.bits(2, len(columns))
+            for back in columns:
+                out.number(back)
 
     @classmethod
     def read(cls, source: Reader, scene: Scene) -> Context:
         search, stride = Search(source.bits(2)), within("a stride", source.number(), 0, MAX_STRIDE)
-        count = within("the number of siblings", source.bits(2), 2 * (search == Search.PLANE), 2)
-        siblings = tuple(within("a sibling", source.number(), 0, len(scene.columns) - 1) for _ in range(count))
-        twins = source.flag()
-        if stride == 1 or (twins and not siblings) or (search == Search.SPACE and scene.positions is None):
+        siblings, keys = (
+            tuple(within("a column", source.number(), 0, len(scene.columns) - 1) for _ in range(source.bits(2)))
+            for _ in range(2)
+        )
+        lacking = len(siblings) < 2 if search == Search.PLANE else search == Search.SPACE and scene.positions is None
+        if stride == 1 or lacking:
             raise CorruptError("a column is predicted from neighbours that it cannot have")
-        return cls(search, stride, siblings, twins)
+        return cls(search, stride, siblings, keys)
 
 
 class Scene:
@@ -83,8 +92,7 @@ class Scene:
         self.outside = outside or []
         self.first: list[Column] = []
         self.latest: list[Column] = []
-        self.errors: np.ndarray | None = None  # left by the coders of the column in hand
-        self.tokens: np.ndarray | None = None
+        self.marks = Marks()  # of the column in hand
 
     @property
     def columns(self) -> list[Column]:
@@ -92,9 +100,9 @@ class Scene:
 
     def add(self, values: np.ndarray) -> None:
         """Finish the column in hand."""
-        column = Column(values, self.layout, self.errors, self.tokens)
+        column = Column(values, self.layout, self.marks)
         self.first, self.latest = [*self.first, column][:SHARED_COLUMNS], [*self.latest, column][-SHARED_COLUMNS:]
-        self.errors = self.tokens = None
+        self.marks = Marks()
 
     def siblings(self, context: Context) -> list[Column]:
         columns = self.columns
@@ -105,16 +113,18 @@ class Scene:
         if context.search == Search.SPACE:
             found = layout.remember("space", self._in_space)
         elif context.search == Search.PLANE:
-            plane = [sibling.trace.values for sibling in siblings] + [np.zeros(layout.count)]
-            found = layout.remember(tuple(siblings), lambda: nearest_earlier(np.stack(plane, axis=1), layout.lanes))
+            plane = [sibling.trace.values[: layout.count] for sibling in siblings[:2]] + [np.zeros(layout.count)]
+            found = layout.remember(tuple(siblings[:2]), lambda: nearest_earlier(np.stack(plane, axis=1), layout.lanes))
         elif stride == 0:
             found = layout.lagged((1, 2, 3, 4, 5, 6))
         elif context.search == Search.ROWS:
             found = layout.lagged((1, stride, 2, stride + 1, stride - 1, 2 * stride))
         else:
             found = layout.lagged((stride, 1, 2 * stride, stride + 1, stride - 1, 2))
-        if context.twins:
-            return with_twins(found, siblings[0].trace.values, siblings[-1].trace.values, layout.lanes)
+        if context.keys:
+            keys, others = [self.columns[~back] for back in context.keys], found
+            name = (context._replace(siblings=(), keys=()), *keys, *siblings[: 2 * (context.search == Search.PLANE)])
+            found = layout.remember(name, lambda: with_kin(others, [key.values for key in keys], layout))
         return found
 
     def _in_space(self) -> Neighbors:

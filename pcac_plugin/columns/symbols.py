@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.columns.lanes import Layout, Neighbors
+from pcac_plugin.compute.gather import gather
+from pcac_plugin.columns.inputs import same
+from pcac_plugin.columns.lanes import NEIGHBORS, Layout, Neighbors, padded
 from pcac_plugin.compute.jit import kernel
-from pcac_plugin.entropy.mixer import SYMBOLS, Mixer, P, choose, code_symbol, new_mixer, weigh
+from pcac_plugin.compute.simd import LANES, fill16, load16
+from pcac_plugin.entropy.mixer import ROWS, SYMBOLS, Mixer, choose, code_symbol, new_mixer, weigh
 from pcac_plugin.entropy.range_coder import RangeCoder
 
+_FIRST_RATE = 0.75
 _UNUSED_LOGIT = -20.0
 
 
 def code_labels(
     coder: RangeCoder, labels: np.ndarray, kinds: int, layout: Layout, neighbors: Neighbors, siblings: list[np.ndarray]
 ) -> np.ndarray:
-    """Write uint8 `labels`, which are below `kinds`, or read into them. Return them by slot."""
-    mixer = new_mixer(P[3])
-    mixer.logits[:SYMBOLS, kinds:] = _UNUSED_LOGIT
-    tokens = np.zeros(layout.count, np.uint8)
+    """Write int8 `labels`, which are below `kinds`, or read into them. Return them by slot."""
+    mixer, tokens = new_mixer(_FIRST_RATE), padded(layout.count, np.int8)
+    mixer.logits[:ROWS, kinds:] = _UNUSED_LOGIT
     first, second = (siblings + [np.zeros_like(tokens)] * 2)[:2]
-    _code(coder, mixer, labels, tokens, layout.rows, layout.lanes, neighbors.slots, first, second)
+    scratch = np.zeros((NEIGHBORS, LANES), np.int8)
+    _code(coder, mixer, labels, layout.rows, layout.lanes, neighbors.slots, (tokens, first, second), scratch)
     return tokens
 
 
@@ -29,28 +33,25 @@ def _code(
     coder: RangeCoder,
     mixer: Mixer,
     labels: np.ndarray,
-    tokens: np.ndarray,
     rows: np.ndarray,
-    lanes: int,
+    width: int,
+    slots: np.ndarray,
+    tokens: tuple[np.ndarray, np.ndarray, np.ndarray],
     near: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
 ) -> None:
-    for start in range(0, len(rows), lanes):
-        active = min(lanes, len(rows) - start)
-        for lane in range(active):
-            slot = np.uint64(start + lane)
-            a, b, c = np.int64(tokens[near[slot, 0]]), np.int64(tokens[near[slot, 1]]), np.int64(tokens[near[slot, 2]])
-            agreement = np.int64(a == b) + 2 * np.int64(a == c)
-            for neighbor in range(3, 6):
-                agreement = 2 * agreement + np.int64(tokens[near[slot, neighbor]] == a)
-            one, two = np.int64(first[slot]), np.int64(second[slot])
-            choose(mixer, lane, 0, a)
-            choose(mixer, lane, 1, a * SYMBOLS + agreement)
-            choose(mixer, lane, 2, b * SYMBOLS + c)
-            choose(mixer, lane, 3, one * SYMBOLS + a)
-            choose(mixer, lane, 4, one * SYMBOLS + two)
+    own, first, second = tokens
+    for start in range(0, len(rows), width):
+        for neighbor in range(NEIGHBORS):
+            gather(near, neighbor, own, slots, (neighbor, start))
+        nearest, agreement = load16(near, 0), fill16(0.0)
+        for neighbor in range(1, NEIGHBORS):
+            agreement = agreement * 2.0 + same(load16(near, neighbor) - nearest)
+        choose(mixer, 0, nearest * SYMBOLS + agreement)
+        choose(mixer, 1, load16(near, 1) * SYMBOLS + load16(near, 2))
+        choose(mixer, 2, load16(first, start) * SYMBOLS + nearest)
+        choose(mixer, 3, load16(first, start) * SYMBOLS + load16(second, start))
+        active = min(width, len(rows) - start)
         weigh(mixer, active)
         for lane in range(active):
             slot = np.uint64(start + lane)
-            tokens[slot] = labels[rows[slot]] = code_symbol(coder, mixer, lane, np.int64(labels[rows[slot]]))
+            own[slot] = labels[rows[slot]] = code_symbol(coder, mixer, lane, np.int64(labels[rows[slot]]))

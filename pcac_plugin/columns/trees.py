@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.columns.numeric import Settings, code_numbers
+from pcac_plugin.columns.inputs import Sources, new_lanes
+from pcac_plugin.columns.lanes import NO_TRACE, new_trace
+from pcac_plugin.columns.numeric import code_numbers
 from pcac_plugin.columns.residuals import LIMIT, Digits
-from pcac_plugin.columns.scene import Context, Scene, alone
+from pcac_plugin.columns.scene import MAX_SIBLINGS, Context, Marks, Scene, alone
 from pcac_plugin.columns.symbols import code_labels
 from pcac_plugin.entropy.mixer import SYMBOLS
 from pcac_plugin.entropy.numbers import Reader, Writer, within
@@ -85,7 +87,7 @@ class Model(NamedTuple):
     low: int
     high: int
     level: int  # log2 of the errors to expect at first
-    memory: int  # the predictor's past fades by 2^-memory at each refit
+    memory: int  # the local regression's past fades by 2^-memory a step; 0 for no such regression
     gains: tuple[int, ...]  # log2, for each sibling
     digits: Digits = Digits()
     guide: Guide = Guide.NONE
@@ -96,7 +98,7 @@ class Model(NamedTuple):
         out.signed(self.low)
         out.number(self.high - self.low)
         out.bits(6, self.level)
-        out.bits(3, self.memory - 1)
+        out.bits(3, self.memory)
         for gain in self.gains:
             out.signed(gain)
         out.flag(self.digits.radix == 10)
@@ -109,7 +111,7 @@ class Model(NamedTuple):
     def read(cls, source: Reader, scene: Scene) -> Model:
         context, low = Context.read(source, scene), within("the least value", source.signed(), -LIMIT, LIMIT)
         high = within("the greatest value", low + source.number(), low, LIMIT)
-        level, memory = source.bits(6), source.bits(3) + 1
+        level, memory = source.bits(6), source.bits(3)
         gains = tuple(within("a gain", source.signed(), -MAX_GAIN, MAX_GAIN) for _ in context.siblings)
         radix = 10 if source.flag() else 2
         digits = Digits(radix, within("the number of digits", source.number(), 0, 53 if radix == 2 else 15))
@@ -121,14 +123,14 @@ class Model(NamedTuple):
 
     def code(self, coder: RangeCoder, cells: np.ndarray, scene: Scene) -> None:
         siblings = [sibling.trace for sibling in scene.siblings(self.context)]
-        gains = [2.0**gain for gain in (*self.gains, 0, 0)]
-        low, high, fading = float(self.low), float(self.high), 1 - 2.0**-self.memory
-        settings = Settings(
-            low, high, float(self.level), fading, gains[0], gains[1], self.digits.radix, self.digits.least
-        )
+        absent = MAX_SIBLINGS - len(siblings)
+        traces, gains = (*siblings, *[NO_TRACE] * absent), tuple(2.0**gain for gain in self.gains + (0,) * absent)
         guide = guide_values(self.guide, [sibling.values for sibling in siblings], self.radius)
-        trace = code_numbers(coder, cells, settings, scene.layout, scene.neighbors(self.context), siblings, guide)
-        scene.errors, scene.tokens = trace.errors, trace.tokens
+        own = new_trace(scene.layout.count)
+        sources = Sources(scene.neighbors(self.context), own, traces, gains, guide)
+        lanes = new_lanes(len(siblings), self.low, self.high, self.level, self.memory)
+        code_numbers(coder, cells, scene.layout, sources, lanes, self.digits)
+        scene.marks = Marks(own.errors, own.tokens, cells, own.values)
 
 
 def guide_values(guide: Guide, siblings: list[np.ndarray], radius: float) -> np.ndarray:
@@ -176,7 +178,7 @@ class Labels(NamedTuple):
     @staticmethod
     def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
         size = within("the size of a table of labels", source.bits(5), 1, min(SYMBOLS - 1, scene.layout.count))
-        table, labels = child(alone(size)), np.zeros(scene.layout.count, np.uint8)
+        table, labels = child(alone(size)), np.zeros(scene.layout.count, np.int8)
         Labels._code(source.coder, labels, size, Context.read(source, scene), scene)
         values, others = table.take(labels, mode="clip"), np.flatnonzero(labels >= size)
         values[others] = child(alone(len(others)))
@@ -185,7 +187,8 @@ class Labels(NamedTuple):
     @staticmethod
     def _code(coder: RangeCoder, labels: np.ndarray, size: int, context: Context, scene: Scene) -> None:
         siblings = [sibling.token_array() for sibling in scene.siblings(context)]
-        scene.tokens = code_labels(coder, labels, size + 1, scene.layout, scene.neighbors(context), siblings)
+        tokens = code_labels(coder, labels, size + 1, scene.layout, scene.neighbors(context), siblings)
+        scene.marks = scene.marks._replace(tokens=tokens)
 
 
 class Ranks(NamedTuple):

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from pcac_plugin.columns import estimates
-from pcac_plugin.columns.scene import Context, Scene, Search
-from pcac_plugin.columns.trees import Guide, Labels, Numbers
+from pcac_plugin.columns.scene import MAX_SIBLINGS, Context, Scene, Search
+from pcac_plugin.columns.trees import Labels, Numbers
 from pcac_plugin.entropy.numbers import Writer
 
 _WORTH_TRYING = 0.05  # bits a value
 
 
 def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
-    errors, tokens = scene.errors, scene.tokens
+    marks = scene.marks
     size_bytes = _size_bytes(tree, scene)
     if 8 * size_bytes > _WORTH_TRYING * scene.layout.count:
-        for variants in (_other_searches, _other_siblings, _other_siblings_second, _other_memories):
+        siblings = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
+        for variants in (_other_searches, _other_keys, *siblings, _other_memories):
             for variant in list(variants(tree, scene)):
                 if (found := _size_bytes(variant, scene)) < size_bytes:
                     tree, size_bytes = variant, found
-    scene.errors, scene.tokens = errors, tokens
+    scene.marks = marks
     return tree
 
 
@@ -52,25 +56,25 @@ def _other_searches(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | 
     return (_with_context(tree, context._replace(search=each), scene) for each in searches if each != context.search)
 
 
-def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int = 0) -> Iterator[Numbers | Labels]:
+def _other_keys(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    """Sensors or flight lines that take turns."""
     context = _context(tree)
-    if (
-        context.search == Search.PLANE
-        or context.twins
-        or (isinstance(tree, Numbers) and tree.model.guide != Guide.NONE)
-    ):
-        return
-    for sibling in range(len(scene.columns)):
-        if sibling not in context.siblings:
-            siblings = (*context.siblings[:place], sibling, *context.siblings[place + 1 :])
-            yield _with_context(tree, context._replace(siblings=siblings), scene)
+    for back, column in enumerate(reversed(scene.columns)):
+        if 1 < len(np.unique(estimates.spread_sample(column.values, 512))) <= 128:
+            yield _with_context(tree, context._replace(keys=(back,)), scene)
 
 
-def _other_siblings_second(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
-    return _other_siblings(tree, scene, 1)
+def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int) -> Iterator[Numbers | Labels]:
+    context = _context(tree)
+    fixed = 2 if context.search == Search.PLANE else 0 if isinstance(tree, Labels) else min(tree.model.guide, 2)
+    if fixed <= place < (2 if isinstance(tree, Labels) else MAX_SIBLINGS):
+        for back in range(len(scene.columns)):
+            if back not in context.siblings:
+                siblings = (*context.siblings[:place], back, *context.siblings[place + 1 :])
+                yield _with_context(tree, context._replace(siblings=siblings), scene)
 
 
 def _other_memories(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
     if isinstance(tree, Numbers):
-        memories = (memory for memory in (2, 3, 4, 6, 8) if memory != tree.model.memory)
+        memories = (memory for memory in (0, 3, 5) if memory != tree.model.memory)
         yield from (tree._replace(model=tree.model._replace(memory=memory)) for memory in memories)

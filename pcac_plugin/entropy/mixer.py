@@ -10,62 +10,69 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.compute import simd
+from pcac_plugin.compute.gather import count_up_to
 from pcac_plugin.compute.jit import inline, inner
 from pcac_plugin.compute.simd import LANES, Vector
 from pcac_plugin.entropy.range_coder import ONE, RangeCoder, code_interval, is_writing, peek
 
 SYMBOLS = 32
-CONTEXTS = 5
+CONTEXTS = 4
 ROWS = 1024  # for each context
 
 _LOGIT_LIMIT = 60.0
-P = np.zeros(32)  # TUNE
-P[:18] = 0.1, 0.01, 0.2, 0.4, 1 / 32, 0.875, 0.4, 4, 4, 16, 0.99, 0.3, 5, 7, 0, 0, 0, 4
+_SLOWING, _LAST_RATE = np.float32(3 / 64), np.float32(1 / 64)
+_RESERVED = 2 * np.arange(1, SYMBOLS + 1, dtype=np.float32)  # two each, as rounding can take one away
+_SHARED_WIDTH = np.float32(ONE - 2 * SYMBOLS - 1)
 _ONE_HOT = np.eye(SYMBOLS, dtype=np.float32)
 _UP_1, _UP_2, _UP_4, _UP_8 = (simd.picker(*range(LANES - by, 2 * LANES - by)) for by in (1, 2, 4, 8))
 
 
 class Mixer(NamedTuple):
     logits: np.ndarray  # float32 (CONTEXTS * ROWS, SYMBOLS)
-    rates: np.ndarray  # float64 (CONTEXTS * ROWS,): how fast each row still learns
-    rows: np.ndarray  # uint32 (LANES, CONTEXTS): the rows that each lane has chosen
+    rates: np.ndarray  # float32 (CONTEXTS * ROWS,): how fast each row still learns
+    rows: np.ndarray  # int32 (CONTEXTS, LANES): the rows that each lane has chosen
     chances: np.ndarray  # float32 (LANES, SYMBOLS)
+    sums: np.ndarray  # the same shape: running sums within each half
     ends: np.ndarray  # int32 (LANES, LANES + SYMBOLS): zeros, then the end of each symbol's interval
-    tune: np.ndarray
 
 
 def new_mixer(first_rate: float) -> Mixer:
     return Mixer(
         simd.aligned_zeros((CONTEXTS * ROWS, SYMBOLS)),
-        np.full(CONTEXTS * ROWS, first_rate),
-        np.zeros((LANES, CONTEXTS), np.uint32),
+        np.full(CONTEXTS * ROWS, first_rate, np.float32),
+        simd.aligned_zeros((CONTEXTS, LANES), np.int32),
+        simd.aligned_zeros((LANES, SYMBOLS)),
         simd.aligned_zeros((LANES, SYMBOLS)),
         simd.aligned_zeros((LANES, LANES + SYMBOLS), np.int32),
-        P,
     )
 
 
 @inline
-def choose(mixer: Mixer, lane: int, context: int, row: int) -> None:
-    mixer.rows[lane, context] = context * ROWS + row
+def choose(mixer: Mixer, context: int, rows: Vector) -> None:
+    simd.store(mixer.rows, context, rows + context * ROWS)
 
 
 @inner
 def weigh(mixer: Mixer, lanes: int) -> None:
-    """Turn each lane's rows into chances and intervals."""
+    """Turn each lane's rows into chances and intervals. Short loops let the processor overlap more lanes."""
+    logits, _, rows, chances, sums, ends = mixer
     for lane in range(lanes):
         low = high = simd.fill16(0.0)
         for context in range(CONTEXTS):
-            row = mixer.rows[lane, context]
-            low, high = low + simd.load16(mixer.logits, row), high + simd.load16(mixer.logits, (row, LANES))
-        low, high = _odds(low), _odds(high)
-        share = np.float32(1) / simd.total(low + high)
-        low, high = low * share, high * share
-        simd.store(mixer.chances, lane, low)
-        simd.store(mixer.chances, (lane, LANES), high)
-        low = _running_widths(low)
-        simd.store(mixer.ends, (lane, LANES), low)
-        simd.store(mixer.ends, (lane, 2 * LANES), _running_widths(high) + low[LANES - 1])
+            row = np.uint64(rows[context, lane])
+            low, high = low + simd.load16(logits, row), high + simd.load16(logits, (row, LANES))
+        simd.store(chances, lane, _odds(low))
+        simd.store(chances, (lane, LANES), _odds(high))
+    for half in range(2 * lanes):
+        simd.store(sums, (0, half * LANES), _running_sums(simd.load16(chances, (0, half * LANES))))
+    for lane in range(lanes):
+        below = sums[lane, LANES - 1]
+        share = np.float32(1) / (below + sums[lane, SYMBOLS - 1])
+        for half in range(2):
+            at, running = (lane, half * LANES), simd.load16(sums, (lane, half * LANES))
+            simd.store(chances, at, simd.load16(chances, at) * share)
+            cut = simd.floor((running + below if half else running) * (share * _SHARED_WIDTH))
+            simd.store(ends, (lane, LANES + half * LANES), cut + simd.load16(_RESERVED, half * LANES))
 
 
 @inline
@@ -73,19 +80,16 @@ def code_symbol(coder: RangeCoder, mixer: Mixer, lane: int, symbol: int) -> int:
     """Code a lane's symbol, and learn from it."""
     ends = mixer.ends
     if not is_writing(coder):
-        point, symbol = peek(coder), 0
-        for half in (16, 8, 4, 2, 1):
-            symbol += half * (ends[lane, np.uint64(LANES - 1 + symbol + half)] <= point)
+        symbol = min(count_up_to(ends, (lane, LANES), peek(coder)), SYMBOLS - 1)
     at = np.uint64(LANES + symbol)
     code_interval(coder, np.int64(ends[lane, at - np.uint64(1)]), np.int64(ends[lane, at]))
     low = simd.load16(_ONE_HOT, symbol) - simd.load16(mixer.chances, lane)
     high = simd.load16(_ONE_HOT, (symbol, LANES)) - simd.load16(mixer.chances, (lane, LANES))
-    slowing = (1 - np.float64(mixer.chances[lane, np.uint64(symbol)])) * mixer.tune[0]
-    last = mixer.tune[1]
+    slowing = (np.float32(1) - mixer.chances[lane, np.uint64(symbol)]) * _SLOWING
     for context in range(CONTEXTS):
-        row = mixer.rows[lane, context]
+        row = np.uint64(mixer.rows[context, lane])
         rate = mixer.rates[row]
-        mixer.rates[row] = rate - (rate - last) * rate * slowing
+        mixer.rates[row] = max(rate - rate * rate * slowing, _LAST_RATE)
         step = simd.fill16(rate)
         simd.store(mixer.logits, row, simd.load16(mixer.logits, row) + low * step)
         simd.store(mixer.logits, (row, LANES), simd.load16(mixer.logits, (row, LANES)) + high * step)
@@ -98,9 +102,8 @@ def _odds(logits: Vector) -> Vector:
 
 
 @inline
-def _running_widths(chances: Vector) -> Vector:
-    """Running sums of the intervals' widths, which are whole numbers from 1 and so add exactly."""
-    sums, zeros = simd.floor(chances * float(ONE - SYMBOLS - 1)) + 1.0, simd.fill16(0.0)
+def _running_sums(sums: Vector) -> Vector:
+    zeros = sums * 0.0  # not a constant, for which the compiler would pick a slower shuffle
     sums = sums + _UP_1(simd.join(zeros, sums))
     sums = sums + _UP_2(simd.join(zeros, sums))
     sums = sums + _UP_4(simd.join(zeros, sums))

@@ -16,7 +16,7 @@ from pcac_plugin.columns.planner import find_lattice, plan
 from pcac_plugin.columns.reduction import Reduced
 from pcac_plugin.columns.scene import Column, alone
 from pcac_plugin.columns.trees import Lattice, read_tree, write_tree
-from pcac_plugin.entropy.mixer import P
+from pcac_plugin.columns.tune import P
 from pcac_plugin.entropy.numbers import Writer, within
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.geometry import octree
