@@ -75,8 +75,11 @@ def pair_outputs(inputs: list[Input], folder: str | None, suffix_for: Callable[[
     pairs = []
     for each, place in zip(inputs, places, strict=True):
         stem, suffix = _stem(place), suffix_for(each.path)
-        keeps_suffix = stems[stem] > 1 and suffix in PCAC
-        pairs.append((each.path, (place if keeps_suffix else stem.removesuffix(suffix)) + suffix))
+        if suffix not in PCAC:
+            stem = stem.removesuffix(suffix).removesuffix(".copc")  # what comes back from COPC is plain LAZ
+        elif stems[stem] > 1:
+            stem = place
+        pairs.append((each.path, stem + suffix))
     return pairs
 
 

@@ -45,8 +45,9 @@ class Program(click.Group):
         return getattr(importlib.import_module(f"pcac_plugin.{COMMANDS[cmd_name]}"), cmd_name)
 
     def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
+        settings["standalone_mode"] = False
         try:
-            sys.exit(super().main(*args, **settings | {"standalone_mode": False}))
+            sys.exit(super().main(*args, **settings))
         except click.UsageError as error:
             if "\n\n" in error.format_message():  # a group without its subcommand answers with its help
                 click.echo(error.format_message(), err=True)

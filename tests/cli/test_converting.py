@@ -106,12 +106,12 @@ def test_a_rerun_does_not_pass_lossy_outputs_off_as_exact(run, cloud):
 
 def test_inputs_with_one_stem_keep_their_suffixes_and_come_back_in_their_formats(run, cloud):
     pcac.write("a.pcd", cloud)
-    pcac.write("tile.las", generated.survey(500))
+    pcac.write("tile.copc.laz", generated.survey(500))
     pcac.write("rows.xyzrgb", cloud)
     for name, columns in (("kitti.bin", 4), ("top.pcd.bin", 5)):
         np.ones((7, columns), np.float32).tofile(name)
-    run("encode a.ply a.pcd tile.las rows.xyzrgb kitti.bin top.pcd.bin out/")
-    assert files("out") == ["a.pcd.pcac", "a.ply.pcac", "kitti.pcac", "rows.pcac", "tile.pcac", "top.pcac"]
+    run("encode a.ply a.pcd tile.copc.laz rows.xyzrgb kitti.bin top.pcd.bin out/")
+    assert files("out") == ["a.pcd.pcac", "a.ply.pcac", "kitti.pcac", "rows.pcac", "tile.copc.pcac", "top.pcac"]
     run("decode out -o back")
     assert files("back") == ["a.pcd", "a.ply", "kitti.bin", "rows.xyzrgb", "tile.laz", "top.pcd.bin"]
 
