@@ -8,6 +8,8 @@ Each public name is imported on first use, so that importing the package costs n
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pcac_plugin.lazy import importing
+
 if TYPE_CHECKING:
     from pcac_plugin.api import decode, encode, info, open, read, write
     from pcac_plugin.attributes.paper.search import RadiusSearch, search_radius
@@ -49,7 +51,9 @@ if not TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    with importing:
+        module = importlib.import_module(f"{__name__}.{_MODULE_OF[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

@@ -19,6 +19,7 @@ from pcac_plugin.container import limits
 from pcac_plugin.container.payloads import Chunk
 from pcac_plugin.errors import CorruptError, UnsupportedError, naming
 from pcac_plugin.header import Coder, Field, Header, Stream
+from pcac_plugin.lazy import importing
 from pcac_plugin.options import Options
 from pcac_plugin.tasks import run_in_order
 
@@ -65,18 +66,21 @@ def round_cloud(cloud: Cloud, options: Options) -> Cloud:
     """Apply `precision` and the steps of attributes other than colours."""
     if options.precision is None and not isinstance(options.q, Mapping):
         return cloud
-    from pcac_plugin.columns import rounding
+    with importing:
+        from pcac_plugin.columns import rounding
 
     return rounding.round_cloud(cloud, options)
 
 
 def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
     """Choose what holds for a whole file, from the cloud or from dense patches of it."""
-    from pcac_plugin.networks.models import model_for
+    with importing:
+        from pcac_plugin.networks.models import model_for
 
     model, lossy = model_for(options.effort), None
     if options.lossy_color and len(sample) and "colors" in sample.attributes:
-        from pcac_plugin.rate import settle_lossy
+        with importing:
+            from pcac_plugin.rate import settle_lossy
 
         lossy = settle_lossy(sample, options, color_range, model)
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
@@ -122,7 +126,8 @@ def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints:
 
 
 def encode_piece(cloud: Cloud, header: Header, options: Options) -> Encoded:
-    from pcac_plugin.chunk import encode_chunk
+    with importing:
+        from pcac_plugin.chunk import encode_chunk
 
     streams, order = encode_chunk(cloud, header, options)
     return Encoded(len(cloud), streams, bounds_of(cloud.positions), order)
@@ -132,7 +137,8 @@ def encode_to_target(
     clouds: Sequence[Cloud], header: Header, options: Options, executor: Executor | None
 ) -> tuple[Header, list[Encoded]]:
     """Code every chunk, with the q that meets `psnr` or `bpp`. The trials of q run on local threads."""
-    from pcac_plugin.rate import meet_target
+    with importing:
+        from pcac_plugin.rate import meet_target
 
     def run(function: Callable[[Any], Any], items: Iterable[Any], executor: Executor | None = None) -> list[Any]:
         return list(run_in_order((functools.partial(function, item) for item in items), options.threads, executor))
@@ -154,7 +160,8 @@ def encode_to_target(
 
 def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
     """Positions and the attributes in `names`, of the points in `box`."""
-    from pcac_plugin.chunk import decode_chunk
+    with importing:
+        from pcac_plugin.chunk import decode_chunk
 
     wanted = {number: field for number, field in enumerate(header.fields) if number == 0 or field.name in names}
     with naming(f"chunk {chunk.number}"):

@@ -88,6 +88,16 @@ def test_info_imports_nothing_heavy(tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.pcac"], check=True)
 
 
+def test_threads_can_make_the_first_calls():
+    script = (
+        "import pcac_plugin as pcac; from concurrent.futures import ThreadPoolExecutor;"
+        "cloud = lambda: pcac.Cloud([[0.5, 1, 2]], {'colors': [[1, 2, 3]]});"
+        "options = [{}, {'q': 16}, {'precision': 1}] * 3;"
+        "list(ThreadPoolExecutor(9).map(lambda each: pcac.encode(cloud(), **each), options))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_every_public_name_exists():
     assert all(callable(getattr(pcac, name)) for name in pcac.__all__)
     assert not hasattr(pcac, "missing")
