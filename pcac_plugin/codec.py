@@ -145,17 +145,19 @@ def encode_to_target(
 
     encode = functools.partial(encode_piece, header=header, options=options)
     results = run(encode, (without(cloud, ["colors"]) for cloud in clouds), executor)
-    ordered = (
-        cloud if done.order is None else rows(cloud, done.order) for cloud, done in zip(clouds, results, strict=True)
-    )
-    header, colors = meet_target(
-        [(each.positions, each.attributes["colors"]) for each in ordered], header, options, run
-    )
-    merged = (
-        sorted(done.streams + extra, key=lambda stream: stream.field)
-        for done, extra in zip(results, colors, strict=True)
-    )
-    return header, [done._replace(streams=streams) for done, streams in zip(results, merged, strict=True)]
+    header, color_streams = meet_target(list(map(_decoded_colors, clouds, results)), header, options, run)
+    return header, list(map(_with_streams, results, color_streams))
+
+
+def _decoded_colors(cloud: Cloud, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and colours in the order in which the chunk decodes."""
+    pair = Cloud(cloud.positions, {"colors": cloud.attributes["colors"]})
+    pair = pair if encoded.order is None else rows(pair, encoded.order)
+    return pair.positions, pair.attributes["colors"]
+
+
+def _with_streams(encoded: Encoded, streams: list[Stream]) -> Encoded:
+    return encoded._replace(streams=sorted(encoded.streams + streams, key=lambda stream: stream.field))
 
 
 def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
