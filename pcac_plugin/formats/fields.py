@@ -22,7 +22,7 @@ _BLOCK_BYTES = 1 << 18  # of records: they stay in the cache while each field is
 class Style(NamedTuple):
     """How a format spells fields. `unsafe` matches the characters that a name must not hold."""
 
-    unsafe: str = r"[\s\x00-\x1f\ud800-\udfff]"
+    unsafe: str = r"[\s\x00-\x1f\ud800-\udc7f\udd00-\udfff]"  # the other surrogates stand for bytes of a header
     normals: tuple[str, ...] = ("nx", "ny", "nz")
 
 

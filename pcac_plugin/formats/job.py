@@ -52,7 +52,7 @@ class Job:
         if self._refused:
             flags = " ".join(f"--drop {shlex.quote(name)}" for name in self._refused)
             raise DataLossError(
-                f"{self.suffix} cannot hold {'; '.join(self._refused.values())}. "
+                f"{self.suffix} cannot hold {', '.join(self._refused.values())}. "
                 f"To write it anyway, pass drop={list(self._refused)} ({flags}, or --drop {ALL})"
             )
 

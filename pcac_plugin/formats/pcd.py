@@ -21,7 +21,7 @@ from pcac_plugin.formats import colors, fields, names, notes, numbers
 from pcac_plugin.formats.job import ROUNDING, Job
 from pcac_plugin.formats.source import Source, check_field_count, parse_count
 
-_STYLE = fields.Style(r"[\s\x00-\x1f\ud800-\udfff]|^_$", ("normal_x", "normal_y", "normal_z"))
+_STYLE = fields.Style(fields.Style().unsafe + "|^_$", ("normal_x", "normal_y", "normal_z"))
 _BANNER = ["# .PCD v0.7 - Point Cloud Data file format"]
 _KEYWORDS = ("version", "fields", "size", "type", "count", "width", "height", "viewpoint", "points", "data")
 _PADDING = "_"
@@ -188,7 +188,7 @@ def _packing(job: Job) -> list | None:
     """How to pack the colours, or None to give each channel a field, as finer than 8-bit ones need."""
     usual = _usual_packing(job.first)
     packing = job.facts("pcd").get("packing", usual)
-    if not packing or not colors.has_rgb(job.first) or not (colors.fits_8_bits(job) or job.allows(ROUNDING)):
+    if not packing or not colors.has_rgb(job.first) or not (colors.fits_8_bits(job) or ROUNDING in job.drop):
         return None
     name, dtype, top = usual if packing[2] is None and usual[2] is not None else packing
     if name in job.first.attributes:

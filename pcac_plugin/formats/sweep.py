@@ -46,7 +46,7 @@ def write(file: BinaryIO, job: Job) -> None:
     layout = {field.name: field for field in fields.lay_out(job.first, {"fields": names}, fields.Style())}
     for field in layout.values():
         if field.name not in names:
-            job.lose(str(field.attribute), f"the attribute {field.attribute!r}")
+            job.lose(str(field.attribute), repr(field.attribute))
     notes.refuse(job)
     for batch in job.batches():
         zeros = np.zeros(len(batch), _VALUE)

@@ -34,6 +34,8 @@ def test_any_cloud_comes_back_or_is_refused(suffix, cloud, tmp_path):
     if suffix == ".las":
         cloud.positions = np.zeros_like(cloud.positions)
         cloud.attributes.pop("X", None)  # a standard field's name
+    if suffix == ".pcd":
+        cloud.attributes.pop("rgb", None)  # which is read as packed colour
     try:
         with (tmp_path / f"a{suffix}").open("wb") as file:
             formats.write(file, suffix, cloud)

@@ -108,6 +108,13 @@ def test_other_positions_are_rounded_or_dropped_only_if_asked(rng, through):
     np.testing.assert_allclose(found.positions, cloud.positions[:50], 0, 1e-8)
 
 
+def test_later_batches_may_lie_far_from_the_first(rng, save):
+    batches = [Cloud(rng.uniform(0, 20, (50, 3)) + shift) for shift in (0, 9000)]
+    formats.write_batches(file := io.BytesIO(), ".las", batches, 100, ["rounding"])
+    found = read_with_laspy(save(file.getvalue(), ".las")).xyz
+    np.testing.assert_allclose(found, np.vstack([batch.positions for batch in batches]), 0, 1e-5)
+
+
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
 @pytest.mark.parametrize("claimed", [203, 2**32 - 1])
 def test_a_false_count_raises(suffix, claimed, survey, save):

@@ -95,6 +95,11 @@ def test_faces_of_missing_points_are_refused(colored, through):
     assert "elements" not in through(colored, ".ply", ["face"]).metadata
 
 
+def test_names_that_are_not_utf8_keep_their_bytes(save):
+    data = ply(ENCODINGS[1], f"element vertex 1\n{XYZ}property uchar intensit\udce9\n", [("3fB", 1, 2, 3, 4)])
+    assert save(formats.read(save(data, ".ply")), ".ply").read_bytes() == data
+
+
 def test_a_comment_cannot_end_the_header(colored, through):
     colored.metadata["ply"] = {"comments": ["comment a\nend_header"]}
     assert through(colored, ".ply").metadata["ply"]["comments"] == ["comment a", "comment end_header"]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from pcac_plugin.errors import DataLossError
-from pcac_plugin.formats.job import ROUNDING, Job
+from pcac_plugin.formats.job import ROUNDING, Job, exactly
 
 _LIMIT = 2**31 - 1
 _SAMPLE_POINTS = 256
-_STREAM_ROOM = 64  # times the first batch's extent that later batches may span
+_ROOM_IF_EXACT, _ROOM_IF_ROUNDING = 8, 1024  # times the first batch's extent that later batches may span
 
 
 class Axis(NamedTuple):
@@ -27,6 +28,8 @@ class Axis(NamedTuple):
 
     def restores(self, integers: np.ndarray, values: np.ndarray, own_type: bool = True) -> bool:
         """Whether a reader gets the values back: bar the last bits of its own arithmetic, or in their own type."""
+        if exactly(values, np.dtype(np.float64)) is None:
+            return False
         restored = integers * self.scale + self.offset
         if np.array_equal(restored, values):
             return True
@@ -68,7 +71,8 @@ def _choose(values: np.ndarray, hints: list[Axis], job: Job) -> Axis:
     if (hint := next((hint for hint in hints if hint.holds(values, own_type=False)), None)) is not None:
         return hint
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    reach = (high / 2 - low / 2) * (1 if job.is_whole else _STREAM_ROOM) + (1 if job.is_whole else 1000)
+    room = 1 if job.is_whole else _ROOM_IF_ROUNDING if job.allows(ROUNDING) else _ROOM_IF_EXACT
+    reach = min((high / 2 - low / 2 + 1) * room, sys.float_info.max)
     middle = float(round(low / 2 + high / 2))
     coarsest = max(int(np.ceil(np.log10(reach / _LIMIT))), -2 if job.is_whole else -3)
     decimal = [Axis(float(f"1e{power}"), middle) for power in range(coarsest, -10, -1) if reach <= _LIMIT * 10.0**power]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +116,8 @@ def described(descriptor: bytes, at: int) -> Slot:
         scale, offset = np.array(extra.scale or 1.0), np.array(extra.offset or 0.0)
         if np.isfinite(scale).all() and (np.abs(offset) < np.abs(scale) * 2.0**48).all():
             scaling = scale, offset
-    return Slot(extra.name.decode(errors="replace"), at, dtype, 0, scaling, descriptor)
+    name = re.sub(STYLE.unsafe, "_", extra.name.decode(errors="replace")) or "unnamed"
+    return Slot(name, at, dtype, 0, scaling, descriptor)
 
 
 def new_descriptor(name: str, dtype: np.dtype) -> bytes:

@@ -38,7 +38,7 @@ class Head:
 
 def cells_of(line: str, separator: str) -> list[str]:
     if separator == " ":
-        return [cell.strip('"') for cell in line.split()]
+        return [cell.strip('"') for cell in line.rstrip(",; ").split()]
     try:
         cells = (
             next(csv.reader([line], delimiter=separator, skipinitialspace=True))

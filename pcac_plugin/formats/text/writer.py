@@ -58,7 +58,7 @@ def _held(job: Job, facts: dict[str, Any]) -> list[str]:
     held = [name for name in places if shapes.get(name) in places[name]]
     for name in shapes:
         if name not in held:
-            job.lose(name, f"the attribute {name!r}")
+            job.lose(name, repr(name))
     if job.suffix in (".xyzn", ".xyzrgb") and not held and not facts:
         job.settle()
         raise UnsupportedError(f"{job.suffix} needs {_HELD[job.suffix][0]}, and the cloud has none; use .xyz")
