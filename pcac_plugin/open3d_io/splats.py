@@ -64,7 +64,7 @@ def _join(arrays: Arrays) -> Arrays:
 
 
 def _split(arrays: Arrays) -> Arrays:
-    columns = {}
+    columns: Arrays = {}
     for attribute, values in arrays.items():
         places = splat_places(attribute, values.shape[1:])
         if places and not places.keys() & arrays.keys():
