@@ -42,6 +42,8 @@ def _levels(colors: np.ndarray, source_full: int, full: int) -> tuple[np.ndarray
     dtype = np.min_scalar_type(full)
     if colors.dtype == dtype and source_full == full:
         return colors, True
+    if colors.dtype == np.uint8 and source_full == 255:
+        return colors * dtype.type(full // 255), True
     with np.errstate(all="ignore"):
         scaled = colors.astype(np.float64) * (full / source_full)
         levels = np.rint(np.fmin(np.fmax(scaled, 0), full))

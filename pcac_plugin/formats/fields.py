@@ -54,6 +54,9 @@ def assemble(columns: Mapping[str, np.ndarray], style: Style) -> tuple[Cloud, di
         if shape and any(part.ndim > 1 for part in parts):
             raise UnsupportedError(f"the fields {', '.join(places)} must each hold one number a point")
         dtype = np.result_type(*parts).newbyteorder("=")
+        if not shape and parts[0].flags.owndata and parts[0].flags.c_contiguous and parts[0].dtype == dtype:
+            arrays[attribute] = parts[0]
+            continue
         array = arrays[attribute] = np.empty((len(parts[0]), *(shape or parts[0].shape[1:])), dtype)
         for (name, place), part in zip(places.items(), parts, strict=True):
             copies.append((_part(array, place), part))

@@ -10,9 +10,9 @@ import numpy as np
 
 from pcac_plugin.errors import DataLossError
 from pcac_plugin.formats.job import ROUNDING, Job, exactly
+from pcac_plugin.formats.las import points
 
 _LIMIT = 2**31 - 1
-_SAMPLE_POINTS = 256
 _ROOM_IF_EXACT, _ROOM_IF_ROUNDING = 8, 1024  # times the first batch's extent that later batches may span
 
 
@@ -41,7 +41,7 @@ class Axis(NamedTuple):
     def holds(self, values: np.ndarray, own_type: bool) -> bool:
         return all(
             (integers := self.integers(part)) is not None and self.restores(integers, part, own_type)
-            for part in (values[:_SAMPLE_POINTS], values)
+            for part in (values[rows] for rows in points.blocks(len(values)))
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ STYLE = fields.Style(r"[\x00-\x1f\ud800-\udfff]")
 FORMATS = range(11)
 FIRST_EXTENDED_FORMAT = 6
 DESCRIPTOR_BYTES = 192
+_BLOCK_POINTS = 1 << 14
 
 
 class Slot(NamedTuple):
@@ -29,7 +31,7 @@ class Slot(NamedTuple):
     at: int
     dtype: np.dtype  # with a shape, for an array of extra bytes
     mask: int = 0  # of a bit field
-    scaling: tuple[Any, Any] | None = None  # scale and offset of extra bytes
+    scaling: tuple[Any, Any] | None = None  # scale and offset
     descriptor: bytes = b""  # of extra bytes, unless they are undocumented
 
     @property
@@ -67,6 +69,11 @@ class Slot(NamedTuple):
 
     def _shift(self) -> int:
         return (self.mask & -self.mask).bit_length() - 1
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Runs of points whose records stay in the cache while each field is handled."""
+    return (slice(start, start + _BLOCK_POINTS) for start in range(0, count, _BLOCK_POINTS))
 
 
 def standard_slots(point_format: int) -> list[Slot]:

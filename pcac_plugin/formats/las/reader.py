@@ -28,21 +28,27 @@ def read(source: Source) -> Iterator[Cloud]:
     standard = points.standard_slots(facts["point_format"])
     if facts["point_bytes"] < standard[-1].end:
         raise CorruptError(f"point format {facts['point_format']} takes more than {facts['point_bytes']} bytes")
-    slots = standard[3:] + points.extra_slots(facts)
+    scale, offset = facts["scale"], facts["offset"]
+    axes = [standard[at]._replace(name=name, scaling=(scale[at], offset[at])) for at, name in enumerate("xyz")]
+    slots = axes + standard[3:] + points.extra_slots(facts)
     own = _remove_own_records(facts)
     header_notes = notes.from_json(own.get(header.NOTES, b""))
     facts = {key: value for key, value in facts.items() if value or key == "point_format"}
-    scale, offset = facts["scale"], facts["offset"]
     for records in _batches(source, fixed, own.get(header.LASZIP)):
-        with np.errstate(over="ignore"):
-            columns = {
-                name: standard[axis].get(records) * scale[axis] + offset[axis] for axis, name in enumerate("xyz")
-            }
-        cloud, field_facts = fields.assemble(columns | {slot.name: slot.get(records) for slot in slots}, points.STYLE)
+        cloud, field_facts = fields.assemble(_columns(records, slots), points.STYLE)
         field_facts.pop("dtypes", None)  # the point format and the descriptors give them
         notes.apply(header_notes, cloud)
         cloud.metadata |= {"las": facts | field_facts, "position_grid": {"scale": scale, "offset": offset}}
         yield cloud
+
+
+def _columns(records: np.ndarray, slots: list[points.Slot]) -> dict[str, np.ndarray]:
+    columns = {slot.name: np.empty((len(records), *slot.dtype.shape), slot.get(records[:0]).dtype) for slot in slots}
+    with np.errstate(over="ignore"):
+        for rows in points.blocks(len(records)):
+            for slot in slots:
+                columns[slot.name][rows] = slot.get(records[rows])
+    return columns
 
 
 def _remove_own_records(facts: dict[str, Any]) -> dict[tuple[str, int], bytes]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import lazrs
@@ -18,7 +17,6 @@ from pcac_plugin.formats.las.plan import Plan
 NON_FINITE = "non-finite"
 _NEW_FILE: dict[str, Any] = {"version": [1, 4], "system": "OTHER", "software": "pcac"}
 _LEAST_MINOR_VERSION = (0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4)  # by point format
-_BLOCK_POINTS = 1 << 15  # whose records stay in the cache while each field is put
 _LEGACY_MAX_POINTS = 2**32 - 1
 
 
@@ -42,7 +40,7 @@ def write(file: BinaryIO, job: Job) -> None:
     file.write(b"".join(map(header.compose_record, vlrs)) + facts.get("vlr_padding", b""))
     fixed["points_at"] = file.tell()
     batches = (first if batch is job.first else _converted(batch, job) for batch in job.batches())
-    blocks = (packer.pack(block) for batch in batches for block in _blocks(batch))
+    blocks = (packer.pack(_rows(batch, rows)) for batch in batches for rows in points.blocks(len(batch)))
     if laszip:
         laz.write_records(file, laszip, blocks)
     else:
@@ -120,10 +118,6 @@ def _converted(batch: Cloud, job: Job) -> Cloud:
         return batch
     job.lose(NON_FINITE, "points whose position is NaN or infinite")
     return _rows(batch, np.isfinite(batch.positions).all(axis=1))
-
-
-def _blocks(batch: Cloud) -> Iterator[Cloud]:
-    return (_rows(batch, slice(start, start + _BLOCK_POINTS)) for start in range(0, len(batch), _BLOCK_POINTS))
 
 
 def _rows(batch: Cloud, rows: slice | np.ndarray) -> Cloud:
