@@ -14,6 +14,7 @@ from torch.nn.functional import logsigmoid
 
 from pcac_plugin.attributes import learned_color
 from pcac_plugin.entropy import range_coder
+from pcac_plugin.geometry.voxels import typical_spacing
 from pcac_plugin.networks.samples import new_samples
 from training.crops import Crop
 from training.fitting import Network, fit
@@ -24,6 +25,7 @@ _LN2 = float(np.log(2))
 @dataclass(frozen=True)
 class Recipe:
     widths: tuple[tuple[int, ...], ...]  # hidden, for each channel
+    learns: bool  # while coding
     rounds: tuple[tuple[int, int], ...]  # crops and steps
 
 
@@ -33,21 +35,25 @@ def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict
     for crop_count, steps in recipe.rounds:
         samples = new_samples(12_000_000, learned_color.INPUTS, 20)
         samples.cursor[1] = 0.19
-        packed = learned_color.networks_of(_model(networks))
+        packed = learned_color.predictor_of(_model(networks, learns=False))
         for voxels, colors in islice(crops, crop_count):
-            learned_color.code(range_coder.writer(7 * len(colors)), voxels, colors, packed, samples)
+            learned_color.code(
+                range_coder.writer(7 * len(colors)), voxels, typical_spacing(voxels), colors, packed, samples
+            )
         inputs, values = (torch.from_numpy(array[: int(samples.cursor[0])]) for array in samples[:2])
         for kind, network in enumerate(networks):
             columns = inputs[values[:, 0] == kind], values[values[:, 0] == kind][:, 2:]
             network.whiten(columns[0])
             reached = fit(network, functools.partial(_loss, network), columns, steps, 5e-3)
             print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
-    return _model(networks)
+    return _model(networks, recipe.learns)
 
 
-def _model(networks: list[Network]) -> dict[str, np.ndarray]:
+def _model(networks: list[Network], learns: bool) -> dict[str, np.ndarray]:
     exported = (network.export(f"color.{name}") for name, network in zip(learned_color.CHANNELS, networks, strict=True))
-    return {name: array for arrays in exported for name, array in arrays.items()}
+    return {name: array for arrays in exported for name, array in arrays.items()} | {
+        "color.learns": np.array(int(learns))
+    }
 
 
 def _loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:

@@ -13,7 +13,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from pcac_plugin.attributes.multiscale import blocks, coder, hierarchy, quantizer, restoration
+from pcac_plugin.attributes.multiscale import (
+    blocks,
+    coder,
+    hierarchy,
+    quantizer,
+    restoration,
+)
 from pcac_plugin.entropy import range_coder
 from pcac_plugin.geometry.voxels import on_grid, typical_spacing
 from pcac_plugin.networks.samples import new_samples
@@ -21,8 +27,8 @@ from training.crops import Crop
 from training.fitting import Network, fit
 
 _COUNTS = (3, 2, quantizer.TABLES, quantizer.SYMBOLS)
+_NAMES = (*coder.CHANNELS, "filter0", "filter1", "filter2")
 _BIT_COST = 0.14
-_FILTER_SIGNALS = 48
 
 
 @dataclass(frozen=True)
@@ -33,18 +39,18 @@ class Recipe:
     passes: int
     first_sweeps: int
     sweeps: int
+    far_signals: bool
     rounds: tuple[tuple[int, int], ...]  # crops and steps
-    tune: tuple = (0, 0.75, 0.14, 1, 1, 1, 0.9)
 
 
-def new_networks(recipe: Recipe) -> list[Network]:
+def _new_networks(recipe: Recipe) -> list[Network]:
     first_guess = [1.0] + [0.0] * 15 + [-1.0]
     networks = [Network((blocks.INPUTS, *hidden, 17), first_guess) for hidden in (recipe.luma, *[recipe.chroma] * 2)]
-    return networks + [Network((restoration.INPUTS, *hidden, _FILTER_SIGNALS)) for hidden in recipe.filters]
+    return networks + [Network((restoration.INPUTS, *hidden, restoration.SIGNALS)) for hidden in recipe.filters]
 
 
-def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator, networks=None) -> dict[str, np.ndarray]:
-    networks, counts = networks or new_networks(recipe), np.zeros(_COUNTS)
+def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
+    networks, counts = _new_networks(recipe), np.zeros(_COUNTS)
     for crop_count, steps in recipe.rounds:
         inputs, values, counts = _collect(_model(recipe, networks, counts), islice(crops, crop_count), random)
         for kind, network in enumerate(networks if steps else ()):
@@ -54,14 +60,16 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator, ne
             network.whiten(columns[0])
             loss = functools.partial(_prediction_loss if kind < 3 else _filter_loss, network)
             reached = fit(network, loss, columns, steps // 2 if kind in (1, 2) else steps, 4e-3)
-            print(f"  {coder.NETWORKS[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
+            print(f"  {_NAMES[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
     return _model(recipe, networks, counts)
 
 
 def _model(recipe: Recipe, networks: list[Network], counts: np.ndarray) -> dict[str, np.ndarray]:
-    model = {"multiscale.tables": _tables(counts), "multiscale.tune": np.array(recipe.tune, float)}
-    model["multiscale.settings"] = np.array([recipe.passes, recipe.first_sweeps, recipe.sweeps, len(recipe.filters)])
-    for name, network in zip(coder.NETWORKS, networks, strict=False):
+    model = {"multiscale.tables": _tables(counts)}
+    model["multiscale.settings"] = np.array(
+        [recipe.passes, recipe.first_sweeps, recipe.sweeps, recipe.far_signals, len(recipe.filters)]
+    )
+    for name, network in zip(_NAMES, networks, strict=False):
         model |= network.export(f"multiscale.{name}")
     return model
 
@@ -82,12 +90,12 @@ def _collect(
     model: dict[str, np.ndarray], crops: Iterator[Crop], random: np.random.Generator
 ) -> tuple[Tensor, Tensor, np.ndarray]:
     """Code each crop at two steps. A sample counts for its share of its run's bits, as it does in a BD-rate."""
-    settings, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 52, _COUNTS)
+    settings, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 36, _COUNTS)
     for voxels, colors in crops:
-        levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes, settings.tune)
+        levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes)
         for low, high in ((1, 6) if random.random() < 0.15 else (6, 22), (22, 128)):
             q, first = low * (high / low) ** random.random(), int(samples.cursor[0])
-            samples.cursor[1] = rate = 0.06 * q
+            samples.cursor[1] = rate = 0.035 * q
             writer = range_coder.writer(48 * len(voxels))
             coder.code(writer, levels, len(voxels), q, colors, settings, samples)
             bits = 8 * len(range_coder.finish(writer)) / len(voxels)
@@ -111,6 +119,10 @@ def _prediction_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor
 
 def _filter_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
     """The squared error that is left, as a share of what there was."""
-    weight, signals, target = values[:, :1], values[:, 1 : 1 + _FILTER_SIGNALS], values[:, 1 + _FILTER_SIGNALS :]
+    weight, signals, target = (
+        values[:, :1],
+        values[:, 1 : 1 + restoration.SIGNALS],
+        values[:, 1 + restoration.SIGNALS :],
+    )
     error = target - (network(inputs) * signals).view(len(inputs), -1, 4).sum(1)
     return ((error**2 - target**2)[:, :3] * weight).mean() * 30

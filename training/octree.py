@@ -11,11 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from pcac_plugin.compute.jit import kernel
-from pcac_plugin.geometry import octree
+from pcac_plugin.geometry import occupancy, octree
 from pcac_plugin.networks.inference import UNIT
 from training import surfaces
 from training.crops import Crop, turned
 from training.fitting import export_layers, fit, rounded
+
+_EXTRA = occupancy.BORDERS + occupancy.DENSITIES
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,6 @@ class Recipe:
     child_reach: float  # the same for their children
     nodes: int
     steps: int
-    learning_shift: int = 10
 
 
 def inputs_of(recipe: Recipe) -> np.ndarray:
@@ -63,7 +64,7 @@ class Occupancy(nn.Module):
 
     def export(self) -> dict[str, np.ndarray]:
         rows, bias = self.first.weight.T, self.first.bias - self.first.weight @ self.mean
-        table = torch.cat([rows[: -octree.DENSITIES], bias + rows[-octree.DENSITIES :].cumsum(0)])
+        table = torch.cat([rows[: -occupancy.DENSITIES], bias + rows[-occupancy.DENSITIES :].cumsum(0)])
         siblings = torch.zeros(256, self.siblings.shape[-1])
         for prefix in range(1, 256):
             bits = [float(bit) for bit in f"{prefix:b}"[1:]]
@@ -76,11 +77,13 @@ class Occupancy(nn.Module):
 def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
     inputs = inputs_of(recipe)
     packed, masks = _collect(inputs, _grids(crops, random), recipe.nodes)
-    mean = np.unpackbits(packed[::100], axis=1, count=len(inputs) + octree.DENSITIES).mean(0)
+    mean = np.unpackbits(packed[::100], axis=1, count=len(inputs) + _EXTRA).mean(0)
     network = Occupancy(torch.tensor(mean).float(), recipe.widths)
-    reached = fit(network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, 6e-3)
+    reached = fit(
+        network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, 7e-3, batch=2048
+    )
     print(f"  octree: {len(masks):,} nodes, {reached:.4f} bits each", flush=True)
-    return network.export() | {"octree.inputs": inputs, "octree.learning_shift": np.array(recipe.learning_shift)}
+    return network.export() | {"octree.inputs": inputs, "octree.learning_shift": np.array(10)}
 
 
 def _grids(crops: Iterator[Crop], random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -88,16 +91,20 @@ def _grids(crops: Iterator[Crop], random: np.random.Generator) -> Iterator[np.nd
         for voxels in (next(crops)[0], surfaces.shell(random), next(crops)[0], surfaces.sampled(random)):
             for _ in range(2):
                 moved = turned(voxels, random)
-                yield moved - moved.min(axis=0) + random.integers(0, 16, 3)
+                axis = random.integers(3)
+                cuts = np.quantile(moved[:, axis], [random.uniform(0, 0.2), random.uniform(0.8, 1)])
+                moved = moved[(moved[:, axis] >= cuts[0]) & (moved[:, axis] <= cuts[1])]  # as chunks are
+                yield moved - moved.min(axis=0)
 
 
 def _collect(inputs: np.ndarray, grids: Iterator[np.ndarray], wanted: int) -> tuple[np.ndarray, np.ndarray]:
-    window, rows, all_masks = octree.window_of(inputs), [], []
+    window, rows, all_masks = occupancy.window_of(inputs), [], []
     while wanted > 0:
-        for keys, masks in octree.levels_of(next(grids)):
-            table = np.zeros((len(masks), len(inputs) + octree.DENSITIES), np.uint8)
-            _mark_inputs(np.append(keys, octree._END), masks, window, octree.new_search(window), table)
-            table[:, len(inputs) : len(inputs) + octree.density_of(masks) + 1] = 1
+        voxels = next(grids)
+        for height, (keys, masks) in enumerate(octree.levels_of(voxels)):
+            table = np.zeros((len(masks), len(inputs) + _EXTRA), np.uint8)
+            _mark_inputs(*occupancy.new_search(keys, voxels.max(axis=0) >> height, window), masks, window, table)
+            table[:, -occupancy.DENSITIES :][:, : octree.density_of(masks) + 1] = 1
             rows.append(np.packbits(table, axis=1))
             all_masks.append(masks)
             wanted -= len(masks)
@@ -106,8 +113,8 @@ def _collect(inputs: np.ndarray, grids: Iterator[np.ndarray], wanted: int) -> tu
 
 @kernel
 def _mark_inputs(
-    keys: np.ndarray, masks: np.ndarray, window: octree.Window, search: np.ndarray, table: np.ndarray
+    keys: np.ndarray, search: np.ndarray, masks: np.ndarray, window: occupancy.Window, table: np.ndarray
 ) -> None:
     for node in range(len(masks)):
-        for entry in range(1, octree.find_inputs(keys, masks, node, window, search)):
+        for entry in range(1, occupancy.find_inputs(keys, masks, node, window, search)[0]):
             table[node, search[2, entry]] = 1

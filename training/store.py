@@ -1,4 +1,4 @@
-"""Writing a trained model into the package."""
+"""Writing trained weights into the package."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ import json
 
 import numpy as np
 
-from pcac_plugin.networks.models import EFFORTS_FILE, FOLDER, name_of
+from pcac_plugin.networks.models import EFFORTS_FILE, FOLDER, load, name_of
 
 
-def install(effort: str, model: dict[str, np.ndarray]) -> str:
-    """Make `model` the effort's. Earlier models stay, because files that were written with them must still open."""
+def install(effort: str, part: str, arrays: dict[str, np.ndarray]) -> str:
+    """Replace one part of an effort's model, and return the new model's name.
+
+    The earlier file stays: if a release shipped it, files that were written with it must still open.
+    """
+    efforts = json.loads(EFFORTS_FILE.read_text()) if EFFORTS_FILE.exists() else {}
+    earlier = load(bytes.fromhex(efforts[effort])) if effort in efforts else {}
+    model = {name: array for name, array in earlier.items() if not name.startswith(f"{part}.")} | arrays
     content = io.BytesIO()
-    np.savez_compressed(content, allow_pickle=False, **dict(sorted(model.items())))
+    np.savez_compressed(content, **dict(sorted(model.items())))
     name = name_of(content.getvalue()).hex()
     (FOLDER / f"{name}.npz").write_bytes(content.getvalue())
-    efforts = json.loads(EFFORTS_FILE.read_text()) if EFFORTS_FILE.exists() else {}
     EFFORTS_FILE.write_text(json.dumps(efforts | {effort: name}, indent=2) + "\n")
     return name

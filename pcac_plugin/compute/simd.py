@@ -2,8 +2,8 @@
 
 Vectors support + - * /, negation, `abs` and `v[lane]`; a scalar operand is rounded to float32 and fills every
 lane. Each lane is plain IEEE arithmetic, never fused or reordered, so results are the same on every processor.
-The bodies here define the functions, and run when the JIT is off. Vectors are then arrays, so do not use `+=` on
-one that has another name, and make scalars float32 or Python numbers.
+The bodies here define the functions, and run when the JIT is off. Scalar arithmetic outside vectors must spell
+its constants as float32, because numba and NumPy promote Python's numbers differently.
 
 An `index` is an integer or a tuple that names an element of a C-contiguous array; missing axes are 0.
 """
@@ -25,6 +25,17 @@ Vector = Any
 LANES = 16
 _ALIGNMENT_BYTES = 64
 _MANTISSA, _BIAS = float(1 << 23), 127.0
+
+
+class _Lanes(np.ndarray):
+    """A vector when the JIT is off: a value whose operands are all rounded to float32."""
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **_out: Any) -> Vector:
+        return _lanes(ufunc(*(np.asarray(operand, np.float32) for operand in inputs)))
+
+
+def _lanes(values: Any) -> Vector:
+    return np.array(values, np.float32).view(_Lanes)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -50,7 +61,7 @@ def _loader(lanes: int) -> Callable[[np.ndarray, Any], Vector]:
     @compiles_to(emit, lambda *_: VectorType(lanes))
     def load(array: np.ndarray, index: Any) -> Vector:
         """Consecutive float32 or signed integer elements."""
-        return _span(array, index, lanes).astype(np.float32)
+        return _lanes(_span(array, index, lanes))
 
     return load
 
@@ -58,7 +69,7 @@ def _loader(lanes: int) -> Callable[[np.ndarray, Any], Vector]:
 def _filler(lanes: int) -> Callable[[Any], Vector]:
     @compiles_to(lambda call: call.vector(0), lambda _: VectorType(lanes))
     def fill(value: Any) -> Vector:
-        return np.full(lanes, value, np.float32)
+        return _lanes(np.full(lanes, value))
 
     return fill
 
@@ -95,7 +106,7 @@ def _emit_join(call: Call) -> Any:
 @compiles_to(_emit_join, lambda *parts: VectorType(sum(getattr(part, "lanes", 1) for part in parts)))
 def join(*parts: Any) -> Vector:
     """Scalars and vectors end to end."""
-    return np.hstack(parts).astype(np.float32)
+    return _lanes(np.hstack(parts))
 
 
 def picker(*lanes: int) -> Callable[[Vector], Vector]:
@@ -127,7 +138,7 @@ def _emit_where_less(call: Call) -> Any:
 
 @compiles_to(_emit_where_less)
 def where_less(a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
-    return np.where(np.float32(a) < np.float32(b), np.float32(yes), np.float32(no))
+    return _lanes(np.where(np.asarray(a, np.float32) < np.asarray(b, np.float32), _lanes(yes), _lanes(no)))
 
 
 @compiles_to(lambda call: call.unary("sqrt", call.vector(0)))
@@ -149,7 +160,7 @@ def _emit_log2(call: Call) -> Any:
 @compiles_to(_emit_log2)
 def rough_log2(vector: Vector) -> Vector:
     """The logarithm of positive numbers, exact at powers of two and linear between them."""
-    return vector.view(np.int32).astype(np.float32) * (1 / _MANTISSA) - _BIAS
+    return _lanes(vector.view(np.int32)) * (1 / _MANTISSA) - _BIAS
 
 
 def _emit_exp2(call: Call) -> Any:
@@ -198,4 +209,4 @@ def _emit_lowest(call: Call) -> Any:
 @compiles_to(_emit_lowest)
 def lowest(kept: Vector, more: Vector) -> Vector:
     """The 16 lowest of 32 numbers, ascending. `kept` is already ascending."""
-    return np.sort(np.concatenate([kept, more]))[:LANES]
+    return _lanes(np.sort(np.concatenate([kept, more]))[:LANES])

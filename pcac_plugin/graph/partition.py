@@ -11,28 +11,24 @@ from pcac_plugin.graph.neighbors import DISTANCE_UNIT, NEIGHBORS, Neighborhood
 
 BLOCK = 12  # most nodes in a block
 MAX_PASSES = 4
-RADIUS = 1.8  # between reference nodes, in spacings
+RADIUS = 2.0  # between reference nodes, in spacings
 
 _REACH = int(RADIUS * RADIUS * DISTANCE_UNIT)
 
 
 class Partition(NamedTuple):
-    """Blocks in coding order: those of one node, which need no coding, and then each pass's."""
-
     members: np.ndarray  # [place] node, block by block
     starts: np.ndarray  # [block + 1] place
-    passes: np.ndarray  # [pass + 1] block
+    turns: np.ndarray  # [block] the pass that codes it, from 1; 0 for a block of one node, which needs no coding
 
 
 def partition(found: Neighborhood, passes: int) -> Partition:
     count = len(found.order)
-    members, starts, bounds = np.empty(count, np.int32), np.zeros(count + 1, np.int32), np.zeros(passes + 1, np.int64)
-    owner, sizes, grouped, ends = np.zeros((4, count + 1), np.int32)
-    blocks = _group(found.neighbors, found.distances, owner, sizes, grouped, ends)
-    turns = np.zeros(count, np.int8)
-    _take_turns(found.neighbors, grouped, ends[: blocks + 1], turns, passes)
-    _sort_by_turn(grouped, ends[: blocks + 1], turns, members, starts, bounds)
-    return Partition(members, starts[: blocks + 1], bounds)
+    owner, sizes, members, starts = np.zeros((4, count + 1), np.int32)
+    starts = starts[: _group(found.neighbors, found.distances, owner, sizes, members, starts) + 1]
+    turns = np.zeros(count, np.uint8)
+    _take_turns(found.neighbors, members, starts, turns, passes)
+    return Partition(members[:count], starts, turns[members[starts[:-1]]])
 
 
 @kernel
@@ -41,8 +37,8 @@ def _group(
     distances: np.ndarray,
     owner: np.ndarray,
     sizes: np.ndarray,
-    grouped: np.ndarray,
-    ends: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
 ) -> int:
     """Pick references in order, give each node to its nearest, and cut crowded groups into equal blocks."""
     count = len(neighbors) - 1
@@ -63,46 +59,25 @@ def _group(
         size, pieces = int(sizes[node]), (sizes[node] + BLOCK - 1) // BLOCK
         for piece in range(1, pieces + 1):
             blocks += 1
-            ends[blocks] = place + size * piece // pieces
+            starts[blocks] = place + size * piece // pieces
         sizes[node], place = place, place + size
     for node in range(count):
-        grouped[sizes[owner[node]]] = node
+        members[sizes[owner[node]]] = node
         sizes[owner[node]] += 1
     return blocks
 
 
 @kernel
-def _take_turns(neighbors: np.ndarray, grouped: np.ndarray, ends: np.ndarray, turns: np.ndarray, passes: int) -> None:
+def _take_turns(neighbors: np.ndarray, members: np.ndarray, starts: np.ndarray, turns: np.ndarray, passes: int) -> None:
     """Give each block's nodes the pass, counted from 1, that the block touches least so far."""
-    for block in range(len(ends) - 1):
-        if ends[block + 1] - ends[block] > 1:
+    for block in range(len(starts) - 1):
+        if starts[block + 1] - starts[block] > 1:
             contact = 0  # a 12-bit count for each pass, so that all stay in a register
-            for place in range(ends[block], ends[block + 1]):
+            for place in range(starts[block], starts[block + 1]):
                 for k in range(NEIGHBORS):
-                    contact += (NEIGHBORS - k) << 12 * int(turns[neighbors[grouped[place], k]])
+                    contact += (NEIGHBORS - k) << 12 * int(turns[neighbors[members[place], k]])
             best = 1
             for turn in range(2, passes + 1):
                 best = turn if (contact >> 12 * turn) & 4095 < (contact >> 12 * best) & 4095 else best
-            for place in range(ends[block], ends[block + 1]):
-                turns[grouped[place]] = best
-
-
-@kernel
-def _sort_by_turn(
-    grouped: np.ndarray,
-    ends: np.ndarray,
-    turns: np.ndarray,
-    members: np.ndarray,
-    starts: np.ndarray,
-    bounds: np.ndarray,
-) -> None:
-    placed = 0
-    for turn in range(len(bounds)):
-        for block in range(len(ends) - 1):
-            if turns[grouped[ends[block]]] == turn:
-                size = ends[block + 1] - ends[block]
-                for slot in range(size):
-                    members[starts[placed] + slot] = grouped[ends[block] + slot]
-                starts[placed + 1] = starts[placed] + size
-                placed += 1
-        bounds[turn] = placed
+            for place in range(starts[block], starts[block + 1]):
+                turns[members[place]] = best

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from pcac_plugin.compute.jit import inline
-from pcac_plugin.compute.simd import Vector, floor, maximum, minimum, rough_exp2, rough_log2, where_less
+from pcac_plugin.compute.simd import (
+    Vector,
+    floor,
+    maximum,
+    minimum,
+    rough_exp2,
+    rough_log2,
+    where_less,
+)
 from pcac_plugin.networks.inference import UNIT
 
 

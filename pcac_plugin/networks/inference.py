@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from pcac_plugin.compute.jit import inner
+from pcac_plugin.compute.jit import inline, inner
 from pcac_plugin.compute.lowering import INT16, INT32, Call, compiles_to
 from pcac_plugin.compute.simd import LANES, aligned_zeros
 
@@ -114,3 +114,8 @@ def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, in
 
 evaluate = _evaluator(BATCH, strands=1)
 evaluate_one = _evaluator(1, strands=4)  # for coders whose next input depends on this output
+
+
+@inline
+def last_hidden_width(network: np.ndarray) -> int:
+    return int(network[network[0]])

@@ -38,8 +38,7 @@ def _code(
     stream: range_coder.RangeCoder, points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes
 ) -> np.ndarray:
     settings = _settings(model)
-    spacing = float(np.float32(lossy.r)) / float(np.float32(RADIUS))
-    levels = hierarchy.build(on_grid(points, spacing), settings.passes, settings.tune)
+    levels = hierarchy.build(on_grid(points, float(np.float32(lossy.r)) / RADIUS), settings.passes)
     return coder.code(stream, levels, len(points), lossy.q, rgb, settings, new_samples())
 
 

@@ -3,85 +3,120 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.attributes.multiscale import blocks, restoration
-from pcac_plugin.attributes.multiscale.fields import Fields, blur, inherit, relax
-from pcac_plugin.attributes.multiscale.hierarchy import Level
+from pcac_plugin.attributes.multiscale.bases import Workspace, find_bases, new_workspace
+from pcac_plugin.attributes.multiscale.blocks import Predictor, code_pass
+from pcac_plugin.attributes.multiscale.fields import (
+    Fields,
+    find_pulls,
+    hand_down,
+    inherit,
+    relax,
+)
+from pcac_plugin.attributes.multiscale.hierarchy import Level, nodes_of
 from pcac_plugin.attributes.multiscale.quantizer import code_lengths
+from pcac_plugin.attributes.multiscale.restoration import restore
+from pcac_plugin.attributes.multiscale.tiles import Tile, new_tile
 from pcac_plugin.compute.jit import kernel
 from pcac_plugin.compute.simd import LANES, aligned_zeros, fill4, load4, store
-from pcac_plugin.entropy.range_coder import RangeCoder, code_bits
-from pcac_plugin.networks.inference import pack, rows_for
+from pcac_plugin.entropy.plain import code_number
+from pcac_plugin.entropy.range_coder import RangeCoder
+from pcac_plugin.networks.inference import pack
 from pcac_plugin.networks.models import Model, layers
 from pcac_plugin.networks.samples import Samples
 
-NETWORKS = ("y", "u", "v", "filter0", "filter1", "filter2")
+CHANNELS = ("y", "u", "v")
 _TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.114572, -0.385428, 0.5], [0.5, -0.454153, -0.045847]], np.float32)
 _TO_RGB = np.array([[1, 0, 1.5748], [1, -0.187324, -0.468124], [1, 1.8556, 0]], np.float32)  # BT.709
-_SIGNALLED_FROM = 512  # nodes in a level whose corrections' strength is in the stream
+_CHROMA_STEP = 1.0625
+_BIT_COST = 0.122  # the squared error, in steps, that the encoder gives for one bit
+_COARSER_BIT_COST = 0.93  # an error at a coarser level also misleads the finer ones' predictions
+_NO_QUADS = np.empty((0, 4), np.float32)
 
 
 class Settings(NamedTuple):
-    predictor: blocks.Predictor
+    """One effort's trained parts and the work that it does."""
+
+    predictor: Predictor
     filters: tuple[np.ndarray, ...]
     passes: int
-    first_sweeps: int
-    sweeps: int
-    tune: np.ndarray
+    first_sweeps: int  # after the one that gives the first guess
+    sweeps: int  # before each later pass
+    far_signals: int  # whether predictions see past a node's own neighbours
 
 
 def settings_of(model: Model) -> Settings:
-    passes, first_sweeps, sweeps, stages = model["multiscale.settings"].tolist()
+    *work, filters = model["multiscale.settings"].tolist()
     tables = model["multiscale.tables"].astype(np.int32)
-    networks = [pack(layers(model, f"multiscale.{name}")) for name in NETWORKS[: 3 + stages]]
-    predictor = blocks.Predictor(tuple(networks[:3]), tables, code_lengths(tables))
-    return Settings(predictor, tuple(networks[3:]), passes, first_sweeps, sweeps, model["multiscale.tune"])
+    networks = tuple(pack(layers(model, f"multiscale.{channel}")) for channel in CHANNELS)
+    stages = tuple(pack(layers(model, f"multiscale.filter{stage}")) for stage in range(filters))
+    return Settings(Predictor(networks, tables, code_lengths(tables)), stages, *work)
 
 
 def code(
     coder: RangeCoder, levels: list[Level], count: int, q: float, rgb: np.ndarray, settings: Settings, samples: Samples
 ) -> np.ndarray:
     """Write `rgb`, or read if it is empty. Returns the decoded colours."""
-    steps = np.float32(q) * np.array([1, settings.tune[6], settings.tune[6]], np.float32)
+    steps = np.float32(q) * np.array([1, _CHROMA_STEP, _CHROMA_STEP], np.float32)
     truths, truth = [], np.empty((len(rgb), 4), np.float32)
     _recolor(np.ascontiguousarray(rgb, np.float32), _padded(_TO_YUV.T / steps), truth)
     for level in levels:
-        truths.append(truth.take(level.source, axis=0) if len(truth) else truth)
-        if len(truth):
-            truth = np.empty((len(level.starts) - 1, 4), np.float32)
-            _block_means(level, truths[-1], truth)
-    parent = np.full((1, 8), 8, np.float32)
-    parent[0, :4] = _code_mean(coder, truth, count, q)
-    tile = blocks.new_tile(settings.predictor)
+        truths.append(truth.take(level.source, axis=0) if len(rgb) else _NO_QUADS)
+        truth = np.empty((len(level.turns) if len(rgb) else 0, 4), np.float32)
+        _block_means(level, truths[-1], truth)
+    parent = np.array([[*_code_mean(coder, truth, count, q), 0, 8, 8, 8, 8]], np.float32)
+    walk = _Walk(coder, q, settings, new_tile(settings.predictor.networks), new_workspace(), samples)
     for depth in reversed(range(len(levels))):
-        level, facts = levels[depth], np.array([q, 1 << min(depth, 3)], np.float32)
-        nodes = len(level.source)
-        quads, wide = aligned_zeros((3, nodes, 4)), aligned_zeros((2, nodes, LANES))
-        fields = Fields(parent, *quads, *wide, truths.pop())
-        tune = settings.tune
-        inherit(level, fields)
-        relax(level, fields, level.passes[0], 1, tune[1])
-        fields.rough_guess[:] = fields.colors
-        relax(level, fields, level.passes[0], settings.first_sweeps, tune[1])
-        fields.first_guess[:] = fields.colors
-        for turn in range(settings.passes):
-            if level.passes[turn] < level.passes[turn + 1]:
-                relax(level, fields, level.passes[turn], settings.sweeps if turn else 0, tune[1])
-                blur(level, fields)
-                bit_costs = (
-                    np.array([1, tune[3], tune[3]]) * tune[2] * tune[4] ** min(depth, 3) * tune[5] ** (turn - 1.5)
-                )
-                blocks.code_pass(coder, level, fields, turn, facts, settings.predictor, tile, bit_costs, samples)
-        for stage, network in enumerate(settings.filters):
-            _restore(coder, level, fields, facts, network, 3 + stage, samples)
-        parent = np.empty((nodes, 8), np.float32)
-        restoration.hand_down(level, fields, parent)
+        parent = walk.code_level(levels[depth], depth, parent, truths.pop())
     decoded = np.empty((count + 1, 3), np.float32)
     _recolor(parent, _padded(_TO_RGB.T * steps[:, None]), decoded)
     return decoded[:count]
+
+
+@dataclass
+class _Walk:
+    coder: RangeCoder
+    q: float
+    settings: Settings
+    tile: Tile
+    workspace: Workspace
+    samples: Samples
+
+    def code_level(self, level: Level, depth: int, parent: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """The colour and activity of each of the finer level's blocks, from the same for this level's."""
+        settings, count, scratch = self.settings, len(level.source), self.tile.signals
+        facts = np.array([self.q, 1 << min(depth, 3)], np.float32)
+        bit_cost = _BIT_COST * _COARSER_BIT_COST ** min(depth, 3)
+        fields = Fields(parent, *aligned_zeros((3, count, 4)), aligned_zeros((count, LANES)), truth)
+        seen = fields if settings.far_signals else fields._replace(pulls=_NO_QUADS)
+        inherit(level, fields)
+        relax(level, fields, np.flatnonzero(level.turns), 1, scratch)
+        fields.first_guess[:] = fields.colors
+        for turn in range(1, settings.passes + 1):
+            sweeps = settings.first_sweeps if turn == 1 else settings.sweeps
+            relax(level, fields, np.flatnonzero(level.turns >= turn), sweeps, scratch)
+            if settings.far_signals:
+                find_pulls(level, fields)
+            queue = np.flatnonzero(level.turns == turn)
+            find_bases(level, fields.colors, queue, self.workspace)
+            code_pass(self.coder, level, seen, queue, facts, settings.predictor, self.tile, bit_cost, self.samples)
+        for stage, network in enumerate(settings.filters):
+            restore(self.coder, level, fields, facts, network, len(CHANNELS) + stage, self.samples)
+        finer = np.empty((count, 8), np.float32)
+        hand_down(level, fields, finer)
+        return finer
+
+
+def _code_mean(coder: RangeCoder, truth: np.ndarray, count: int, q: float) -> list[float]:
+    """The mean of all points, to half a step of its coefficient."""
+    resolution = 2 * math.isqrt(count)
+    middle = 1 << int(512 * resolution / float(np.float32(q))).bit_length()
+    wanted = np.clip(np.rint(truth[0, :3] * np.float64(resolution)), -middle, middle - 1) if len(truth) else np.zeros(3)
+    return [(code_number(coder, middle.bit_length(), int(value) + middle) - middle) / resolution for value in wanted]
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
@@ -98,46 +133,10 @@ def _recolor(colors: np.ndarray, matrix: np.ndarray, result: np.ndarray) -> None
         store(result, i, first + second + load4(matrix, 2) * colors[i, 2])
 
 
-def _restore(
-    coder: RangeCoder, level: Level, fields: Fields, facts: np.ndarray, network: np.ndarray, kind: int, samples: Samples
-) -> None:
-    pulls, corrections = np.empty((2, *fields.colors.shape), np.float32)
-    rows, signals = rows_for([network], restoration.TILE), aligned_zeros((restoration.TILE, 3, LANES))
-    restoration.prepare(level, fields, pulls)
-    restoration.correct(level, fields, pulls, facts, network, rows, signals, corrections, kind, samples)
-    strength = np.ones(4, np.float32)
-    if len(pulls) >= _SIGNALLED_FROM:
-        thirds = np.zeros(3, np.int64)
-        if len(fields.truth):
-            sums = np.zeros((2, 4), np.float32)
-            restoration.best_strength(level, fields, corrections, sums)
-            thirds[:] = np.clip(np.rint(2 * sums[0, :3] / (sums[1, :3] + 1e-9)), 0, 3)
-        _code_numbers(coder, thirds, 2)
-        strength[:3] = thirds / 2
-    restoration.apply(fields, corrections, strength)
-
-
-def _code_mean(coder: RangeCoder, truth: np.ndarray, count: int, q: float) -> np.ndarray:
-    """The mean of all points, to half a step of its coefficient."""
-    resolution = np.float32(2 * math.sqrt(count))
-    width = int(1024 * float(resolution) / q).bit_length() + 1
-    numbers = np.zeros(3, np.int64)
-    if len(truth):
-        numbers[:] = np.clip(np.rint(truth[0, :3] * resolution) + (1 << width - 1), 0, (1 << width) - 1)
-    _code_numbers(coder, numbers, width)
-    return np.append((numbers - (1 << width - 1)).astype(np.float32) / resolution, 0)
-
-
-@kernel
-def _code_numbers(coder: RangeCoder, numbers: np.ndarray, width: int) -> None:
-    for i in range(len(numbers)):
-        numbers[i] = code_bits(coder, width, numbers[i])
-
-
 @kernel
 def _block_means(level: Level, values: np.ndarray, means: np.ndarray) -> None:
     for block in range(len(means)):
         mean = fill4(0)
-        for node in range(level.starts[block], level.starts[block + 1]):
+        for node in range(*nodes_of(level, block)):
             mean = mean + load4(values, node) * level.share[node]
         store(means, block, mean)

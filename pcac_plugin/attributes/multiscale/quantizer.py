@@ -10,7 +10,14 @@ import numpy as np
 
 from pcac_plugin.compute.jit import inline, inner
 from pcac_plugin.compute.simd import join, load8, minimum, picker, store, where_less
-from pcac_plugin.entropy.range_coder import ONE, RangeCoder, code_bits, code_interval, is_writing, peek
+from pcac_plugin.entropy.range_coder import (
+    ONE,
+    RangeCoder,
+    code_bits,
+    code_interval,
+    is_writing,
+    peek,
+)
 
 SPACING = 0.625
 STATES = 8

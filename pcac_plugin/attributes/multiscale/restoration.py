@@ -4,59 +4,69 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.attributes.multiscale.fields import (
-    Fields,
+from pcac_plugin.attributes.multiscale.fields import Fields, find_pulls
+from pcac_plugin.attributes.multiscale.hierarchy import Level, nodes_of
+from pcac_plugin.attributes.multiscale.quads import (
+    dot,
+    each_four_times,
+    fold,
+    four_times,
+    likeness,
+    lumas,
     quad0,
     quad1,
     quad2,
-    quad3,
-    signal_input,
-    size_input,
+    ring_weights,
     smooth4,
     smooth16,
+    steps,
     three,
+    times,
 )
-from pcac_plugin.attributes.multiscale.hierarchy import Level
-from pcac_plugin.compute.jit import inline, inner, kernel
-from pcac_plugin.compute.simd import Vector, fill4, fill16, join, load4, load16, sqrt, store, where_less
-from pcac_plugin.graph.neighbors import NEIGHBORS
-from pcac_plugin.networks.inference import UNIT, evaluate
+from pcac_plugin.compute.jit import inline, kernel
+from pcac_plugin.compute.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    fill4,
+    join,
+    load4,
+    load16,
+    sqrt,
+    store,
+    where_less,
+)
+from pcac_plugin.entropy.plain import code_number
+from pcac_plugin.entropy.range_coder import RangeCoder
+from pcac_plugin.networks.activations import signal_input, size_input
+from pcac_plugin.networks.inference import UNIT, evaluate, rows_for
 from pcac_plugin.networks.samples import Samples, record
 
-TILE = 64  # nodes
-INPUTS = 64
+INPUTS, SIGNALS = 48, 32
+_TILE = 64  # nodes
+_SIGNALLED_FROM = 4096  # nodes in a level whose corrections' strength is in the stream
+
+
+def restore(
+    coder: RangeCoder, level: Level, fields: Fields, facts: np.ndarray, network: np.ndarray, kind: int, samples: Samples
+) -> None:
+    corrections, sums = fields.first_guess, np.zeros((2, 4), np.float32)  # the guess has served
+    find_pulls(level, fields)
+    scratch = rows_for([network], _TILE), aligned_zeros((_TILE, 2, LANES))
+    _correct(level, fields, facts, network, *scratch, corrections, kind, samples)
+    strength = np.ones(4, np.float32)
+    if len(corrections) >= _SIGNALLED_FROM:
+        _correlate(level, fields, corrections, sums)
+        halves = np.clip(np.rint(2 * sums[0, :3] / (sums[1, :3] + 1e-9)), 0, 3).astype(int).tolist()
+        if code_number(coder, 1, int(0 in halves)):
+            strength[:3] = [code_number(coder, 2, half) / 2 for half in halves]
+    _apply(fields.colors, corrections, strength)
 
 
 @kernel
-def prepare(level: Level, fields: Fields, pulls: np.ndarray) -> None:
-    """Smoothings that the corrections smooth again."""
-    for node in range(len(fields.colors)):
-        color = load4(fields.colors, node)
-        store(pulls, node, smooth4(level, fields.colors, node) - color)
-    for node in range(len(fields.colors)):
-        color, pull = load4(fields.colors, node), load4(pulls, node)
-        variance = np.float32(0)
-        for k in range(NEIGHBORS):
-            step = fields.colors[level.neighbors[node, k], 0] - color[0]
-            variance += step * step * level.weights[node, k]
-        similar = fill4(0)
-        tolerance = variance * np.float32(0.5) + np.float32(1e-4)
-        for k in range(NEIGHBORS):
-            step = load4(fields.colors, level.neighbors[node, k]) - color
-            similar = similar + step * (level.weights[node, k] * tolerance / (tolerance + step[0] * step[0]))
-        activity = load4(fields.trace, (node, 4)) * 0.7 + load4(fields.trace, (node, 8)) * 0.3
-        store(
-            fields.blurred,
-            node,
-            join(smooth4(level, pulls, node), similar, load4(fields.trace, node), three(activity), np.sqrt(variance)),
-        )
-
-
-@kernel
-def correct(
+def _correct(
     level: Level,
     fields: Fields,
-    pulls: np.ndarray,
     facts: np.ndarray,
     network: np.ndarray,
     rows: np.ndarray,
@@ -65,90 +75,78 @@ def correct(
     kind: int,
     samples: Samples,
 ) -> None:
-    block, block_pull = -1, fill4(0)
-    for first in range(0, len(fields.colors), TILE):
-        count = min(TILE, len(fields.colors) - first)
+    """Eight signals at each node, each with a gain from the network, sum to its correction."""
+    block, start, end, block_pull = -1, 0, 0, fill4(0)
+    for first in range(0, len(corrections), _TILE):
+        count = min(_TILE, len(corrections) - first)
         for item in range(count):
-            node = first + item
-            if node == level.starts[block + 1]:
+            node, root = first + item, level.root[first + item]
+            if node == end:
                 block, block_pull = block + 1, fill4(0)
-                for member in range(node, level.starts[block + 1]):
-                    block_pull = block_pull + load4(pulls, member) * level.share[member]
-            color, own, near = (
-                load4(fields.colors, node),
-                load16(fields.blurred, node),
-                smooth16(level, fields.blurred, node),
+                start, end = nodes_of(level, block)
+                for member in range(start, end):
+                    block_pull = block_pull + load4(fields.pulls, member) * level.share[member]
+            weights, step, pull = (
+                ring_weights(level, node),
+                steps(level, fields.colors, node),
+                load4(fields.pulls, node),
             )
-            outside, variance, skew = fill4(0), fill4(0), fill4(0)
-            for k in range(NEIGHBORS):
-                other = level.neighbors[node, k]
-                step = join(three(load4(fields.colors, other) - color), 1)
-                weighted = step * level.weights[node, k]
-                outside = outside + weighted * np.float32(
-                    (other < level.starts[block]) | (other >= level.starts[block + 1])
+            weighted, own, near = times(step, weights), load16(fields.trace, node), smooth16(level, fields.trace, node)
+            variance, on_luma = dot(weighted, step), dot(weighted, lumas(step))
+            outside = (
+                _outside(level, node, 0, start, end),
+                _outside(level, node, 4, start, end),
+                _outside(level, node, 8, start, end),
+            )
+            a = (
+                join(
+                    pull,
+                    smooth4(level, fields.pulls, node),
+                    dot(weighted, likeness(step, variance[0])),
+                    dot(weighted, outside),
                 )
-                variance, skew = variance + weighted * step, skew + weighted * step[0]
-            root = level.root[node]
-            slope = skew / (skew[0] + np.float32(1e-3))
-            a = join(load4(pulls, node), quad0(own), quad0(near), quad1(own)) * root
-            b = join(load4(fields.first_guess, node) - color, outside, block_pull, quad1(near)) * root
-            c = join(quad2(own), quad2(near), slope * pulls[node, 0], slope * own[0]) * root
-            sign = where_less(quad0(a), 0, -1, 1)
-            signs = join(sign, sign, sign, sign)
+                * root
+            )
+            b = join(block_pull, quad0(own), quad0(near), on_luma * (pull[0] / (variance[0] + np.float32(1e-3)))) * root
+            signs = four_times(where_less(pull, 0, -1, 1))
+            context = join(
+                three(sqrt(variance) * root), root, three(quad1(own)), facts[0], three(quad1(near)), facts[1]
+            )
             store(rows, item, signal_input(a * signs))
             store(rows, (item, 16), signal_input(b * signs))
-            store(rows, (item, 32), signal_input(c * signs))
-            store(
-                rows,
-                (item, 48),
-                size_input(
-                    join(
-                        three(sqrt(variance) * root),
-                        root,
-                        three(quad3(own)),
-                        facts[0],
-                        three(quad3(near)),
-                        near[15] * root,
-                        three(load4(fields.trace, (node, 8))),
-                        facts[1],
-                    )
-                ),
-            )
-            store(signals, (item, 0), a)
-            store(signals, (item, 1), b)
-            store(signals, (item, 2), c)
+            store(rows, (item, 32), size_input(join(context, three(quad2(own)), level.turns[block])))
+            store(signals, item, join(a, b))
             if len(samples.inputs):
-                error = (load4(fields.truth, node) - color) * root
-                record(samples, kind, own[12] + np.float32(0.05), rows, item, join(a, b, c, error))
+                error = (load4(fields.truth, node) - load4(fields.colors, node)) * root
+                record(samples, kind, abs(pull[0] * error[0]) * root * 4 + 0.03, rows, item, join(a, b, error))
         output = evaluate(network, rows, count)
         for item in range(count):
-            terms = fill16(0)
-            for part in range(3):
-                terms = terms + load16(rows, (item, output + 16 * part)) * load16(signals, (item, part))
-            correction = (quad0(terms) + quad2(terms)) + (quad1(terms) + quad3(terms))
-            store(corrections, first + item, join(three(correction / (level.root[first + item] * UNIT)), 0))
+            terms = load16(rows, (item, output)) * load16(signals, item)
+            terms = terms + load16(rows, (item, output + LANES)) * load16(signals, (item, 1))
+            store(
+                corrections, first + item, join(three(fold(terms) / (level.root[first + item] * np.float32(UNIT))), 0)
+            )
+
+
+@inline
+def _outside(level: Level, node: int, k: int, start: int, end: int) -> Vector:
+    """1 for those of four neighbours that are in another block."""
+    neighbors = load4(level.neighbors, (node, k))
+    return each_four_times(where_less(neighbors, start, 1, where_less(neighbors, end, 0, 1)))
 
 
 @kernel
-def best_strength(level: Level, fields: Fields, corrections: np.ndarray, sums: np.ndarray) -> None:
+def _correlate(level: Level, fields: Fields, corrections: np.ndarray, sums: np.ndarray) -> None:
     """The sums from which an encoder fits the corrections' strength."""
-    both = fill4(0), fill4(0)
-    for node in range(len(corrections)):
+    with_error, with_itself = fill4(0), fill4(0)
+    for node in range(len(fields.truth)):
         weighted = load4(corrections, node) * (level.root[node] * level.root[node])
-        error = load4(fields.truth, node) - load4(fields.colors, node)
-        both = both[0] + weighted * error, both[1] + weighted * load4(corrections, node)
-    store(sums, 0, join(both[0], both[1]))
+        with_error = with_error + weighted * (load4(fields.truth, node) - load4(fields.colors, node))
+        with_itself = with_itself + weighted * load4(corrections, node)
+    store(sums, 0, join(with_error, with_itself))
 
 
 @kernel
-def apply(fields: Fields, corrections: np.ndarray, strength: np.ndarray) -> None:
-    for node in range(len(corrections)):
-        store(fields.colors, node, load4(fields.colors, node) + load4(corrections, node) * load4(strength, 0))
-
-
-@kernel
-def hand_down(level: Level, fields: Fields, finer: np.ndarray) -> None:
-    """Give each node's colour and activity to the block, or point, that it stands for."""
-    for node in range(len(fields.colors)):
-        activity = load4(fields.trace, (node, 4)) * 0.7 + load4(fields.trace, (node, 8)) * 0.3
-        store(finer, level.source[node], join(load4(fields.colors, node), activity))
+def _apply(colors: np.ndarray, corrections: np.ndarray, strength: np.ndarray) -> None:
+    for node in range(len(colors)):
+        store(colors, node, load4(colors, node) + load4(corrections, node) * load4(strength, 0))

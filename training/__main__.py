@@ -1,0 +1,74 @@
+"""Train the codec's models on a folder of voxelised colour PLY files, and install them in the package.
+
+python -m training FOLDER [--effort fast] [--part octree]
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pcac_plugin.options import EFFORTS
+from training import color, crops, multiscale, octree, store
+
+CROP_POINTS = 20_000
+PARTS = {"octree": octree, "color": color, "multiscale": multiscale}
+_FIRST_ROUNDS = ((10, 200), (40, 600), (150, 2000))
+RECIPES = {
+    "fast": {
+        "octree": octree.Recipe((32, 32), node_reach=1.8, child_reach=1.5, nodes=4_000_000, steps=6000),
+        "color": color.Recipe(((32,),) * 3, learns=False, rounds=((30, 500), (100, 1000), (700, 8000))),
+        "multiscale": multiscale.Recipe((32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, (700, 12_000), (150, 0))),
+    },
+    "default": {
+        "octree": octree.Recipe((64, 32, 32), node_reach=1.8, child_reach=1.8, nodes=8_000_000, steps=8000),
+        "color": color.Recipe(
+            ((128, 32), (64, 32), (64, 32)), learns=True, rounds=((30, 500), (100, 1000), (1000, 14_000))
+        ),
+        "multiscale": multiscale.Recipe(
+            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, (400, 5000), (900, 16_000), (150, 0))
+        ),
+    },
+    "best": {
+        "octree": octree.Recipe((128, 96, 64), node_reach=3.5, child_reach=2.5, nodes=16_000_000, steps=14_000),
+        "color": color.Recipe(
+            ((256, 128, 96), (192, 96, 64), (128, 96, 64)),
+            learns=True,
+            rounds=((30, 500), (150, 2000), (1000, 16_000), (1000, 24_000)),
+        ),
+        "multiscale": multiscale.Recipe(
+            (192, 128, 64),
+            (96, 64),
+            ((96, 64), (64, 64)),
+            4,
+            4,
+            4,
+            True,
+            (*_FIRST_ROUNDS, (500, 6000), (1000, 14_000), (1200, 24_000), (200, 0)),
+        ),
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--effort", choices=EFFORTS, action="append", help="default: all")
+    parser.add_argument("--part", choices=PARTS, action="append", help="default: all; the others keep their weights")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)  # the networks are too small to gain from more
+    clouds = crops.load(arguments.folder)
+    for effort in arguments.effort or EFFORTS:
+        for part in arguments.part or PARTS:
+            print(f"{effort}: {part}", flush=True)
+            torch.manual_seed(0)
+            random = np.random.default_rng(0)
+            arrays = PARTS[part].train(RECIPES[effort][part], crops.crops(clouds, random, CROP_POINTS), random)
+            print(f"{effort} is now model {store.install(effort, part, arrays)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
