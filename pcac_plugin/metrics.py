@@ -15,7 +15,7 @@ from pcac_plugin.errors import PcacError
 RGB_TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])  # BT.709
 
 _NEIGHBOR_COUNTS = (2, 8, 30)  # the search widens only where all the neighbours so far are equally near
-_SEARCH_BATCH_POINTS = 1 << 18
+_BATCH_POINTS = 1 << 15  # few enough for a batch's arrays to stay in the cache
 
 
 class Psnr(NamedTuple):
@@ -111,23 +111,19 @@ def with_settled_ranges(first: Cloud, second: Cloud, color_range: int | None = N
 
 def sites_of(cloud: Cloud) -> Sites:
     """Equal sets of positions come out in the same order."""
-    positions = np.add(cloud.positions, 0.0, dtype=np.float64)  # the sum turns -0.0 into 0.0
-    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
-    order = finite[_canonical_order(positions[finite])]
-    positions = positions.take(order, axis=0)
-    is_first = np.ones(len(order), bool)
-    is_first[1:] = (positions[1:] != positions[:-1]).any(axis=1)
+    order, is_first = _canonical_order(cloud.positions)
     starts = np.flatnonzero(is_first)
+    positions = cloud.positions.take(order[starts], axis=0).astype(np.float64, copy=False)
     if not has_rgb(cloud):
-        return Sites(positions[starts], None, False)
-    rgb = np.multiply(cloud.attributes["colors"].take(order, axis=0), 255 / cloud.full_color(), dtype=np.float64)
-    whole = np.rint(rgb)
+        return Sites(positions, None, False)
+    colors, top = cloud.attributes["colors"].take(order, axis=0), cloud.full_color()
+    rgb, eight_bit = np.multiply(colors, 255 / top, dtype=np.float64), colors.dtype.kind != "f" and top <= 255
     with np.errstate(invalid="ignore"):
-        eight_bit = bool((np.abs(rgb - whole) < 1e-4).all())  # k / 255 as a float32 still counts
-        rgb = whole if eight_bit else rgb
+        if not eight_bit and (np.abs(rgb - np.rint(rgb)) < 1e-4).all():  # k / 255 as a float32 still counts
+            rgb, eight_bit = np.rint(rgb), True
         if len(starts) < len(order):
             mean = np.add.reduceat(rgb, starts) / np.diff(starts, append=len(order))[:, None]
-            positions, rgb = positions[starts], np.floor(mean) if eight_bit else mean
+            rgb = np.floor(mean) if eight_bit else mean
     return Sites(positions, rgb, eight_bit)
 
 
@@ -149,8 +145,8 @@ def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple
     tree = KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)  # faster, near or far
     colors = np.zeros_like(target.positions) if target.rgb is None else target.rgb
     distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
-    for start in range(0, len(positions), _SEARCH_BATCH_POINTS):
-        rows = np.arange(start, min(start + _SEARCH_BATCH_POINTS, len(positions)))
+    for start in range(0, len(positions), _BATCH_POINTS):
+        rows = np.arange(start, min(start + _BATCH_POINTS, len(positions)))
         for count in _NEIGHBOR_COUNTS:
             found, neighbors = tree.query(positions[rows], count, workers=threads or -1)
             tied = found <= found[:, :1] * (1 + 1e-9)
@@ -160,24 +156,39 @@ def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple
     return distance, None if target.rgb is None else np.floor(rgb + 0.5) if target.eight_bit else rgb
 
 
-def _canonical_order(positions: np.ndarray) -> np.ndarray:
-    """An order that depends only on the set of positions, joins equal ones and keeps near ones near in memory.
+def _canonical_order(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The finite rows in an order that depends only on their positions, and which are the first on their position.
 
-    A key is a cell of a coarse grid above a hash of the position. One sort of these is several times faster than
-    a sort by three columns, which is left for the rows whose keys collide.
+    One sort by key is several times faster than a sort by three columns, which is left for the keys that collide.
     """
-    keys, digest = np.zeros((2, len(positions)), np.uint64)
-    for column in positions.T / 2:  # halved, so that no extent overflows
-        low, high = column.min(initial=np.inf), column.max(initial=-np.inf)
-        keys = keys << np.uint64(8) | ((column - low) / ((high - low) or 1) * 255).astype(np.uint64)
-        digest = (digest ^ digest >> np.uint64(29) ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-    keys = keys << np.uint64(40) | digest >> np.uint64(24)
+    if not np.isfinite(positions).all():
+        finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+        order, is_first = _canonical_order(positions[finite])
+        return finite[order], is_first
+    keys = _sort_keys(positions)
     order = np.argsort(keys)
     repeats = np.flatnonzero(np.diff(keys[order]) == 0)
     colliding = np.union1d(repeats, repeats + 1)
     rows = order[colliding]
     order[colliding] = rows[np.lexsort((*positions[rows].T, keys[rows]))]
-    return order
+    is_first = np.ones(len(order), bool)
+    is_first[repeats + 1] = (positions[order[repeats]] != positions[order[repeats + 1]]).any(axis=1)
+    return order, is_first
+
+
+def _sort_keys(positions: np.ndarray) -> np.ndarray:
+    """A cell of a coarse grid, which keeps near points near in memory, above a hash of the position."""
+    keys = np.empty(len(positions), np.uint64)
+    limits = [(float(column.min()) / 2, float(column.max()) / 2) for column in positions.T if len(column)]
+    for start in range(0, len(positions), _BATCH_POINTS):
+        batch = positions[start : start + _BATCH_POINTS]
+        cell, digest = np.zeros((2, len(batch)), np.uint64)
+        for column, (low, high) in zip(batch.T, limits, strict=True):
+            half = column.astype(np.float64) / 2 + 0.0  # no extent overflows, and -0.0 becomes 0.0
+            cell = cell << 8 | ((half - low) / ((high - low) or 1) * 255).astype(np.uint64)
+            digest = (digest ^ digest >> 29 ^ half.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys[start : start + _BATCH_POINTS] = cell << 40 | digest >> 24
+    return keys
 
 
 def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
