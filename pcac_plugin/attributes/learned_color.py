@@ -81,7 +81,7 @@ def decode(data: bytes, points: np.ndarray, model: bytes) -> np.ndarray:
 
 
 def predictor_of(model: models.Model) -> Predictor:
-    networks = tuple(pack(models.layers(model, f"color.{channel}")) for channel in CHANNELS)
+    networks = tuple(pack(INPUTS, models.layers(model, f"color.{channel}")) for channel in CHANNELS)
     return Predictor(networks, bool(model["color.learns"]))
 
 

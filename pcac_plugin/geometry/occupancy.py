@@ -89,7 +89,7 @@ def predictor_of(model: Model) -> Predictor:
     rows = model["octree.table"]
     table = aligned_zeros((rows.shape[1] // SPAN, len(rows), SPAN), np.int16)
     table[:] = rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2)
-    window, network = window_of(model["octree.inputs"]), pack(layers(model, "octree"))
+    window, network = window_of(model["octree.inputs"]), pack(rows.shape[1] // 8, layers(model, "octree"))
     output = model["octree.output"] * np.float32(1 / UNIT)
     return Predictor(
         window, table, model["octree.siblings"], network, output, 2.0 ** -int(model["octree.learning_shift"]) / UNIT

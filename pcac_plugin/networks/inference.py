@@ -25,9 +25,9 @@ _HEAD = 32
 _LOWEST, _HIGHEST = -32768, 32767
 
 
-def pack(layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def pack(inputs: int, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Lay out int16 (weights (inputs, outputs), biases) in the order that the kernels read them."""
-    widths = [len(layers[0][0]), *(len(biases) for _, biases in layers)]
+    widths = [inputs, *(len(biases) for _, biases in layers)]
     parts = [np.array([len(layers), *widths] + [0] * (_HEAD - 1 - len(widths)))]
     for weights, biases in layers:
         panels = weights.reshape(-1, 2, len(biases) // PANEL, PANEL).transpose(2, 0, 3, 1)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.attributes.multiscale import blocks, restoration
 from pcac_plugin.attributes.multiscale.bases import Workspace, find_bases, new_workspace
-from pcac_plugin.attributes.multiscale.blocks import Predictor, code_pass
 from pcac_plugin.attributes.multiscale.fields import (
     Fields,
     find_pulls,
@@ -19,7 +19,6 @@ from pcac_plugin.attributes.multiscale.fields import (
 )
 from pcac_plugin.attributes.multiscale.hierarchy import Level, nodes_of
 from pcac_plugin.attributes.multiscale.quantizer import code_lengths
-from pcac_plugin.attributes.multiscale.restoration import restore
 from pcac_plugin.attributes.multiscale.tiles import Tile, new_tile
 from pcac_plugin.compute.jit import kernel
 from pcac_plugin.compute.simd import LANES, aligned_zeros, fill4, load4, store
@@ -41,7 +40,7 @@ _NO_QUADS = np.empty((0, 4), np.float32)
 class Settings(NamedTuple):
     """One effort's trained parts and the work that it does."""
 
-    predictor: Predictor
+    predictor: blocks.Predictor
     filters: tuple[np.ndarray, ...]
     passes: int
     first_sweeps: int  # after the one that gives the first guess
@@ -52,9 +51,9 @@ class Settings(NamedTuple):
 def settings_of(model: Model) -> Settings:
     *work, filters = model["multiscale.settings"].tolist()
     tables = model["multiscale.tables"].astype(np.int32)
-    networks = tuple(pack(layers(model, f"multiscale.{channel}")) for channel in CHANNELS)
-    stages = tuple(pack(layers(model, f"multiscale.filter{stage}")) for stage in range(filters))
-    return Settings(Predictor(networks, tables, code_lengths(tables)), stages, *work)
+    networks = tuple(pack(blocks.INPUTS, layers(model, f"multiscale.{channel}")) for channel in CHANNELS)
+    stages = tuple(pack(restoration.INPUTS, layers(model, f"multiscale.filter{stage}")) for stage in range(filters))
+    return Settings(blocks.Predictor(networks, tables, code_lengths(tables)), stages, *work)
 
 
 def code(
@@ -103,9 +102,11 @@ class _Walk:
                 find_pulls(level, fields)
             queue = np.flatnonzero(level.turns == turn)
             find_bases(level, fields.colors, queue, self.workspace)
-            code_pass(self.coder, level, seen, queue, facts, settings.predictor, self.tile, bit_cost, self.samples)
+            blocks.code_pass(
+                self.coder, level, seen, queue, facts, settings.predictor, self.tile, bit_cost, self.samples
+            )
         for stage, network in enumerate(settings.filters):
-            restore(self.coder, level, fields, facts, network, len(CHANNELS) + stage, self.samples)
+            restoration.restore(self.coder, level, fields, facts, network, len(CHANNELS) + stage, self.samples)
         finer = np.empty((count, 8), np.float32)
         hand_down(level, fields, finer)
         return finer

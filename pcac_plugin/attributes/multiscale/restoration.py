@@ -123,9 +123,8 @@ def _correct(
         for item in range(count):
             terms = load16(rows, (item, output)) * load16(signals, item)
             terms = terms + load16(rows, (item, output + LANES)) * load16(signals, (item, 1))
-            store(
-                corrections, first + item, join(three(fold(terms) / (level.root[first + item] * np.float32(UNIT))), 0)
-            )
+            correction = minimum(maximum(fold(terms) * (1 / UNIT), -1), 1)  # quantisation errs by less than a step
+            store(corrections, first + item, join(three(correction / level.root[first + item]), 0))
 
 
 @inline
