@@ -84,6 +84,6 @@ def typical_spacing(points: np.ndarray) -> float:
 
 def _mates(sample: np.ndarray, cell: float) -> float:
     """The mean number of other points in a point's cell, counting at most 8 so that a dense spot cannot rule."""
-    cells = np.floor(sample * (1 / cell)).astype(np.int64)
+    cells = np.floor(sample * (1 / cell) + 0.47).astype(np.int64)  # no border at the median, where flat ground lies
     hashes = np.sort(cells @ np.array([0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 1]))
     return 2 * sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, 9)) / len(sample)
