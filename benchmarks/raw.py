@@ -96,7 +96,9 @@ def laz_times(clouds: Clouds, scratch: Path) -> None:
 
 def shuffled_xz(cloud: pcac.Cloud) -> int:
     """Each column's first bytes, then its second bytes and so on, through `xz -6`."""
-    planes = [np.ascontiguousarray(each).view(np.uint8).reshape(len(cloud), -1).T.tobytes() for each in arrays_of(cloud)]
+    planes = [
+        np.ascontiguousarray(each).view(np.uint8).reshape(len(cloud), -1).T.tobytes() for each in arrays_of(cloud)
+    ]
     return len(lzma.compress(b"".join(planes), preset=6))
 
 
@@ -104,7 +106,9 @@ def xz_sizes(clouds: Clouds, scratch: Path) -> None:
     """The other elements of a PLY, such as faces, are left out on both sides."""
     rows, times = [], []
     for path, whole in clouds.items():
-        cloud = pcac.Cloud(whole.positions, whole.attributes, {k: v for k, v in whole.metadata.items() if k != "elements"})
+        cloud = pcac.Cloud(
+            whole.positions, whole.attributes, {k: v for k, v in whole.metadata.items() if k != "elements"}
+        )
         started = time.process_time()
         rival = shuffled_xz(cloud)
         rival_seconds = time.process_time() - started
@@ -127,7 +131,10 @@ def grid_cells(cloud: pcac.Cloud) -> np.ndarray:
 
 def free_sizes(cells: np.ndarray) -> list[int]:
     """In any order: from the order of the file, and from a shuffle, which leaves nothing to exploit."""
-    return [checked_size(pcac.Cloud(each), keep_order=False) for each in (cells, np.random.default_rng(0).permutation(cells))]
+    return [
+        checked_size(pcac.Cloud(each), keep_order=False)
+        for each in (cells, np.random.default_rng(0).permutation(cells))
+    ]
 
 
 def draco_sizes(clouds: Clouds, scratch: Path) -> None:

@@ -11,8 +11,7 @@ from pcac_plugin.cloud import Cloud
 from pcac_plugin.columns import field
 from pcac_plugin.columns.advice import Survey
 from pcac_plugin.columns.field import Commons
-from pcac_plugin.columns.forms import Form
-from pcac_plugin.columns.grids import step_form
+from pcac_plugin.columns.forms import Form, step_form
 from pcac_plugin.columns.reduction import reduce_table, to_table, word_type
 from pcac_plugin.entropy.numbers import Reader, within
 from pcac_plugin.errors import CorruptError

@@ -12,9 +12,8 @@ from pcac_plugin.columns.advice import Adviser, Survey
 from pcac_plugin.columns.field import Commons, Head
 from pcac_plugin.columns.forms import Form
 from pcac_plugin.columns.planner import find_lattice
-from pcac_plugin.columns.reduction import Reduced, reduce_table, to_table
+from pcac_plugin.columns.reduction import FEW_POINTS, Reduced, reduce_table, to_table
 from pcac_plugin.columns.trees import Lattice
-from pcac_plugin.columns.tune import P
 from pcac_plugin.errors import CorruptError
 
 
@@ -31,13 +30,12 @@ def encode(
     table = to_table(values)
     reduced = reduce_table(table, [hints] * table.shape[1] if hints else ())
     learned = None
-    if model is not None and (dense or survey.search_space) and _can_be_learned(reduced, table.shape[1], commons):
+    promising = dense or survey.thorough or (commons.count >= FEW_POINTS and survey.search_space)
+    if model is not None and promising and _can_be_learned(reduced, table.shape[1], commons):
         learned = _encode_learned(reduced, commons, model)
-        if learned and dense and not survey.thorough:
+        if learned and dense:
             return learned
     data = _encode_columns(reduced, index, commons, survey)
-    if P[16] and learned:
-        print("learned", sum(map(len, learned)), "columns", len(data))
     if learned and sum(map(len, learned)) < len(data):
         del commons.offers[index]
         return learned

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pcac_plugin.columns import estimates, trials
+from pcac_plugin.columns import estimates
+from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.lanes import usual_lanes
-from pcac_plugin.columns.planner import Advice
-from pcac_plugin.columns.reduction import Reduced
+from pcac_plugin.columns.planner import Advice, seldom_changes
+from pcac_plugin.columns.reduction import FEW_POINTS, Reduced
 from pcac_plugin.columns.scene import Column, Context, Scene, Search
 from pcac_plugin.columns.trees import Guide
-from pcac_plugin.columns.tune import P
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
 
-_WORTH_A_SIBLING = 0.02  # bits a value
+_WORTH_A_SIBLING = 0.01  # bits a value
 _WORTH_A_GUIDE = 0.3
-_WORTH_A_FIELD = 0.04
+_WORTH_A_FIELD = 0.03
 _WORTH_OF_SPACE = 0.3  # what the neighbours after the first add, if they lie all around
 _FEW_ROWS = 64
 _RECENT_FIELDS = 24
-_LINES_IN_A_LANE = 64
-_UNLIKE_A_SCAN = 1.8
+_LINES_IN_A_LANE = 60
+_FEW_LANES = 4
+_RAY_MEMORY = 3
+_UNLIKE_A_SCAN = 4.0
 
 
 class Survey:
@@ -53,6 +56,12 @@ class Survey:
         """Whether to look for neighbours by position. In a scan, the rows before are nearly as good and far cheaper."""
         return self.thorough or (self._effort != "fast" and not self.stride and self.scatter > _UNLIKE_A_SCAN)
 
+    def at_default(self) -> Survey:
+        """The same without trials."""
+        quick = copy.copy(self)
+        quick.search_space, quick.thorough = self.search_space, False
+        return quick
+
     def for_chain(self) -> Survey:
         chained = Survey(None, self._effort)
         chained.search_space = self._effort != "fast"
@@ -61,29 +70,36 @@ class Survey:
     def lanes(self, reduced: Reduced) -> int:
         """0 for the usual number. Each lane's first scan line has none above it, so grids get fewer."""
         usual = usual_lanes(reduced.rows)
-        lanes = min(usual, max(reduced.rows // (_LINES_IN_A_LANE * self.stride), 1)) if self.stride else usual
-        lanes = min(lanes, int(P[17])) if self.thorough else lanes
+        most = max(reduced.rows // (_LINES_IN_A_LANE * self.stride), _FEW_LANES) if self.stride else usual
+        lanes = min(usual, _FEW_LANES if self.thorough else most)
         return 0 if lanes == usual else lanes
 
     def shared_bits(self, signature: np.ndarray, column: Column, context: Context, rows: np.ndarray) -> float:
         if (column, context) not in self._signatures:
-            self._signatures[column, context] = estimates.signature(column.values[rows[:2]])
-        other = self._signatures[column, context]
-        return estimates.shared_bits(signature, other) if other.any() else 0.0
+            self._signatures[column, context] = estimates.signature(column.values, rows)
+        alone, given = estimates.entropies(signature, self._signatures[column, context])
+        return alone - given
 
 
 class Adviser:
     """Advice on one field's columns, each as the scene stands at its turn."""
 
-    def __init__(self, reduced: Reduced, scene: Scene, survey: Survey, is_positions: bool = False) -> None:
+    def __init__(
+        self,
+        reduced: Reduced,
+        scene: Scene,
+        survey: Survey,
+        is_positions: bool = False,
+        turns: tuple[int, ...] | None = None,
+    ) -> None:
         self.reduced, self.scene, self._survey = reduced, scene, survey
         self._is_positions = is_positions and len(reduced.integers) == 3
         self._rows: dict[Context, np.ndarray] = {}
         self._guided: dict[tuple[int, ...], tuple[float, Context, Guide]] = {}
-        self._radius = 0.0
-        self._plain = [scene.layout.count < _FEW_ROWS or _is_constant(column) for column in reduced.integers]
-        self.turns = tuple(range(len(reduced.integers)))
-        if len(self.turns) == 3 and not all(self._plain):
+        self._radius, self._hasty = 0.0, scene.layout.count < FEW_POINTS and not survey.thorough
+        self._plain = [scene.layout.count < _FEW_ROWS or seldom_changes(column) for column in reduced.integers]
+        self.turns = turns or tuple(range(len(reduced.integers)))
+        if not turns and len(self.turns) == 3 and not all(self._plain):
             self.turns = self._position_turns() if self._is_positions else self._attribute_turns()
 
     def choose_needs(self, offers: Mapping[int, list[Column]]) -> list[int]:
@@ -91,19 +107,23 @@ class Adviser:
         index, layout = self.turns[0], self.scene.layout
         if self._plain[index]:
             return []
-        fields = [field for field, columns in offers.items() if field and columns[0].layout is layout][-_RECENT_FIELDS:]
+        fields = [
+            field
+            for field, columns in offers.items()
+            if field and columns[0].layout is layout and columns[0].tokens is not None
+        ][-_RECENT_FIELDS:]
         best = {}
         for bits, field in self._rank(index, [(field, column) for field in fields for column in offers[field]]):
-            if bits > (0 if self._survey.thorough else _WORTH_A_FIELD):
+            if self._survey.thorough or bits > _WORTH_A_FIELD:
                 best[field] = None
         return sorted(list(best)[: 4 if self._survey.thorough else 2])
 
     def advise(self, turn: int) -> Advice:
         index = self.turns[turn]
-        advice = Advice(digits=self.reduced.digits[index], memory=int(P[12] if self._is_positions else P[13]))
+        advice = Advice(digits=self.reduced.digits[index], memory=_RAY_MEMORY * self._is_positions)
         if self._plain[index]:
             return advice
-        advice = advice._replace(refine=trials.refine if self._survey.thorough else None)
+        advice = advice._replace(thorough=self._survey.thorough)
         if self._is_positions:
             return self._advise_position(self.turns[: turn + 1], advice)
         context = self._neighborhood(index)
@@ -117,16 +137,18 @@ class Adviser:
 
     def _with_keys(self, index: int, context: Context, siblings: tuple[int, ...]) -> Context:
         sample, rows, columns = self._sample(index, context), self._rows[context], self.scene.columns
-        if int(sample.max()) - int(sample.min()) >= 64:  # a few labels learn this from their siblings' tokens
-            for count in range(1, len(siblings) + 1):
-                if estimates.follows_twins(sample, [columns[~back].values[rows[0]] for back in siblings[:count]]):
-                    return context._replace(siblings=siblings, keys=siblings[:count])
+        if not self._hasty and int(sample.max()) - int(sample.min()) >= 64:  # labels learn this from tokens
+            keys = [columns[~back].values.take(rows[0]) for back in siblings]
+            hits = [estimates.hits_by_keys(sample, keys[: count + 1]) for count in range(len(keys))]
+            if any(hits):
+                return context._replace(siblings=siblings, keys=siblings[: hits.index(max(hits)) + 1])
         return context._replace(siblings=siblings)
 
     def _rank(self, index: int, named: list[tuple[int, Column]]) -> list[tuple[float, int]]:
         """The bits that each column shares with one of this field's, and its name; the most first."""
         context = self._neighborhood(index)
-        own, rows = estimates.signature(self._sample(index, context)), self._rows[context]
+        rows = self._sample_rows(context)
+        own = estimates.signature(self.reduced.integers[index], rows)
         return sorted(
             ((self._survey.shared_bits(own, column, context, rows), name) for name, column in named), reverse=True
         )
@@ -141,9 +163,12 @@ class Adviser:
         return min(options, key=lambda each: options[each] + estimates.predicted_bits(self._sample(index, each)))
 
     def _sample(self, index: int, context: Context) -> np.ndarray:
+        return self.reduced.integers[index].take(self._sample_rows(context))
+
+    def _sample_rows(self, context: Context) -> np.ndarray:
         if context not in self._rows:
             self._rows[context] = estimates.sample_rows(self.scene, context)
-        return self.reduced.integers[index][self._rows[context]]
+        return self._rows[context]
 
     def _lagged(self) -> Iterator[Context]:
         yield Context(Search.ROWS, self._survey.stride)
@@ -152,7 +177,7 @@ class Adviser:
 
     def _attribute_turns(self) -> tuple[int, ...]:
         """A vector of fixed length ends with its largest component, which the others nearly fix. Colour starts with green."""
-        vectors = np.array([estimates.spread_sample(column, 256) for column in self.reduced.integers], np.float64)
+        vectors = np.array([spread_sample(column, 256) for column in self.reduced.integers], np.float64)
         lengths = np.sqrt((vectors * vectors).sum(axis=0))
         radius = float(np.median(lengths))
         if radius > 100 and np.mean(np.abs(lengths - radius) < 2 + radius / 4096) > 0.5 and np.ptp(vectors[0]) > 100:
@@ -164,13 +189,11 @@ class Adviser:
         """The order in which guides help most; failing that, from the axis that changes most to the one that changes least."""
         changes = [self._best_guide((axis,))[0] for axis in range(3)]
         usual = tuple(np.argsort(changes)[::-1].tolist())
-        if P[14]:
-            return TURNS[int(P[14]) - 1]
 
         def bits(turns: tuple[int, ...]) -> float:
-            return sum(self._best_guide(turns[: turn + 1])[0] for turn in range(3)) - 0.1 * (turns == usual)
+            return sum(self._best_guide(turns[: turn + 1])[0] for turn in range(3)) - 0.4 * (turns == usual)
 
-        return min(TURNS, key=bits)
+        return usual if self._hasty else min(TURNS, key=bits)
 
     def _best_guide(self, axes: tuple[int, ...]) -> tuple[float, Context, Guide]:
         """The cost, context and guide for the last of the axes, given the others."""
@@ -199,18 +222,16 @@ class Adviser:
 
     def _bits(self, axes: tuple[int, ...], context: Context, guide: Guide) -> float:
         *siblings, sample = (self._sample(axis, context) for axis in axes)
-        return estimates.guided_bits(sample, self.reduced.digits[axes[-1]], guide, siblings) + _WORTH_A_GUIDE * bool(
-            guide
-        )
+        if not siblings and len(table := np.unique(sample[0])) < len(sample[0]) / 8:  # a camera's depths are few
+            return estimates.predicted_bits(np.searchsorted(table, sample))
+        return estimates.predicted_bits(
+            sample, self.reduced.digits[axes[-1]], estimates.guide_of(guide, siblings)
+        ) + _WORTH_A_GUIDE * bool(guide)
 
     def _advise_position(self, axes: tuple[int, ...], advice: Advice) -> Advice:
         bits, context, guide = self._best_guide(axes)
-        if len(axes) == 3 and self._survey.search_space and not guide:
+        if len(axes) == 3 and self._survey.search_space and not guide and not self._hasty:
             plane = Context(Search.PLANE, siblings=(0, 1))
-            if estimates.predicted_bits(self._sample(axes[2], plane), advice.digits) < bits + P[15]:
+            if estimates.predicted_bits(self._sample(axes[2], plane), advice.digits) < bits:
                 context = plane
         return advice._replace(context=context, guide=guide)
-
-
-def _is_constant(values: np.ndarray) -> bool:
-    return bool(np.all(values[:64] == values[0]) and np.all(values == values[0]))

@@ -1,106 +1,89 @@
-"""Rough costs in bits a value, from a sample of rows, by which the encoder chooses without coding."""
+"""Rough costs in bits a value, from a sample of rows, by which the encoder chooses without coding.
+
+A sample is a (4, n) array: some rows' values, then those of each row's first three neighbours.
+"""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
 from pcac_plugin.columns.forms import units_of
-from pcac_plugin.columns.grids import spread_sample
+from pcac_plugin.columns.grids import spread, spread_sample
 from pcac_plugin.columns.residuals import Digits
 from pcac_plugin.columns.scene import Context, Scene
-from pcac_plugin.columns.trees import MAX_GAIN, Guide, guide_values
+from pcac_plugin.columns.trees import GREATEST_GAIN, Guide, guide_values
+from pcac_plugin.compute.jit import inline, kernel
+from pcac_plugin.entropy.mixer import SYMBOLS
 
-SAMPLE = 1536
-
-_BINS = 9
+_SAMPLE = 1024
 _WINDOW = 4200  # rows to look back for the scan line before
 _PROBES = 32
+_NO_GUIDE, _NO_UNITS = np.empty((0, 0)), np.empty(0)
 
 
 def sample_rows(scene: Scene, context: Context) -> np.ndarray:
-    """(4, SAMPLE) rows: some of the scene's, and the first three neighbours of each."""
-    layout = scene.layout
-    slots = np.arange(min(SAMPLE, layout.count)) * (2654435761 if layout.count > SAMPLE else 1) % layout.count
-    return layout.rows[np.vstack([slots, scene.neighbors(context).slots[:3, slots]])].astype(np.intp)
+    """The rows of a sample. They are the same for all columns, so that siblings can be compared."""
+    layout, neighbors = scene.layout, scene.neighbors(context)
+    slots = spread(layout.count, _SAMPLE)
+    return layout.rows.view(np.int64).take(np.concatenate([slots[None], neighbors.slots[:3].take(slots, axis=1)]))
 
 
-def predicted_bits(sample: np.ndarray, digits: Digits = Digits(), guide: np.ndarray | None = None) -> float:
-    """The cost of values (4, n), as `sample_rows` gives them, under the better of two simple predictions."""
-    sample = sample.astype(np.float64)
-    if guide is not None:
-        ratios = guide[0] / np.where(guide[1:], guide[1:], np.inf)
-        sample[1:] *= np.where(ratios > 0, ratios, 1)
-    first = sample[0] - sample[1]
-    errors = np.abs([first, first - (sample[1] - sample[2]), first - (sample[1] - sample[3])])
-    if digits.count:
-        errors /= units_of(sample[0], digits)
-    return float(np.log2(1 + 2 * errors.astype(np.float32)).sum(axis=1).min()) / len(first) + 0.6
+def predicted_bits(sample: np.ndarray, digits: Digits | None = None, guide: np.ndarray = _NO_GUIDE) -> float:
+    """The cost under the best of three simple predictions."""
+    units = units_of(sample[0].astype(np.float64), digits) if digits and digits.count else _NO_UNITS
+    return min(_error_bits(sample, guide, units)) + 0.6
 
 
-def guided_bits(
-    sample: np.ndarray, digits: Digits, guide: Guide, siblings: list[np.ndarray], radius: float = 0
-) -> float:
-    if guide == Guide.NONE:
-        return predicted_bits(sample, digits)
-    return predicted_bits(sample, digits, guide_values(guide, [each.astype(np.float64) for each in siblings], radius))
+def guide_of(guide: Guide, siblings: list[np.ndarray], radius: float = 0) -> np.ndarray:
+    return guide_values(guide, [each.astype(np.float64) for each in siblings], radius) if guide else _NO_GUIDE
 
 
-def entropy(counts: np.ndarray) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log2(shares)).sum())
+def start_of(sample: np.ndarray, guide: np.ndarray = _NO_GUIDE, in_line: bool = False) -> tuple[int, bool]:
+    """About the mean of log2(error) to start with, and whether that takes carrying on the neighbours' trend."""
+    plain, trend, _ = _error_bits(sample, guide, _NO_UNITS)
+    strides = in_line and trend < plain - 1
+    return min(max(round((trend if strides else plain) - 1), 0), 60), strides
 
 
-def typical_change(sample: np.ndarray) -> float:
-    """The mean of log2(1 + change) from the first neighbour."""
-    return float(np.log2(1 + np.abs(sample[0].astype(np.float64) - sample[1])).mean())
+def gains(level: int, siblings: list[np.ndarray]) -> tuple[int, ...]:
+    """The powers of two that bring each sibling's changes to about this level."""
+    return tuple(min(level - start_of(sibling)[0], GREATEST_GAIN) for sibling in siblings)
 
 
-def gains(sample: np.ndarray, siblings: list[np.ndarray]) -> tuple[int, ...]:
-    """The powers of two that bring each sibling's changes to about the size of the sample's."""
-    change = typical_change(sample)
-    return tuple(min(max(round(change - typical_change(sibling)), -MAX_GAIN), MAX_GAIN) for sibling in siblings)
+def signature(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each sampled value's change from its first neighbour, as one of a few labels by direction and size."""
+    labels = np.empty(rows.shape[1], np.int8)
+    _sign(values, rows, labels)
+    return labels
+
+
+def entropies(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """For int8 labels below SYMBOLS: the entropy of the first, and what a model that also saw the second would need."""
+    return _entropies(first, second, np.zeros((SYMBOLS + 1, SYMBOLS + 1), np.int32))
+
+
+def hits_by_keys(sample: np.ndarray, keys: list[np.ndarray]) -> int:
+    """Hits less misses among rows that agree in other columns, if those agree in value far more than neighbours do."""
+    order = np.lexsort(keys)
+    kin = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    pairs, hits = np.count_nonzero(kin), np.count_nonzero(kin & (np.diff(sample[0][order]) == 0))
+    usual = np.count_nonzero(sample[0] == sample[1]) / len(order)
+    return int(2 * hits - pairs) if pairs > len(order) / 16 and hits > pairs * max(usual + 0.15, 0.55) else 0
 
 
 def bits_lost(values: np.ndarray, order: np.ndarray) -> float:
     """How many more bits a row's changes take in `order` than as the rows stand, in the columns where they take more."""
     if not values.size:
         return 0.0
-    at = spread_sample(np.arange(len(order) - 1), 512)
+    at = spread(len(order) - 1, max(min(512, 2**16 * len(values) // values.size), 1))
     with np.errstate(all="ignore"):
-        pairs = values[[[order[at], order[at] - 1], [order[at], order[at + 1]]]].real.astype(np.float64)
+        pairs = values[np.array([[order[at], order[at] - 1], [order[at], order[at + 1]]])].real.astype(np.float64)
         changes = np.nan_to_num(np.abs(pairs[:, 0] - pairs[:, 1]), posinf=0).reshape(2, len(at), -1)
         least = np.min(changes, axis=(0, 1), where=changes > 0, initial=1e300)
-        given, moved = (np.log2(changes + least) - np.log2(least)).mean(axis=1)
-    return float(np.nansum(np.maximum(moved - given, 0)))
-
-
-def signature(sample: np.ndarray) -> np.ndarray:
-    """Each value's change from its first neighbour, in one of a few bins by direction and size."""
-    changes = sample[0].astype(np.float64) - sample[1]
-    sizes = np.sort(np.abs(changes[changes != 0]))
-    if not len(sizes):
-        return np.zeros(len(changes), np.intp)
-    bins = (
-        np.searchsorted(sizes[[len(sizes) * 2 // 5, len(sizes) * 3 // 4, len(sizes) * 15 // 16]], np.abs(changes)) + 1
-    )
-    return bins * np.sign(changes).astype(np.intp) + _BINS // 2
-
-
-def shared_bits(first: np.ndarray, second: np.ndarray) -> float:
-    """The mutual information of two signatures, less what chance gives."""
-    joint = np.bincount(first * _BINS + second, minlength=_BINS**2).reshape(_BINS, _BINS)
-    rows, columns = joint.sum(axis=1), joint.sum(axis=0)
-    chance = 0.72 * (np.count_nonzero(rows) - 1) * (np.count_nonzero(columns) - 1) / len(first)
-    return entropy(rows) + entropy(columns) - entropy(joint.ravel()) - chance
-
-
-def follows_twins(sample: np.ndarray, siblings: list[np.ndarray]) -> bool:
-    """Whether rows that agree in their siblings agree in value far more often than neighbours do."""
-    order = np.lexsort(siblings)
-    twins = np.logical_and.reduce([np.diff(sibling[order]) == 0 for sibling in siblings])
-    if np.count_nonzero(twins) < len(order) / 16:
-        return False
-    return bool(np.mean(np.diff(sample[0][order])[twins] == 0) > max(np.mean(sample[0] == sample[1]) + 0.2, 0.6))
+        given, moved = np.log2(changes + least).mean(axis=1)
+        return float(np.nansum(np.maximum(moved - given, 0)))
 
 
 def scan_pattern(positions: np.ndarray) -> tuple[int, float]:
@@ -108,19 +91,82 @@ def scan_pattern(positions: np.ndarray) -> tuple[int, float]:
     window = min(_WINDOW, len(positions) // 3)
     if window < 16:
         return 0, 1.0
+    probes = window + spread(len(positions) - window, 4 * _PROBES)
+    probes = spread_sample(probes[np.isfinite(positions[probes]).all(axis=1)], _PROBES)
     with np.errstate(all="ignore"):
-        probes = spread_sample(np.arange(window, len(positions), 7), 4 * _PROBES)
-        probes = probes[np.isfinite(positions[probes]).all(axis=1)][:_PROBES]
-        squares = np.empty((len(probes), window), np.float32)
-        for square, probe in zip(squares, probes, strict=True):
-            offsets = np.subtract(
-                positions[probe - window : probe].T, positions[probe, :, None], dtype=np.float64, order="C"
-            )
-            square[::-1] = np.einsum("ij,ij->j", offsets, offsets)
-        squares[~(squares > 0)] = np.inf
-        if not len(probes):
-            return 0, 1.0
-        excess = np.nan_to_num(squares[:, 0] / squares.min(axis=1), nan=1, posinf=1)
-    lags, votes = np.unique(squares[:, 7:].argmin(axis=1) + 8, return_counts=True)
-    votes[lags < 12] = 0
-    return int(lags[votes.argmax()]) * int(votes.max() > len(probes) / 4), float(np.sqrt(np.median(excess)))
+        found = [_look_back(positions[probe - window : probe + 1].astype(np.float64, order="C")) for probe in probes]
+    if not found:
+        return 0, 1.0
+    lags, excesses = zip(*found, strict=True)
+    votes, stride = max(((lags.count(lag), lag) for lag in lags if lag >= 12), default=(0, 0))
+    return stride if votes > len(lags) / 4 else 0, math.sqrt(sorted(excesses)[len(excesses) // 2])
+
+
+@kernel
+def _look_back(points: np.ndarray) -> tuple[int, float]:
+    """The lag from 8 up of the point nearest the last; and the squared distance at lag 1 over the least of all."""
+    last, stride, least, least_far, previous = len(points) - 1, 0, math.inf, math.inf, math.inf
+    for lag in range(1, len(points)):
+        square = 0.0
+        for axis in range(3):
+            offset = points[last - lag, axis] - points[last, axis]
+            square += offset * offset
+        if 0 < square < least_far:
+            least, previous = min(least, square), square if lag == 1 else previous
+            if lag >= 8:
+                stride, least_far = lag, square
+    return stride, previous / least if previous < math.inf else 1.0
+
+
+@kernel
+def _error_bits(sample: np.ndarray, guide: np.ndarray, units: np.ndarray) -> tuple[float, float, float]:
+    """The mean of log2(1 + 2 error): from the first neighbour, and from it plus its change from each of the next two."""
+    count = sample.shape[1]
+    first = second = third = 0.0
+    for start in range(0, count, 8):
+        a = b = c = 1.0  # one logarithm for each eight factors
+        for at in range(start, min(start + 8, count)):
+            near, scale = _carried(sample, guide, 1, at), 2 / units[at] if len(units) else 2.0
+            error = np.float64(sample[0, at]) - near
+            a *= 1 + abs(error) * scale
+            b *= 1 + abs(error - near + _carried(sample, guide, 2, at)) * scale
+            c *= 1 + abs(error - near + _carried(sample, guide, 3, at)) * scale
+        first, second, third = first + math.log2(a), second + math.log2(b), third + math.log2(c)
+    return first / count, second / count, third / count
+
+
+@inline
+def _carried(sample: np.ndarray, guide: np.ndarray, neighbor: int, at: int) -> float:
+    ratio = guide[0, at] / guide[neighbor, at] if len(guide) and guide[neighbor, at] != 0 else 1.0
+    return np.float64(sample[neighbor, at]) * (ratio if 0 < ratio < 1e6 else 1.0)
+
+
+@kernel
+def _sign(values: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> None:
+    roots, changes = 0.0, 0
+    for at in range(len(labels)):
+        size = abs(np.float64(values[rows[0, at]]) - np.float64(values[rows[1, at]]))
+        roots, changes = roots + math.sqrt(math.sqrt(size)), changes + int(size > 0)
+    root = roots / max(changes, 1)
+    usual = (root * root) * (root * root)  # a mean that outliers hardly move
+    for at in range(len(labels)):
+        change = np.float64(values[rows[0, at]]) - np.float64(values[rows[1, at]])
+        size = abs(change)
+        label = int(size > 0) + int(size > usual * 0.7) + int(size > usual * 2) + int(size > usual * 6)
+        labels[at] = 4 + (label if change > 0 else -label)
+
+
+@kernel
+def _entropies(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    for at in range(len(first)):
+        counts[first[at], second[at]] += 1
+        counts[first[at], SYMBOLS] += 1
+        counts[SYMBOLS, second[at]] += 1
+    alone = given = 0.0
+    for row in range(SYMBOLS):
+        if counts[row, SYMBOLS]:
+            alone += counts[row, SYMBOLS] * math.log2(len(first) / counts[row, SYMBOLS])
+            for column in range(SYMBOLS):
+                if counts[row, column]:  # each pair that is seen has to be learnt
+                    given += counts[row, column] * math.log2(counts[SYMBOLS, column] / counts[row, column]) + 0.8
+    return alone / len(first), given / len(first)

@@ -87,11 +87,25 @@ class Grid(NamedTuple):
             return np.rint(scaled / units).astype(np.int64) * units.astype(np.int64), holes
         return np.rint(scaled, out=scaled).astype(np.int64), holes
 
+    def fits(self, values: np.ndarray) -> bool:
+        """Whether nearly all the finite values are on the grid."""
+        values = values[np.isfinite(values)]
+        if not len(values):
+            return True
+        misses = np.count_nonzero(self.form.floats(self.integers(values)[0], values.dtype) != values)
+        return bool(misses <= len(values) // 50)
+
     def corrections(self, values: np.ndarray, integers: np.ndarray) -> np.ndarray | None:
         """How many floats each value lies above its integer's, unless that is none for all."""
         near = self.form.floats(integers, values.dtype)
         exact, bits = values.astype(near.dtype, copy=False), f"i{near.itemsize}"
         return None if np.array_equal(near.view(bits), exact.view(bits)) else ordinals(exact) - ordinals(near)
+
+
+def step_form(step: float) -> Form:
+    """The multiples of a step. Dividing gives the floats that decimal text would: 0.3, not 0.30000000000000004."""
+    inverse = round(min(1 / step, 2.0**53))
+    return Form(divisor=float(inverse)) if inverse and 1 / inverse == step else Form(factor=float(step))
 
 
 def units_of(values: np.ndarray, digits: Digits) -> np.ndarray:

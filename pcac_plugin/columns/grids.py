@@ -5,12 +5,13 @@ The search looks at a sample and may be wrong, which costs bytes but never exact
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pcac_plugin.columns.forms import Form, Grid, ordinals, units_of
+from pcac_plugin.columns.forms import Form, Grid, ordinals, step_form, units_of
 from pcac_plugin.columns.residuals import LIMIT, Digits
 
 _SAMPLE = 128
@@ -27,17 +28,16 @@ _OUTLIER = 16.0  # values this many times larger than nearly all others do not s
 _MOSTLY = 0.9
 
 
-def step_form(step: float) -> Form:
-    """The multiples of a step. Dividing gives the floats that decimal text would: 0.3, not 0.30000000000000004."""
-    inverse = 1 / step
-    return Form(divisor=float(round(inverse))) if inverse < 2**53 and round(inverse) * step == 1 else Form(factor=step)
+@functools.lru_cache(64)
+def spread(count: int, size: int) -> np.ndarray:
+    """Up to `size` numbers below `count`, from all over and at no regular interval. Do not change them."""
+    if count <= size:
+        return np.arange(count)
+    return (np.arange(size) * count + np.random.default_rng(0).integers(count, size=size)) // size
 
 
 def spread_sample(values: np.ndarray, size: int) -> np.ndarray:
-    """About `size` rows from all over, at no regular interval."""
-    if len(values) <= size:
-        return values
-    return values[np.arange(size) * 2654435761 % len(values)]
+    return values[spread(len(values), size)]
 
 
 def find_grid(values: np.ndarray, hints: Sequence[Form] = ()) -> Grid:
@@ -52,19 +52,19 @@ def find_grid(values: np.ndarray, hints: Sequence[Form] = ()) -> Grid:
     spacing = np.spacing(np.abs(narrow)).astype(np.float64)
     for form in (_COMMON[0], *hints, *_COMMON[1:]):
         for grid in (Grid(form), Grid(form._replace(single=True)))[: 1 + single]:
-            if spacing.min() * 2 < form.factor / form.divisor and _is_exact(grid, sample):
+            if spacing.min() * 2 < form.factor / form.divisor and grid.fits(sample):
                 return grid
     candidates = [_binary(values, narrow), *_decimal(narrow), *_lattices(values, narrow)]
-    form, digits = min(candidates, key=lambda grid: _bits_per_value(grid, narrow))
+    finest = float(np.sort(spacing)[len(spacing) // 2])
+    candidates[1:] = [
+        grid for grid in candidates[1:] if grid.digits.count or grid.form.factor > finest * grid.form.divisor
+    ]
+    form, digits = min(candidates, key=lambda grid: _bits_per_value(grid, narrow)) if candidates[1:] else candidates[0]
     return Grid(form._replace(single=bool(single)), digits)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
     return values[np.isfinite(values)]
-
-
-def _is_exact(grid: Grid, sample: np.ndarray) -> bool:
-    return bool(np.all(grid.form.floats(grid.integers(sample)[0], sample.dtype) == sample))
 
 
 def _bits_per_value(grid: Grid, sample: np.ndarray) -> float:
@@ -107,21 +107,31 @@ def _decimal(sample: np.ndarray) -> Iterator[Grid]:
     """Text with a fixed number of decimal places, or of significant digits."""
     exact = sample.astype(np.float64)
     scaled = np.rint(exact * _PLACES)
-    matches = (scaled / _PLACES).astype(sample.dtype) == sample
-    near = np.abs(scaled / _PLACES - exact) <= 2 * np.spacing(np.abs(sample))
-    for fits in (matches, near):
+    for fits in ((scaled / _PLACES).astype(sample.dtype) == sample, _is_near(scaled / _PLACES, sample, 2)):
         for places in np.flatnonzero(fits.mean(axis=1) > _MOSTLY)[:1]:
             common = max(int(np.gcd.reduce(np.clip(scaled[places, fits[places]], -LIMIT, LIMIT).astype(np.int64))), 1)
             yield Grid(Form(divisor=float(_PLACES[places, 0])))
             yield Grid(Form(factor=common / float(_PLACES[places, 0])))
-    usable = matches.any(axis=0) & (exact != 0)
+    usable = (exact != 0) & (np.abs(exact) < 1e15)
     if usable.any():
-        shortest = np.abs(scaled[matches.argmax(axis=0), np.arange(len(sample))][usable])
-        digits = int(np.log10(np.sort(shortest)[-1 - len(shortest) // 64])) + 1
-        finest = digits + 2 - math.floor(math.log10(np.abs(exact[usable]).min()))
-        places = min(finest, 14 - math.floor(math.log10(np.abs(exact[usable]).max() * _OUTLIER)), 22)
-        if 2 <= digits <= 12 and places >= 0:
+        yield from _significant_digits(sample[usable])
+
+
+def _significant_digits(sample: np.ndarray) -> Iterator[Grid]:
+    exact = sample.astype(np.float64)
+    exponents = np.floor(np.log10(np.abs(exact))).clip(-22, None)
+    scales = _PLACES[1:12] / 10.0**exponents
+    for index in np.flatnonzero(_is_near(np.rint(exact * scales) / scales, sample, 0.6).mean(axis=1) > _MOSTLY)[:1]:
+        digits = int(index) + 2
+        places = min(digits + 2 - int(exponents.min()), 12 - int(exponents.max()))
+        if 0 <= places <= 22:
             yield Grid(Form(divisor=float(10**places)), Digits(10, digits))
+
+
+def _is_near(approximations: np.ndarray, sample: np.ndarray, spacings: float) -> np.ndarray:
+    return np.abs(approximations - sample) <= np.spacing(np.abs(sample)).astype(np.float64) * max(
+        spacings, 2 * (sample.itemsize == 8)
+    )
 
 
 def _lattices(values: np.ndarray, sample: np.ndarray) -> Iterator[Grid]:

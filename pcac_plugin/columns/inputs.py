@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.columns import regression
-from pcac_plugin.compute.gather import difference, gather
 from pcac_plugin.columns.lanes import NEIGHBORS, Neighbors, Trace
 from pcac_plugin.columns.regression import Regression, clamp, new_regression
 from pcac_plugin.compute import simd
+from pcac_plugin.compute.gather import difference, gather
 from pcac_plugin.compute.jit import inline
 from pcac_plugin.compute.simd import LANES, Vector, load16, store
 
@@ -25,10 +25,10 @@ _MIDDLE, _STRIDE, _LAST_ERROR, _OWN_INPUTS = range(NEIGHBORS - 1, NEIGHBORS + 3)
 _NEAREST_ERROR, _NEAR_ERRORS, _SPREAD, _LEAP, _GAP, _OWN_SIZES = range(6)
 
 # Rows of `singles`.
-OFFSET, LEVEL, UNIT, FRACTION, PATTERN, LEARNS, _USUAL_LEVEL, _SLOW, _MOVES = range(9)
-_ERRORS, _MEANS = _MOVES + 3, _MOVES + 3 + NEIGHBORS
+OFFSET, LEVEL, UNIT, FRACTION, PATTERN, LEARNS, _USUAL_LEVEL, _SLOW, _ERRORS = range(9)
+_MEANS = _ERRORS + NEIGHBORS
 # Rows of `doubles`. The neighbours' values come first, so the first row is the base.
-BASE, FIRST, SECOND, VALUE, LOW, HIGH, _PREVIOUS, _HERE, _THERE, _OTHER = 0, *range(NEIGHBORS, NEIGHBORS + 9)
+BASE, FIRST, SECOND, VALUE, LOW, HIGH, _HERE, _THERE, _OTHER = 0, *range(NEIGHBORS, NEIGHBORS + 8)
 
 _REFIT_STEPS = 16
 _RIDGE, _LEVEL_RIDGE, _FADING = 8.0, 32.0, 1 - 2.0**-6
@@ -54,11 +54,12 @@ class Lanes(NamedTuple):
     local_fading: float  # 0 if the local regression is not used
 
 
-def new_lanes(siblings: int, low: int, high: int, level: int, memory: int) -> Lanes:
+def new_lanes(siblings: int, low: int, high: int, level: int, memory: int, strides: bool) -> Lanes:
     sizes = _OWN_SIZES + 2 * siblings
     singles, doubles = simd.aligned_zeros((_MEANS + sizes, LANES)), simd.aligned_zeros((_OTHER + 1, LANES), np.float64)
     singles[_USUAL_LEVEL], singles[UNIT], doubles[LOW], doubles[HIGH] = level, 1, low, high
     value, local, size = map(new_regression, (_OWN_INPUTS + 3 * siblings, 1 + siblings, sizes))
+    value.weights[_STRIDE] = strides
     return Lanes(value, local, size, singles, doubles, 1 - 2.0**-memory)
 
 
@@ -74,7 +75,6 @@ def predict(lanes: Lanes, sources: Sources, start: int, step: int) -> None:
     _read_neighbors(lanes, sources, start)
     for sibling in range((len(lanes.level.inputs) - _OWN_SIZES) // 2):
         _read_sibling(lanes, sources, sibling, start)
-    _read_lane(lanes)
     offset, doubles = regression.predict(lanes.value), lanes.doubles
     store(lanes.singles, _SLOW, offset)
     if lanes.local_fading:
@@ -100,10 +100,13 @@ def _read_neighbors(lanes: Lanes, sources: Sources, start: int) -> None:
         _carry(lanes, guide, near, start)
     for neighbor in range(1, NEIGHBORS):
         store(inputs, neighbor - 1, difference(doubles, neighbor, doubles, BASE))
+    second, third, fourth = load16(inputs, 0), load16(inputs, 1), load16(inputs, 2)
+    store(inputs, _STRIDE, _median(-second, second - third, third - fourth))
+    store(inputs, _LAST_ERROR, load16(singles, _ERRORS))
     if len(distances):
         store(inputs, _MIDDLE, _weighted_mean(inputs, distances, start))
     else:
-        store(inputs, _MIDDLE, _median(simd.fill16(0.0), load16(inputs, 0), load16(inputs, 1)))
+        store(inputs, _MIDDLE, _median(simd.fill16(0.0), second, third))
 
 
 @inline
@@ -141,15 +144,6 @@ def _read_sibling(lanes: Lanes, sources: Sources, sibling: int, start: int) -> N
 
 
 @inline
-def _read_lane(lanes: Lanes) -> None:
-    """The inputs that come from the lane's own last rows, whichever the neighbours are."""
-    inputs, singles = lanes.value.inputs, lanes.singles
-    previous = difference(lanes.doubles, _PREVIOUS, lanes.doubles, BASE)
-    store(inputs, _STRIDE, previous + _usual_move(singles))
-    store(inputs, _LAST_ERROR, load16(singles, _ERRORS))
-
-
-@inline
 def _predict_level(lanes: Lanes, step: int) -> None:
     inputs, sizes, singles = lanes.value.inputs, lanes.level.inputs, lanes.singles
     offset, least = load16(singles, OFFSET), load16(singles, UNIT) * 0.5
@@ -175,12 +169,9 @@ def _predict_level(lanes: Lanes, step: int) -> None:
 def learn(lanes: Lanes, step: int) -> Vector:
     """Learn from VALUE, in the lanes where LEARNS is 1, and return the errors."""
     singles, doubles = lanes.singles, lanes.doubles
-    change, move = difference(doubles, VALUE, doubles, BASE), difference(doubles, VALUE, doubles, _PREVIOUS)
-    for lane in range(LANES):
-        doubles[_PREVIOUS, lane] = doubles[VALUE, lane]
     if step == 0:
         return simd.fill16(0.0)
-    store(singles, _MOVES + step % 3, move)
+    change = difference(doubles, VALUE, doubles, BASE)
     error, level, learns = change - load16(singles, OFFSET), load16(singles, LEVEL), load16(singles, LEARNS)
     least = load16(singles, UNIT) * 0.375
     expected = (simd.rough_exp2(level) + least) * 2.0
@@ -201,11 +192,6 @@ def learn(lanes: Lanes, step: int) -> Vector:
 def _observe(model: Regression, error: Vector, expected: Vector, learns: Vector) -> None:
     """Large errors count for less, as they would under a heavy-tailed distribution."""
     regression.observe(model, error, learns / simd.sqrt(expected * expected + error * error))
-
-
-@inline
-def _usual_move(singles: np.ndarray) -> Vector:
-    return _median(load16(singles, _MOVES), load16(singles, _MOVES + 1), load16(singles, _MOVES + 2))
 
 
 @inline

@@ -50,7 +50,7 @@ def new_trace(count: int) -> Trace:
 
 def usual_lanes(count: int) -> int:
     """More lanes are faster, but each must learn for itself."""
-    return min(max(math.isqrt(count) // 20, 1), LANES)
+    return min(max(math.isqrt(count) // 10, 1), LANES)
 
 
 def lagged_slots(count: int, lanes: int, lags: tuple[int, ...] = (1,) * NEIGHBORS) -> np.ndarray:

@@ -10,12 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.columns import inputs
-from pcac_plugin.compute.gather import difference, gather
-from pcac_plugin.columns.inputs import BASE, FIRST, FRACTION, HIGH, LEARNS, LEVEL, LOW, OFFSET, PATTERN, SECOND, UNIT, VALUE, Lanes, Sources
+from pcac_plugin.columns.inputs import (
+    BASE,
+    FIRST,
+    FRACTION,
+    HIGH,
+    LEARNS,
+    LEVEL,
+    LOW,
+    OFFSET,
+    PATTERN,
+    SECOND,
+    UNIT,
+    VALUE,
+    Lanes,
+    Sources,
+)
 from pcac_plugin.columns.lanes import Layout
 from pcac_plugin.columns.regression import clamp
 from pcac_plugin.columns.residuals import ESCAPE, LIMIT, PHASES, Digits, Guess, code_value, new_error_mixer, unit_at
 from pcac_plugin.compute import simd
+from pcac_plugin.compute.gather import difference, gather
 from pcac_plugin.compute.jit import inline, kernel
 from pcac_plugin.compute.simd import LANES, floor, load16, maximum, minimum, store, where_less
 from pcac_plugin.entropy.mixer import SYMBOLS, Mixer, choose, weigh

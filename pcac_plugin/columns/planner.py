@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.columns import estimates
+from pcac_plugin.columns import estimates, trials
+from pcac_plugin.columns.forms import units_of
 from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.residuals import LIMIT, Digits
 from pcac_plugin.columns.scene import Context, Scene, alone
@@ -29,7 +30,10 @@ from pcac_plugin.columns.trees import (
 from pcac_plugin.entropy.mixer import SYMBOLS
 
 _FEW_VALUES = 24
+_FEW_LABELS = 6
 _RUN_LENGTH = 48  # the mean at which runs are cheaper than labels
+_CLOSE = 1.5  # bits a value by which an estimate may be wrong
+_GAPLESS = 0.9  # the share of its span that a table may fill and still be worth having
 _POPULAR = 8  # uses that earn a value its place in a partial table
 _DIRECT_SPAN = 1 << 18  # below this, arrays indexed by value are faster than sorting
 
@@ -42,7 +46,7 @@ class Advice(NamedTuple):
     guide: Guide = Guide.NONE
     radius: float = 0.0
     memory: int = 0
-    refine: Callable[[Numbers | Labels, Scene], Tree] | None = None  # improves a coder's parameters by trials
+    thorough: bool = False  # choose by trials, not by estimates
 
 
 class _Option(NamedTuple):
@@ -57,13 +61,16 @@ def plan(values: np.ndarray, scene: Scene | None = None, advice: Advice = Advice
         return Plain(values, low, (high - low).bit_length())
     column = _Column(values, low, high, scene or alone(len(values)), advice, depth)
     if depth < MAX_DEPTH:
-        changes = values[1:] != values[:-1]
-        if np.count_nonzero(changes) * _RUN_LENGTH < len(values):
-            return column.runs(np.flatnonzero(changes) + 1)
+        if seldom_changes(values):
+            return column.runs()
         if advice.guide == Guide.SPHERE and low < 0:
             signs = advice._replace(digits=Digits(), guide=Guide.NONE)
             return Signs(column.child((values < 0).astype(np.int64), signs), column.child(np.abs(values), advice))
-    return min(column.options(), key=lambda option: option.bits).build()
+    return column.best()
+
+
+def seldom_changes(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero(values[1:] != values[:-1]) * _RUN_LENGTH < len(values))
 
 
 def find_lattice(values: np.ndarray, low: int, high: int) -> Lattice:
@@ -85,98 +92,111 @@ class _Column:
     def aside(self, values: np.ndarray, digits: Digits = Digits()) -> Tree:
         return plan(values, None, Advice(digits=digits), self.depth + 1)
 
-    def runs(self, starts: np.ndarray) -> Tree:
-        edges = np.concatenate([[0], starts, [len(self.values)]])
+    def runs(self) -> Tree:
+        edges = np.concatenate([[0], np.flatnonzero(self.values[1:] != self.values[:-1]) + 1, [len(self.values)]])
         return Runs(len(edges) - 1, self.aside(np.diff(edges)), self.aside(self.values[edges[:-1]], self.advice.digits))
 
-    def options(self) -> Iterator[_Option]:
+    def best(self) -> Tree:
+        options = sorted(self._options(), key=lambda option: option.bits)
+        close = [option for option in options if option.bits < options[0].bits + _CLOSE]
+        if self.advice.thorough and len(close) > 1:
+            self.advice = self.advice._replace(thorough=False)
+            close.sort(key=lambda option: trials.size_bytes(option.build(), self.scene))
+            self.advice = self.advice._replace(thorough=True)
+        return close[0].build()
+
+    def _options(self) -> Iterator[_Option]:
         self.rows = estimates.sample_rows(self.scene, self.advice.context)
-        self.sample = self.values[self.rows]
-        self.siblings = [sibling.values[self.rows] for sibling in self.scene.siblings(self.advice.context)]
+        self.sample = self.values.take(self.rows)
+        self.siblings = [sibling.values.take(self.rows) for sibling in self.scene.siblings(self.advice.context)]
         width, count = (self.high - self.low).bit_length(), len(self.values)
         yield _Option(width + 1 - 100 / count, lambda: Plain(self.values, self.low, width))
         bits = float(width)
-        if self.high - self.low <= LIMIT or max(-self.low, self.high) <= LIMIT:
-            option = self._numbers()
+        distinct, counts = _tally(self.sample[0])
+        few = len(distinct) <= _FEW_LABELS and self.high - self.low < SYMBOLS - 1 and self.depth < MAX_DEPTH
+        if not few and (self.high - self.low <= LIMIT or max(-self.low, self.high) <= LIMIT):
+            yield (option := self._numbers())
             bits = option.bits
-            yield option
         if self.depth < MAX_DEPTH:
-            distinct, counts = np.unique(self.sample[0], return_counts=True)
             yield from self._labels(distinct, counts, bits)
-            if self.depth < MAX_DEPTH - 1 and len(distinct) > 8:
-                yield from self._steps()
-                yield from self._ranks(counts)
+        if self.depth < 2 and not few:
+            yield from self._steps()
+            yield from self._ranks(counts)
 
     def _numbers(self) -> _Option:
-        advice = self.advice
-        lattice = Lattice() if advice.digits.count else find_lattice(self.values, self.low, self.high)
-        if self.high - self.low > LIMIT:
-            lattice = Lattice()
-        sample = lattice.cells(self.sample)
-        guide = advice.guide if lattice.origin == 0 else Guide.NONE
+        context, digits, guide, radius, memory, _ = self.advice
+        on_lattice = not digits.count and self.high - self.low <= LIMIT
+        lattice = find_lattice(self.values, self.low, self.high) if on_lattice else Lattice()
+        guide = Guide.NONE if lattice.origin else guide
+        sample, guides = lattice.cells(self.sample), estimates.guide_of(guide, self.siblings, radius)
 
         def build() -> Tree:
-            level, gains = min(round(estimates.typical_change(sample)), 60), estimates.gains(sample, self.siblings)
             low, high = ((end - lattice.origin) // lattice.factor for end in (self.low, self.high))
-            model = Model(advice.context, low, high, level, advice.memory, gains, advice.digits, guide, advice.radius)
+            level, strides = estimates.start_of(sample, guides, in_line=context[:2] == Context()[:2])
+            gains = estimates.gains(level, self.siblings)
+            model = Model(context, low, high, level, memory, strides, gains, digits, guide, radius)
             return self._refined(Numbers(lattice.cells(self.values), lattice, model))
 
-        bits = estimates.guided_bits(sample, advice.digits, guide, self.siblings, advice.radius)
-        return _Option(bits, build)
+        return _Option(estimates.predicted_bits(sample, digits, guides), build)
 
     def _labels(self, distinct: np.ndarray, counts: np.ndarray, other_bits: float) -> Iterator[_Option]:
-        common = np.argsort(-counts, kind="stable")[: SYMBOLS - 1]
-        common = common[counts[common] > (len(counts) >= SYMBOLS)]
-        missed = counts.sum() - counts[common].sum()
-        if missed > counts.sum() * 0.8:
-            return
-        table = np.sort(distinct[common])
-        labels = _label(self.sample[:2].ravel(), table, self.low, self.high).reshape(2, -1).astype(np.intp)
-        given = estimates.entropy(np.bincount(labels[0] * SYMBOLS + labels[1])) - estimates.entropy(
-            np.bincount(labels[1])
-        )
-        others = self.sample[0][labels[0] == len(table)].astype(np.float64)
-        other_bits = max(other_bits, float(np.log2(1 + np.abs(np.diff(others))).mean()) + 1 if len(others) > 1 else 0)
-        bits = given + missed / counts.sum() * other_bits + (len(table) ** 2 / 2 + 8 * len(table)) / len(labels[0])
-        yield _Option(bits + 0.05 * len(table) - 0.4, lambda: self._build_labels(table))
+        table, missed = _commonest(distinct, counts)
+        if missed < 0.8:
+            labels = _label(self.sample[:2], table, self.low, self.high)
+            others = self.sample[0][labels[0] == len(table)].astype(np.float64)
+            if len(others) > 1:
+                other_bits = max(other_bits, float(np.log2(1 + np.abs(np.diff(others))).mean()) + 1)
+            bits = estimates.entropies(labels[0], labels[1])[1] + missed * other_bits
+            yield _Option(bits + len(table) * (0.02 + 8 / len(self.values)) - 0.3, lambda: self.labelled(table))
 
-    def _build_labels(self, table: np.ndarray) -> Tree:
-        if self.high - self.low < SYMBOLS - 1:
+    def labelled(self, table: np.ndarray) -> Tree:
+        if self.high - self.low < min(SYMBOLS - 1, len(self.values)):
             table = np.arange(self.high - self.low + 1) + self.low
         labels = _label(self.values, table, self.low, self.high)
         others = self.aside(self.values[labels == len(table)], self.advice.digits)
         return self._refined(Labels(len(table), self.aside(table), self.advice.context, labels, others))
 
     def _steps(self) -> Iterator[_Option]:
-        steps = self.values[self.rows[0]] - self.values[self.rows[0] - 1]
-        counts = np.sort(np.unique(steps, return_counts=True)[1])[::-1]
-        missed = counts[SYMBOLS - 1 :].sum()
-        if missed < len(steps) / 8 and self.depth == 0:
-            bits = estimates.entropy(np.append(counts[: SYMBOLS - 1], missed))
-            bits += missed / len(steps) * (math.log2(1 + np.abs(steps.astype(np.float64)).max()) + 2)
-            advice = Advice(Context(siblings=self.advice.context.siblings), refine=self.advice.refine)
-            yield _Option(bits - 0.3, lambda: Steps(self.child(np.diff(self.values, prepend=0), advice)))
+        """The steps as labels: a few that recur, as between a scanner's pulses."""
+        steps = self.sample[0] - self.values.take(self.rows[0] - 1)
+        distinct, counts = _tally(steps)
+        table, missed = _commonest(distinct, counts)
+        if missed < 1 / 8 and self.depth == 0:
+            bits = -float(np.log2(counts / len(steps)) @ counts) / len(steps)
+            bits += missed * math.log2(1 + np.abs(steps.astype(np.float64)).max())
+            jittered = int(table[-1]) - int(table[0]) > 16 * len(table)  # each step fixes much of the next
+            yield _Option(bits * (0.7 if jittered else 1) + 0.03 * len(table) - 0.5, lambda: self._stepped(table))
+
+    def _stepped(self, table: np.ndarray) -> Tree:
+        steps = np.diff(self.values, prepend=0)
+        advice = Advice(Context(siblings=self.advice.context.siblings), thorough=self.advice.thorough)
+        column = _Column(steps, int(steps.min()), int(steps.max()), self.scene, advice, self.depth + 1)
+        return Steps(column.runs() if seldom_changes(steps) else column.labelled(table))
 
     def _ranks(self, sample_counts: np.ndarray) -> Iterator[_Option]:
         count, span, size = len(self.values), self.high - self.low, sample_counts.sum()
         repeats = (sample_counts @ sample_counts - size) / size**2  # the chance that two values are equal
-        if repeats * count < 1 or repeats * span < 3 or self.depth > 1:
+        if repeats * count < 1 or repeats * span < 3:
             return
         if span < _DIRECT_SPAN:
             counts = np.bincount(self.values - self.low)
             distinct, counts = np.flatnonzero(counts) + self.low, counts[counts > 0]
         else:
-            distinct, counts = np.unique(self.values, return_counts=True)
-        yield self._ranks_in(distinct)
+            distinct, counts = _tally(self.values)
+        whole = self._ranks_in(distinct) if len(distinct) < _GAPLESS * span else None
+        yield from [whole] if whole else []
         popular = counts >= _POPULAR
         popular[0] = True
-        if count / 4 < counts[popular].sum() < count * 0.95 and not self.advice.digits.count:
-            yield self._ranks_in(distinct[popular])
+        if count / 4 < counts[popular].sum() < count * 0.95:
+            partial = self._ranks_in(distinct[popular])
+            # An excess would lose the significant digits, so such values become ranks first.
+            yield partial._replace(build=whole.build) if whole and self.advice.digits.count else partial
 
     def _ranks_in(self, table: np.ndarray) -> _Option:
-        ranks = np.searchsorted(table, self.sample, side="right") - 1
+        ranks = _ranks_of(self.sample, table, self.high)
         excess = (self.sample[0] - table[ranks[0]]).view(np.uint64).astype(np.float64)
-        gaps = np.diff(table.astype(np.float64)) / estimates.units_of(table[1:].astype(np.float64), self.advice.digits)
+        excess /= units_of(self.sample[0].astype(np.float64), self.advice.digits)
+        gaps = np.diff(table.astype(np.float64)) / units_of(table[1:].astype(np.float64), self.advice.digits)
         table_bits = float(np.log2(1 + gaps).sum()) + len(table) + 200
         excess_bits = float(np.log2(1 + excess).mean()) + 1.5 * np.mean(excess > 0)
 
@@ -189,7 +209,24 @@ class _Column:
         return _Option(estimates.predicted_bits(ranks) + excess_bits + table_bits / len(self.values) + 0.05, build)
 
     def _refined(self, tree: Numbers | Labels) -> Tree:
-        return self.advice.refine(tree, self.scene) if self.advice.refine else tree
+        return trials.refine(tree, self.scene) if self.advice.thorough else tree
+
+
+def _tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in ascending order, and how often each occurs."""
+    ordered = np.sort(values)
+    ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(values) - 1)
+    counts = ends + 1
+    counts[1:] -= ends[:-1] + 1
+    return ordered[ends], counts
+
+
+def _commonest(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
+    """A sorted table of labels, and the share of the sample that it misses."""
+    common = np.argsort(-counts, kind="stable")[: SYMBOLS - 1]
+    if len(counts) >= SYMBOLS:
+        common = common[counts[common] > 1]
+    return np.sort(distinct[common]), 1 - counts[common].sum() / counts.sum()
 
 
 def _label(values: np.ndarray, table: np.ndarray, low: int, high: int) -> np.ndarray:
@@ -204,11 +241,13 @@ def _label(values: np.ndarray, table: np.ndarray, low: int, high: int) -> np.nda
 
 def _ranks_of(values: np.ndarray, table: np.ndarray, high: int) -> np.ndarray:
     """The last place in a sorted table, which starts with the least value, whose entry is not above each value."""
-    if high - int(table[0]) >= _DIRECT_SPAN:
+    if high - int(table[0]) >= 32 * values.size:
         return np.searchsorted(table, values, side="right") - 1
-    return np.repeat(np.arange(len(table)), np.diff(table - table[0], append=high - table[0] + 1)).take(values - table[0])
+    return np.repeat(np.arange(len(table)), np.diff(table - table[0], append=high - table[0] + 1)).take(
+        values - table[0]
+    )
 
 
 def _look_up(values: np.ndarray, low: int, high: int, find: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """`find(values)`, through a table of all values from low to high if that is less work."""
-    return find(np.arange(high - low + 1) + low).take(values - low) if high - low < len(values) else find(values)
+    return find(np.arange(high - low + 1) + low).take(values - low) if high - low < values.size else find(values)

@@ -12,8 +12,10 @@ from pcac_plugin.columns.forms import Form, Grid, from_ordinals, ordinals
 from pcac_plugin.columns.grids import find_grid, spread_sample
 from pcac_plugin.columns.residuals import Digits
 
-_MAX_WIDTH = 256
-_FEW_ROWS = 32
+FEW_POINTS = 2048  # below this the encoder skips searches that would take longer than the coding
+
+_TOO_WIDE = ((32, 4), (1024, 256))  # fewer rows than this, and more columns than that
+_PIECE = 1 << 18
 _MISFITS = 1 / 16  # the share of values off a grid at which it is worth looking for another
 
 
@@ -49,22 +51,31 @@ def word_type(dtype: np.dtype) -> np.dtype:
 
 
 def table_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
-    """The rows and columns of words. Many short columns are coded as one long one."""
+    """The rows and columns of words. Many short columns are coded as a few long ones."""
     count, width = shape[0], math.prod(shape[1:]) * dtype.itemsize // word_type(dtype).itemsize
-    return (count * width, 1) if width > _MAX_WIDTH or (count < _FEW_ROWS and width > 4) else (count, width)
+    if not any(count < rows and width > columns for rows, columns in _TOO_WIDE):
+        return count, width
+    pieces = -(-count * width // _PIECE)
+    return -(-count * width // pieces), pieces
 
 
 def to_table(values: np.ndarray) -> np.ndarray:
-    word = word_type(values.dtype)
-    stored = word.newbyteorder(values.dtype.byteorder)
-    if stored.itemsize != values.itemsize:
+    word, (rows, width) = word_type(values.dtype), table_shape(values.shape, values.dtype)
+    if word.itemsize != values.itemsize:
         values = np.ascontiguousarray(values)
-    words = values.view(stored) if stored.isnative else values.view(word).byteswap()
-    return words.reshape(table_shape(values.shape, values.dtype))
+    words = values.view(word) if values.dtype.isnative else values.view(word).byteswap()
+    if rows == len(values):
+        return words.reshape(rows, width)
+    return np.pad(words.ravel(), (0, rows * width - words.size)).reshape(width, rows).T
 
 
 def from_table(table: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    return (table if dtype.isnative else table.byteswap()).reshape(-1).view(dtype).reshape(shape)
+    words = (
+        table.ravel()
+        if len(table) == shape[0]
+        else table.T.ravel()[: math.prod(shape) * dtype.itemsize // table.itemsize]
+    )
+    return (words if dtype.isnative else words.byteswap()).view(dtype).reshape(shape)
 
 
 def reduce_table(table: np.ndarray, hints: Sequence[Sequence[Form]] = ()) -> Reduced:
@@ -108,25 +119,31 @@ def _find_grids(table: np.ndarray, hints: Sequence[Sequence[Form]]) -> list[Grid
     if hints:
         return [find_grid(column, forms) for column, forms in zip(table.T, hints, strict=True)]
     shared = find_grid(table)
-    if table.shape[1] == 1 or not (shared.form.ordinal or shared.digits.count):
+    if (
+        table.shape[1] == 1
+        or (len(table) < FEW_POINTS and shared.digits.count)
+        or (not shared.form.ordinal and not shared.digits.count and shared.fits(_sample(table)))
+    ):
         return [shared] * table.shape[1]
-    own = [find_grid(column) for column in table.T[:8]]
-    if all(grid.digits == shared.digits for grid in own):
-        own = [_shared_if_fine(grid, shared) for grid in own] + [shared] * (table.shape[1] - len(own))
-    own += [find_grid(column) for column in table.T[len(own) :]]
-    return [_by_repeats(column, grid) for column, grid in zip(table.T, own, strict=True)]
+    return [_by_repeats(column, _own_or_shared(column, shared)) for column in table.T]
 
 
-def _shared_if_fine(own: Grid, shared: Grid) -> Grid:
-    steps = [grid.form.factor / grid.form.divisor for grid in (own, shared)]
-    return shared if steps[1] <= 128 * steps[0] and own.form.single == shared.form.single else own
+def _sample(values: np.ndarray) -> np.ndarray:
+    return spread_sample(values, 128)
+
+
+def _own_or_shared(column: np.ndarray, shared: Grid) -> Grid:
+    own = find_grid(column)
+    if not shared.digits.count or own.form.single != shared.form.single or not shared.fits(_sample(column)):
+        return own
+    return shared if own.digits == shared.digits or not own.fits(_sample(column)) else own
 
 
 def _by_repeats(column: np.ndarray, grid: Grid) -> Grid:
     """Ordinals suit a table: if many binary values are repeats, as where a mesh's vertices lie on a voxel's edges."""
     if grid.digits.count and grid.digits.radix == 2 and len(column) > 4096:
         counts = np.unique(spread_sample(column, 2048), return_counts=True)[1]
-        if counts[counts > 2].sum() > 2048 / 8 and counts[counts == 1].sum() > 2048 / 8:
+        if counts[counts > 2].sum() > 2048 / 8 and counts[counts == 1].sum() > 2048 / 32:
             return Grid(Form(single=grid.form.single, ordinal=True))
     return grid
 

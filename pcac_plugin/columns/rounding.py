@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from pcac_plugin.cloud import Cloud
+from pcac_plugin.columns.forms import step_form
 from pcac_plugin.options import Options
 
 
 def round_cloud(cloud: Cloud, options: Options) -> Cloud:
     """The cloud with its positions, and its attributes other than colours, rounded to their steps."""
-    steps = dict(options.q) if isinstance(options.q, Mapping) else {}
+    steps = options.steps
     if missing := [name for name in steps if name not in cloud.attributes]:
         raise ValueError(f"q names {missing[0]!r}, but the cloud's attributes are {list(cloud.attributes)}")
-    steps.pop("colors", None)
     if not steps and options.precision is None:
         return cloud
     positions = cloud.positions if options.precision is None else round_to_step(cloud.positions, options.precision)
@@ -36,8 +34,9 @@ def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
 
 def _round_floats(values: np.ndarray, step: float) -> np.ndarray:
     with np.errstate(all="ignore"):
-        multiples = np.rint(values.astype(np.promote_types(values.dtype, np.float64)) / step)
-        rounded = (multiples * step + 0.0).astype(values.dtype)  # adding zero makes -0.0 the same grid point as 0.0
+        form = step_form(step)
+        multiples = np.rint(values.astype(np.promote_types(values.dtype, np.float64)) * form.divisor / form.factor)
+        rounded = (multiples * form.factor / form.divisor + 0.0).astype(values.dtype)  # adding zero makes -0.0 into 0.0
         # Past 2^52 steps the grid is finer than a double, so rounding could only add noise.
         return np.where(np.isfinite(rounded) & (np.abs(multiples) < 2**52), rounded, values).astype(values.dtype)
 

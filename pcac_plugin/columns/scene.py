@@ -38,7 +38,9 @@ class Column:
     @functools.cached_property
     def trace(self) -> Trace:
         errors = padded(self.layout.count, np.float32) if self.errors is None else self.errors
-        return Trace(self.layout.by_slot(self.values) if self._by_slot is None else self._by_slot, errors, self.token_array())
+        return Trace(
+            self.layout.by_slot(self.values) if self._by_slot is None else self._by_slot, errors, self.token_array()
+        )
 
     def token_array(self) -> np.ndarray:
         return padded(self.layout.count, np.int8) if self.tokens is None else self.tokens

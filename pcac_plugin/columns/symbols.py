@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.compute.gather import gather
 from pcac_plugin.columns.inputs import same
 from pcac_plugin.columns.lanes import NEIGHBORS, Layout, Neighbors, padded
+from pcac_plugin.compute.gather import gather
 from pcac_plugin.compute.jit import kernel
 from pcac_plugin.compute.simd import LANES, fill16, load16
 from pcac_plugin.entropy.mixer import ROWS, SYMBOLS, Mixer, choose, code_symbol, new_mixer, weigh

@@ -24,7 +24,7 @@ from pcac_plugin.entropy.range_coder import RangeCoder
 from pcac_plugin.errors import CorruptError
 
 MAX_DEPTH = 4
-MAX_GAIN = 31
+LEAST_GAIN, GREATEST_GAIN = -63, 31
 
 ReadChild = Callable[[Scene], np.ndarray]
 
@@ -88,6 +88,7 @@ class Model(NamedTuple):
     high: int
     level: int  # log2 of the errors to expect at first
     memory: int  # the local regression's past fades by 2^-memory a step; 0 for no such regression
+    strides: bool  # the first predictions carry on the neighbours' trend
     gains: tuple[int, ...]  # log2, for each sibling
     digits: Digits = Digits()
     guide: Guide = Guide.NONE
@@ -99,6 +100,7 @@ class Model(NamedTuple):
         out.number(self.high - self.low)
         out.bits(6, self.level)
         out.bits(3, self.memory)
+        out.flag(self.strides)
         for gain in self.gains:
             out.signed(gain)
         out.flag(self.digits.radix == 10)
@@ -111,15 +113,15 @@ class Model(NamedTuple):
     def read(cls, source: Reader, scene: Scene) -> Model:
         context, low = Context.read(source, scene), within("the least value", source.signed(), -LIMIT, LIMIT)
         high = within("the greatest value", low + source.number(), low, LIMIT)
-        level, memory = source.bits(6), source.bits(3)
-        gains = tuple(within("a gain", source.signed(), -MAX_GAIN, MAX_GAIN) for _ in context.siblings)
+        level, memory, strides = source.bits(6), source.bits(3), source.flag()
+        gains = tuple(within("a gain", source.signed(), LEAST_GAIN, GREATEST_GAIN) for _ in context.siblings)
         radix = 10 if source.flag() else 2
         digits = Digits(radix, within("the number of digits", source.number(), 0, 53 if radix == 2 else 15))
         guide = Guide(source.bits(2))
         radius = source.real() if guide == Guide.SPHERE else 0.0
         if len(gains) < min(guide, 2) or not 0 <= radius <= 2 * LIMIT:
             raise CorruptError("a column's guide lacks its siblings or a sound radius")
-        return cls(context, low, high, level, memory, gains, digits, guide, radius)
+        return cls(context, low, high, level, memory, strides, gains, digits, guide, radius)
 
     def code(self, coder: RangeCoder, cells: np.ndarray, scene: Scene) -> None:
         siblings = [sibling.trace for sibling in scene.siblings(self.context)]
@@ -128,7 +130,7 @@ class Model(NamedTuple):
         guide = guide_values(self.guide, [sibling.values for sibling in siblings], self.radius)
         own = new_trace(scene.layout.count)
         sources = Sources(scene.neighbors(self.context), own, traces, gains, guide)
-        lanes = new_lanes(len(siblings), self.low, self.high, self.level, self.memory)
+        lanes = new_lanes(len(siblings), self.low, self.high, self.level, self.memory, self.strides)
         code_numbers(coder, cells, scene.layout, sources, lanes, self.digits)
         scene.marks = Marks(own.errors, own.tokens, cells, own.values)
 

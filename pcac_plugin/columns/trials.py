@@ -8,29 +8,29 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcac_plugin.columns import estimates
+from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.scene import MAX_SIBLINGS, Context, Scene, Search
-from pcac_plugin.columns.trees import Labels, Numbers
+from pcac_plugin.columns.trees import Labels, Numbers, Tree
 from pcac_plugin.entropy.numbers import Writer
 
 _WORTH_TRYING = 0.05  # bits a value
 
 
 def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
-    marks = scene.marks
-    size_bytes = _size_bytes(tree, scene)
-    if 8 * size_bytes > _WORTH_TRYING * scene.layout.count:
+    least = size_bytes(tree, scene)
+    if 8 * least > _WORTH_TRYING * scene.layout.count:
         siblings = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
-        for variants in (_other_searches, _other_keys, *siblings, _other_memories):
+        for variants in (_other_searches, _other_keys, *siblings, _other_searches, _other_memories):
             for variant in list(variants(tree, scene)):
-                if (found := _size_bytes(variant, scene)) < size_bytes:
-                    tree, size_bytes = variant, found
-    scene.marks = marks
+                if (found := size_bytes(variant, scene)) < least:
+                    tree, least = variant, found
     return tree
 
 
-def _size_bytes(tree: Numbers | Labels, scene: Scene) -> int:
-    out = Writer(4096 + 64 * scene.layout.count)
+def size_bytes(tree: Tree, scene: Scene) -> int:
+    out, marks = Writer(4096 + 128 * scene.layout.count), scene.marks
     tree.write(out, scene)
+    scene.marks = marks
     return len(out.finish())
 
 
@@ -42,7 +42,7 @@ def _with_context(tree: Numbers | Labels, context: Context, scene: Scene) -> Num
     if isinstance(tree, Labels):
         return tree._replace(context=context)
     rows = estimates.sample_rows(scene, context)
-    gains = estimates.gains(tree.cells[rows], [sibling.values[rows] for sibling in scene.siblings(context)])
+    gains = estimates.gains(tree.model.level, [sibling.values[rows] for sibling in scene.siblings(context)])
     return tree._replace(model=tree.model._replace(context=context, gains=gains))
 
 
@@ -60,7 +60,7 @@ def _other_keys(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labe
     """Sensors or flight lines that take turns."""
     context = _context(tree)
     for back, column in enumerate(reversed(scene.columns)):
-        if 1 < len(np.unique(estimates.spread_sample(column.values, 512))) <= 128:
+        if 1 < len(np.unique(spread_sample(column.values, 512))) <= 128:
             yield _with_context(tree, context._replace(keys=(back,)), scene)
 
 
@@ -76,5 +76,5 @@ def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int) -> Iterato
 
 def _other_memories(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
     if isinstance(tree, Numbers):
-        memories = (memory for memory in (0, 3, 5) if memory != tree.model.memory)
+        memories = (memory for memory in (0, 2, 3, 4, 6) if memory != tree.model.memory)
         yield from (tree._replace(model=tree.model._replace(memory=memory)) for memory in memories)

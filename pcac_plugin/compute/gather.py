@@ -20,7 +20,10 @@ def _emit_gather(call: Call) -> None:
     first = builder.extract_element(wanted, INT32(0))
     in_a_row = builder.icmp_signed("==", wanted, builder.add(call.fill(first, LANES), wanted.type(list(range(LANES)))))
     all_lanes = ir.IntType(LANES)
-    with builder.if_else(builder.icmp_signed("==", builder.bitcast(in_a_row, all_lanes), all_lanes(-1))) as (whole, apart):
+    with builder.if_else(builder.icmp_signed("==", builder.bitcast(in_a_row, all_lanes), all_lanes(-1))) as (
+        whole,
+        apart,
+    ):
         with whole:  # the usual case in a scan, and one instruction
             call.store(target, call.load(builder.gep(source, [first]), LANES, element))
         with apart:

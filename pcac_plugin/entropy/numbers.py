@@ -1,7 +1,8 @@
-"""Plain fields in a range-coded stream: the parameters that stand between its modelled parts (spec/columns.md)."""
+"""A stream of columns: a string of bits for the coders' parameters, then their range-coded values (spec/columns.md)."""
 
 from __future__ import annotations
 
+import functools
 import struct
 
 import numpy as np
@@ -15,16 +16,18 @@ _LENGTH_BITS = 6
 
 
 class Writer:
-    """Writes fields. Zeros, and False, at the end of a stream take no bytes."""
+    """Zeros, and False, at the end of the parameters take no bytes."""
 
     def __init__(self, capacity_bytes: int) -> None:
         self.coder = range_coder.writer(capacity_bytes)
+        self._parameters = self._position = 0
 
     def bits(self, width: int, value: int) -> None:
-        self.array(width, np.array([value], np.uint64).view(np.int64))
+        self._parameters |= (int(value) & (1 << width) - 1) << self._position
+        self._position += width
 
     def array(self, width: int, values: np.ndarray) -> None:
-        """The low `width` bits of each int64."""
+        """The low `width` bits of each int64, through the range coder."""
         _code_array(self.coder, width, values)
 
     def flag(self, value: object) -> None:
@@ -32,6 +35,7 @@ class Writer:
 
     def number(self, value: int) -> None:
         """0 to 2^64-1: a flag for nonzero, the position of the highest bit, and the bits below it."""
+        value = int(value)
         self.flag(value)
         if value:
             self.bits(_LENGTH_BITS, value.bit_length() - 1)
@@ -45,17 +49,30 @@ class Writer:
         self.number(int.from_bytes(struct.pack(">d", value), "little"))
 
     def finish(self) -> bytes:
-        return range_coder.finish(self.coder)
+        size_bytes, coded = (self._parameters.bit_length() + 7) // 8, range_coder.finish(self.coder)
+        if not size_bytes and not coded:
+            return b""
+        size = b"\xff" * (size_bytes // 255) + bytes([size_bytes % 255])
+        return size + self._parameters.to_bytes(size_bytes, "little") + coded
 
 
 class Reader:
     """Reads what `Writer` wrote."""
 
     def __init__(self, data: bytes) -> None:
-        self.coder = range_coder.reader(data)
+        data = bytes(data) or b"\0"
+        start = len(data) - len(data.lstrip(b"\xff")) + 1
+        end = within("the end of the parameters", start + sum(data[:start]), 0, len(data))
+        self._parameters, self._coded, self._position = data[start:end], data[end:], 0
+
+    @functools.cached_property
+    def coder(self) -> RangeCoder:
+        return range_coder.reader(self._coded)
 
     def bits(self, width: int) -> int:
-        return int(self.array(width, 1).view(np.uint64)[0])
+        start, skipped = divmod(self._position, 8)
+        self._position += width
+        return int.from_bytes(self._parameters[start : start + 9], "little") >> skipped & (1 << width) - 1
 
     def array(self, width: int, count: int) -> np.ndarray:
         values = np.zeros(count, np.int64)

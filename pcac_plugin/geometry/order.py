@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcac_plugin.columns.advice import TURNS
-from pcac_plugin.columns.grids import spread_sample
+from pcac_plugin.columns.grids import spread
 from pcac_plugin.columns.nearby import morton_keys
 from pcac_plugin.compute.jit import kernel
 from pcac_plugin.entropy.numbers import code_choice
@@ -22,7 +22,7 @@ _MAX_CHOICES = 1024
 
 def recognize(columns: Sequence[np.ndarray]) -> int | None:
     """The sorting that three columns of integers are in, if any."""
-    rows = spread_sample(np.arange(len(columns[0]) - 1), 64)
+    rows = spread(len(columns[0]) - 1, 64)
     before, after = (np.array([column[at] for column in columns]) for at in (rows, rows + 1))
     rises, differences = after >= before, (before ^ after).view(np.uint64).astype(np.float64)
     for first, ranks in ((RASTER, differences > 0), (MORTON, np.frexp(differences)[1])):

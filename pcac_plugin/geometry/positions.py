@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.columns import estimates, field
-from pcac_plugin.columns.advice import Adviser, Survey
+from pcac_plugin.columns.advice import TURNS, Adviser, Survey
 from pcac_plugin.columns.field import Commons, Head
+from pcac_plugin.columns.grids import spread
 from pcac_plugin.columns.nearby import chain_order, morton_keys
 from pcac_plugin.columns.planner import find_lattice, plan
 from pcac_plugin.columns.reduction import Reduced
 from pcac_plugin.columns.scene import Column, alone
 from pcac_plugin.columns.trees import Lattice, read_tree, write_tree
-from pcac_plugin.columns.tune import P
 from pcac_plugin.entropy.numbers import Writer, within
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.geometry import octree
@@ -25,9 +25,9 @@ from pcac_plugin.geometry.voxels import GRID_BITS, raster_keys, sort_keys
 
 _FEW_POINTS = 64
 _DENSE = 0.08  # the share of voxels that touch the next along z, from which only the octree is worth trying
-_OCTREE_NODES = 6.0  # for each point: up to this the octree is tried, and the chain is tried from
-_CHAIN_NODES = 1.5
-_SCATTERED = 12.0  # an order is random if the previous point is this many times farther than the nearest earlier one
+_OCTREE_NODES = 3.5  # for each point: up to this the octree is tried, and the chain is tried from
+_CHAIN_NODES = 2.0
+_SCATTERED = 8.0  # an order is random if the previous point is this many times farther than the nearest earlier one
 
 
 class Coded(NamedTuple):
@@ -94,32 +94,36 @@ class PositionEncoder:
         voxels = Voxels.of(self._columns, self._sorting == RASTER)
         if voxels and voxels.dense and self._sorting:
             return self._in_octree(voxels)
+        if self._survey.stride and not self._survey.thorough and (self._keep_order or not voxels or not voxels.dense):
+            return self._as_given()  # scan lines predict better than any search could
         free = min(self._reordered(voxels), key=lambda coded: coded.size_bytes)
         size_bytes = free.size_bytes + (0 if self._keep_order else self._reordering_cost(attributes))
-        if free.dense and self._given_bits() * count / 8 > 2 * size_bytes + count / 2:
+        rough_bytes = self._given_bits() * count / 8
+        if (
+            rough_bytes * (0.9 if self._survey.scatter >= _SCATTERED else 0.4) > size_bytes
+            and not self._survey.thorough
+        ):
             return free
         given = self._as_given()
         return given if given.size_bytes <= size_bytes else free
 
     def _reordered(self, voxels: Voxels | None) -> Iterator[Coded]:
         nodes = math.inf if voxels is None else 0 if voxels.dense else voxels.nodes_per_point()
-        if P[16]:
-            print(
-                "nodes",
-                nodes,
-                voxels and self._in_octree(voxels).size_bytes,
-                self._along_chain().size_bytes,
-                self._as_given().size_bytes,
-            )
         if voxels and nodes <= _OCTREE_NODES:
             yield self._in_octree(voxels)
         if nodes > _CHAIN_NODES:
             yield self._along_chain()
 
     def _as_given(self) -> Coded:
+        turns = None
+        if self._survey.thorough and len(self._columns) == 3:
+            turns = min(TURNS, key=lambda each: self._as_columns(self._survey.at_default(), each).size_bytes)
+        return self._as_columns(self._survey, turns)
+
+    def _as_columns(self, survey: Survey, turns: tuple[int, ...] | None) -> Coded:
         out, reduced = field.write_head(self._reduced), self._reduced
         scene = self._commons.scene(reduced.rows, reduced.present, self._survey.lanes(reduced))
-        field.write_columns(out, Adviser(reduced, scene, self._survey, is_positions=True))
+        field.write_columns(out, Adviser(reduced, scene, survey, is_positions=True, turns=turns))
         out.number(AS_CODED)
         return Coded(field.write_tail(out, reduced), None, None, scene.first)
 
@@ -166,8 +170,8 @@ class PositionEncoder:
         )
 
     def _given_bits(self) -> float:
-        rows = estimates.spread_sample(np.arange(len(self._columns[0])), 512) - np.arange(4)[:, None]
-        return sum(estimates.predicted_bits(column[rows]) for column in self._columns)
+        rows = spread(len(self._columns[0]), 512) - np.arange(4)[:, None]
+        return sum(map(estimates.predicted_bits, (column[rows] for column in self._columns), self._reduced.digits))
 
     def _reordering_cost(self, attributes: Mapping[str, np.ndarray]) -> float:
         """The bytes that attributes lose if they follow their order, as time stamps do, better than they follow space."""
