@@ -97,8 +97,15 @@ def code(
     octave, quarter = divmod(code_number(coder, 10, round(4 * math.log2(spacing)) + 512) - 512, 4)
     found = nearest(on_grid(points, math.ldexp(_QUARTER_OCTAVES[quarter], octave)), causal=True)
     rows = rows_for(predictor.networks, 1)
-    shapes = (len(rgb) + 1, 8), (NEIGHBORS, 8), (3, rows.shape[1], 2 * LANES), (rows.shape[1],)
-    _code(coder, found, rgb, predictor, Memory(*map(aligned_zeros, shapes), rows, np.zeros(LANES, np.int32)), samples)
+    memory = Memory(
+        points=aligned_zeros((len(rgb) + 1, 8)),
+        near=aligned_zeros((NEIGHBORS, 8)),
+        learned=aligned_zeros((len(CHANNELS), rows.shape[1], 2 * LANES)),
+        hidden=aligned_zeros((rows.shape[1],)),
+        rows=rows,
+        bounds=np.zeros(LANES, np.int32),
+    )
+    _code(coder, found, rgb, predictor, memory, samples)
 
 
 @kernel

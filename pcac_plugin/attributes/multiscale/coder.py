@@ -90,7 +90,8 @@ class _Walk:
         settings, count, scratch = self.settings, len(level.source), self.tile.signals
         facts = np.array([self.q, 1 << min(depth, 3)], np.float32)
         bit_cost = _BIT_COST * _COARSER_BIT_COST ** min(depth, 3)
-        fields = Fields(parent, *aligned_zeros((3, count, 4)), aligned_zeros((count, LANES)), truth)
+        colors, first_guess, pulls = aligned_zeros((3, count, 4))
+        fields = Fields(parent, colors, first_guess, pulls, aligned_zeros((count, LANES)), truth)
         seen = fields if settings.far_signals else fields._replace(pulls=_NO_QUADS)
         inherit(level, fields)
         relax(level, fields, np.flatnonzero(level.turns), 1, scratch)

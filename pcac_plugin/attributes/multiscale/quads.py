@@ -30,7 +30,7 @@ def fold(quads: Vector) -> Vector:
 
 
 @inline
-def _four(level: Level, values: np.ndarray, node: int, k: int) -> Vector:
+def _four(level: Level, values: np.ndarray, node: np.uint64, k: int) -> Vector:
     near = level.neighbors
     a, b = load4(values, near[node, k]), load4(values, near[node, k + 1])
     return join(join(a, b), join(load4(values, near[node, k + 2]), load4(values, near[node, k + 3])))
@@ -39,7 +39,7 @@ def _four(level: Level, values: np.ndarray, node: int, k: int) -> Vector:
 @inline
 def ring(level: Level, values: np.ndarray, node: int) -> Ring:
     """The first quad of each neighbour's values."""
-    row = np.uint64(node)
+    row = np.uint64(node)  # unsigned, so that numba adds no test for an index from the end
     return _four(level, values, row, 0), _four(level, values, row, 4), _four(level, values, row, 8)
 
 

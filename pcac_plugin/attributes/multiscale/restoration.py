@@ -32,6 +32,8 @@ from pcac_plugin.compute.simd import (
     join,
     load4,
     load16,
+    maximum,
+    minimum,
     sqrt,
     store,
     where_less,
@@ -76,49 +78,24 @@ def _correct(
     samples: Samples,
 ) -> None:
     """Eight signals at each node, each with a gain from the network, sum to its correction."""
-    block, start, end, block_pull = -1, 0, 0, fill4(0)
+    block, end, block_pull = -1, 0, fill4(0)
     for first in range(0, len(corrections), _TILE):
         count = min(_TILE, len(corrections) - first)
         for item in range(count):
-            node, root = first + item, level.root[first + item]
+            node = first + item
             if node == end:
                 block, block_pull = block + 1, fill4(0)
                 start, end = nodes_of(level, block)
                 for member in range(start, end):
                     block_pull = block_pull + load4(fields.pulls, member) * level.share[member]
-            weights, step, pull = (
-                ring_weights(level, node),
-                steps(level, fields.colors, node),
-                load4(fields.pulls, node),
-            )
-            weighted, own, near = times(step, weights), load16(fields.trace, node), smooth16(level, fields.trace, node)
-            variance, on_luma = dot(weighted, step), dot(weighted, lumas(step))
-            outside = (
-                _outside(level, node, 0, start, end),
-                _outside(level, node, 4, start, end),
-                _outside(level, node, 8, start, end),
-            )
-            a = (
-                join(
-                    pull,
-                    smooth4(level, fields.pulls, node),
-                    dot(weighted, likeness(step, variance[0])),
-                    dot(weighted, outside),
-                )
-                * root
-            )
-            b = join(block_pull, quad0(own), quad0(near), on_luma * (pull[0] / (variance[0] + np.float32(1e-3)))) * root
-            signs = four_times(where_less(pull, 0, -1, 1))
-            context = join(
-                three(sqrt(variance) * root), root, three(quad1(own)), facts[0], three(quad1(near)), facts[1]
-            )
-            store(rows, item, signal_input(a * signs))
-            store(rows, (item, 16), signal_input(b * signs))
-            store(rows, (item, 32), size_input(join(context, three(quad2(own)), level.turns[block])))
-            store(signals, item, join(a, b))
+            signal, context = _describe(level, fields, node, block, block_pull, facts)
+            signs = four_times(where_less(load4(fields.pulls, node), 0, -1, 1))
+            store(signals, item, signal)
+            store(rows, item, signal_input(signal * join(signs, signs)))
+            store(rows, (item, SIGNALS), size_input(context))
             if len(samples.inputs):
-                error = (load4(fields.truth, node) - load4(fields.colors, node)) * root
-                record(samples, kind, abs(pull[0] * error[0]) * root * 4 + 0.03, rows, item, join(a, b, error))
+                error = (load4(fields.truth, node) - load4(fields.colors, node)) * level.root[node]
+                record(samples, kind, abs(signal[0] * error[0]) * 4 + 0.03, rows, item, join(signal, error))
         output = evaluate(network, rows, count)
         for item in range(count):
             terms = load16(rows, (item, output)) * load16(signals, item)
@@ -128,9 +105,26 @@ def _correct(
 
 
 @inline
-def _outside(level: Level, node: int, k: int, start: int, end: int) -> Vector:
+def _describe(
+    level: Level, fields: Fields, node: int, block: int, block_pull: Vector, facts: np.ndarray
+) -> tuple[Vector, Vector]:
+    """A node's eight signals, and its context."""
+    weights, step = ring_weights(level, node), steps(level, fields.colors, node)
+    weighted, pull, root = times(step, weights), load4(fields.pulls, node), level.root[node]
+    own, near = load16(fields.trace, node), smooth16(level, fields.trace, node)
+    variance, on_luma = dot(weighted, step), dot(weighted, lumas(step))
+    outside = _outside(level, node, 0, block), _outside(level, node, 4, block), _outside(level, node, 8, block)
+    like = dot(weighted, likeness(step, variance[0]))
+    smoothings = join(pull, smooth4(level, fields.pulls, node), like, dot(weighted, outside))
+    others = join(block_pull, quad0(own), quad0(near), on_luma * (pull[0] / (variance[0] + np.float32(1e-3))))
+    context = join(three(sqrt(variance) * root), root, three(quad1(own)), facts[0], three(quad1(near)), facts[1])
+    return join(smoothings, others) * root, join(context, three(quad2(own)), level.turns[block])
+
+
+@inline
+def _outside(level: Level, node: int, k: int, block: int) -> Vector:
     """1 for those of four neighbours that are in another block."""
-    neighbors = load4(level.neighbors, (node, k))
+    neighbors, (start, end) = load4(level.neighbors, (node, k)), nodes_of(level, block)
     return each_four_times(where_less(neighbors, start, 1, where_less(neighbors, end, 0, 1)))
 
 

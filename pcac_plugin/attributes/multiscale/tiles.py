@@ -31,6 +31,7 @@ from pcac_plugin.attributes.multiscale.quads import (
 from pcac_plugin.compute.jit import inline, inner
 from pcac_plugin.compute.simd import (
     LANES,
+    Vector,
     aligned_zeros,
     fill4,
     fill16,
@@ -73,10 +74,20 @@ class Tile(NamedTuple):
 
 
 def new_tile(networks: Sequence[np.ndarray]) -> Tile:
-    shapes = (BLOCK, 3), (BLOCK, TILE, 3), (BLOCK, TILE), (TILE, 3)
-    run = *np.zeros((3, TILE), np.int64), np.zeros(TILE, np.float32), rows_for(networks, TILE)
-    rest = aligned_zeros((TILE, LANES)), aligned_zeros((2, LANES)), np.zeros(1, np.int64)
-    return Tile(*(aligned_zeros((*shape, LANES)) for shape in shapes), *run, *rest)
+    return Tile(
+        signals=aligned_zeros((BLOCK, 3, LANES)),
+        spectra=aligned_zeros((BLOCK, TILE, 3, LANES)),
+        coefficients=aligned_zeros((BLOCK, TILE, LANES)),
+        contexts=aligned_zeros((TILE, 3, LANES)),
+        items=np.zeros(TILE, np.int64),
+        tables=np.zeros(TILE, np.int64),
+        indices=np.zeros(TILE, np.int64),
+        wanted=np.zeros(TILE, np.float32),
+        rows=rows_for(networks, TILE),
+        paths=aligned_zeros((TILE, LANES)),
+        statistics=aligned_zeros((2, LANES)),
+        state=np.zeros(1, np.int64),
+    )
 
 
 @inner
@@ -93,42 +104,45 @@ def _describe(level: Level, fields: Fields, block: int, facts: np.ndarray, tile:
     (first, end), mean = nodes_of(level, block), load4(fields.parent, block)
     around, moments, contrast, mass = fill16(0), fill16(0), fill16(0), np.float32(0)
     for node in range(first, end):
-        weights, step = ring_weights(level, node), steps(level, fields.colors, node)
-        weighted = times(step, weights)
-        pull, variance, on_luma = dot(step, weights), dot(weighted, step), dot(weighted, lumas(step))
-        on_chroma = dot(weighted, (first_chroma(step[0]), first_chroma(step[1]), first_chroma(step[2])))
-        like, far, far_known = dot(weighted, likeness(step, variance[0])), fill4(0), fill4(0)
-        if len(fields.pulls):
-            pulls = ring(level, fields.pulls, node)
-            far, far_known = (
-                dot(pulls, weights),
-                dot(times(pulls, weights), (_spare(pulls[0]), _spare(pulls[1]), _spare(pulls[2]))),
-            )
-        near, color, root = smooth16(level, fields.trace, node), load4(fields.colors, node), level.root[node]
-        detail, surprise, known = color - mean, quad0(near), near[KNOWN]
-        edge = abs(detail[0]) / np.sqrt(variance[0] + np.float32(1e-4))
-        guesses = join(detail, load4(fields.first_guess, node) - color, pull, surprise) * root
-        shaped = join(detail * known, surprise * known, detail * edge, three(pull * edge), 0) * root
-        store(tile.signals, (node - first, 0), guesses)
-        store(tile.signals, (node - first, 1), join(like, far, far_known, like * known) * root)
-        store(tile.signals, (node - first, 2), shaped)
-        tile.signals[node - first, 2, 15] = known
-        around, contrast, mass = around + near, contrast + abs(guesses), mass + root * root
-        moments = moments + join(variance, on_luma, on_chroma, fill4(0))
+        near, node_moments = _set_signals(level, fields, node, mean, tile.signals, node - first)
+        around, moments = around + near, moments + node_moments
+        contrast = contrast + abs(load16(tile.signals, node - first))
+        mass += level.root[node] * level.root[node]
     size = np.float32(end - first)
     around, contrast, moments = around / size, contrast / size, moments * (mass / (size * size))
     variance, known = quad0(moments), around[KNOWN]
     decoded, activity = around / (known + np.float32(0.02)), load4(fields.parent, (block, 4))
     inherited = join(three(sqrt(variance)), mass, three(quad3(around)), size, three(activity), facts[0])
-    store(tile.contexts, (item, 0), size_input(join(inherited, three(quad1(decoded)), known)))
-    local = join(three(quad2(decoded)), mean[0] * facts[0], three(quad3(contrast)), facts[1])
-    store(
-        tile.contexts,
-        (item, 1),
-        size_input(join(local, three(quad2(contrast)), contrast[4], three(quad0(contrast)), 0)),
-    )
+    local = join(three(quad1(decoded)), known, three(quad2(decoded)), mean[0] * facts[0])
+    contrasts = join(three(quad3(contrast)), facts[1], three(quad2(contrast)), contrast[4], three(quad0(contrast)), 0)
+    store(tile.contexts, (item, 0), size_input(join(inherited, quad0(local))))
+    store(tile.contexts, (item, 1), size_input(join(quad1(local), contrasts)))
     slopes = quad1(moments) / (variance[0] + np.float32(0.01)), quad2(moments) / (variance[1] + np.float32(0.01))
     store(tile.contexts, (item, 2), join(slopes[0], slopes[1], fill4(0), fill4(0)))
+
+
+@inline
+def _set_signals(
+    level: Level, fields: Fields, node: int, mean: Vector, signals: np.ndarray, slot: int
+) -> tuple[Vector, Vector]:
+    """Returns the neighbours' mean trace, and the second moments of the steps to them."""
+    weights, step = ring_weights(level, node), steps(level, fields.colors, node)
+    weighted = times(step, weights)
+    pull, variance, on_luma = dot(step, weights), dot(weighted, step), dot(weighted, lumas(step))
+    on_chroma = dot(weighted, (first_chroma(step[0]), first_chroma(step[1]), first_chroma(step[2])))
+    like, far, far_known = dot(weighted, likeness(step, variance[0])), fill4(0), fill4(0)
+    if len(fields.pulls):
+        pulls = ring(level, fields.pulls, node)
+        far = dot(pulls, weights)
+        far_known = dot(times(pulls, weights), (_spare(pulls[0]), _spare(pulls[1]), _spare(pulls[2])))
+    near, color, root = smooth16(level, fields.trace, node), load4(fields.colors, node), level.root[node]
+    detail, surprise, known = color - mean, quad0(near), near[KNOWN]
+    edge = abs(detail[0]) / np.sqrt(variance[0] + np.float32(1e-4))
+    store(signals, (slot, 0), join(detail, load4(fields.first_guess, node) - color, pull, surprise) * root)
+    store(signals, (slot, 1), join(like, far, far_known, like * known) * root)
+    store(signals, (slot, 2), join(detail * known, surprise * known, detail * edge, pull * edge) * root)
+    signals[slot, 2, 15] = known  # in a spare lane
+    return near, join(variance, on_luma, on_chroma, fill4(0))
 
 
 @inline
