@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pcac_plugin import shapes as library
-from pcac_plugin.cli import console
+from pcac_plugin.cli import console, flags
 from pcac_plugin.cli.common import force_option, json_option, stacked
 from pcac_plugin.errors import PcacError, UnsupportedError
 from pcac_plugin.shapes.files import files_under, is_pcac
@@ -26,9 +26,7 @@ SOURCE = click.Path(exists=True, path_type=Path)
 TARGET = click.Path(dir_okay=False, path_type=Path)
 
 model_option = click.option("-m", "--model", type=FILE, help="Weights from `train`, in place of the default model.")
-up_option = click.option(
-    "--up", type=click.Choice(["y", "z"]), default="z", help="The axis that pictures draw upright."
-)
+up_option = click.option("--up", type=click.Choice(["y", "z"]), default="z", help="The upward axis in pictures.")
 picture_option = click.option("--picture", type=TARGET, help="Also draw the shapes, to a .png, .svg or .pdf file.")
 outputs_argument = click.argument("targets", metavar="OUTPUT...", type=TARGET, nargs=-1, required=True)
 common_options = stacked(model_option, up_option, force_option)
@@ -131,8 +129,13 @@ def preview(source: Path, targets: Sequence[Path], model: Path | None, up: str, 
 @shapes.command()
 @click.argument("source", type=FILE)
 @outputs_argument
+@click.option(
+    "--drop", metavar="NAMES", multiple=True, help="Leave these out, if the output's format cannot hold them."
+)
 @common_options
-def complete(source: Path, targets: Sequence[Path], model: Path | None, up: str, force: bool) -> None:
+def complete(
+    source: Path, targets: Sequence[Path], drop: tuple[str, ...], model: Path | None, up: str, force: bool
+) -> None:
     """Add points where a piece of a shape is missing.
 
     The given points are kept as they are. New ones are a guess, and have the attribute `generated` set to 1.
@@ -140,7 +143,7 @@ def complete(source: Path, targets: Sequence[Path], model: Path | None, up: str,
     outputs = Outputs.checked(targets, force, up, source)
     whole = library.complete(source, model)
     new = whole.attributes["generated"] == 1
-    outputs.write(whole)
+    outputs.write_cloud(whole, flags.names(drop))
     outputs.draw_completion(source.name, whole.positions[~new], whole.positions[new])
     console.say(f"added {console.plural(int(new.sum()), 'point')}")
 

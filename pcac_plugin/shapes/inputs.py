@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +36,12 @@ class Collection(NamedTuple):
     skipped: list[str]
 
 
-def to_cloud(source: CloudLike) -> Cloud:
+def to_cloud(source: CloudLike, *, attributes: bool = True) -> Cloud:
     """The cloud itself, or that of some positions or a file. A mesh gives points spread evenly over its faces."""
     if isinstance(source, str | os.PathLike):
         if formats.suffix_of(source) in MESH_SUFFIXES:
             return Cloud(_read_mesh(Path(source)))
-        source = api.read(source)
+        source = api.read(source, attributes=None if attributes else ())
     cloud = source if isinstance(source, Cloud) else Cloud(source)
     triangles = _triangles(cloud)
     return Cloud(_sample_surface(cloud.positions[triangles])) if len(triangles) else cloud
@@ -49,7 +49,7 @@ def to_cloud(source: CloudLike) -> Cloud:
 
 def shape_of(source: CloudLike) -> tuple[np.ndarray, Frame]:
     with naming(source):
-        return to_shape(to_cloud(source).positions)
+        return to_shape(to_cloud(source, attributes=False).positions)
 
 
 def collect(source: FilePath, *, training: bool = False, progress: bool = False) -> Collection:
@@ -104,7 +104,7 @@ def _archive_entries(path: Path, training: bool) -> list[tuple[CloudLike, str, s
         held = {name: array.shape for name, array in arrays.items()}
         raise ValueError(f"{path}: expected an array `points` of shape (clouds, points, 3), but found {held}")
 
-    def column(name: str, default: Iterable[object]) -> np.ndarray:
+    def column(name: str, default: ArrayLike) -> np.ndarray:
         values = np.ravel(arrays.get(name, default))
         if len(values) != len(points):
             raise ValueError(f"{path}: `{name}` has {len(values)} entries for {len(points)} clouds")

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import pcac_plugin as pcac
 from pcac_plugin.cli.common import check_output
-from pcac_plugin.shapes.files import is_pcac
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,11 +45,15 @@ class Outputs:
             check_target(picture, PICTURES, force)
         return cls([picture] if picture else [], [], up)
 
-    def write(self, *steps: pcac.Cloud | np.ndarray) -> None:
+    def write(self, *steps: np.ndarray) -> None:
+        """Write points that a model made. They are approximate, so a format may round them."""
         for paths in self.clouds:
-            for path, step in zip(paths, steps, strict=True):
-                cloud = step if isinstance(step, pcac.Cloud) else pcac.Cloud(step)
-                pcac.write(path, cloud, drop=() if is_pcac(path) else ("generated",))
+            for path, points in zip(paths, steps, strict=True):
+                pcac.write(path, pcac.Cloud(points), drop=["rounding"])
+
+    def write_cloud(self, cloud: pcac.Cloud, drop: Sequence[str]) -> None:
+        for [path] in self.clouds:
+            pcac.write(path, cloud, drop=drop)
 
     def draw(self, panels: Sequence[Panel]) -> None:
         if self.pictures:

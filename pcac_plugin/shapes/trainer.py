@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -106,7 +105,7 @@ class Trainer:
         try:
             state = torch.load(checkpoint, map_location="cpu", weights_only=True)
             recipe = state["recipe"]
-        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError) as error:
+        except Exception as error:  # PyTorch's reader raises whatever a bad file provokes
             raise CorruptError(f"{checkpoint}: not a sound checkpoint; delete it to start afresh") from error
         if recipe != self.recipe:
             raise ValueError(f"{checkpoint} is from another run ({recipe}); repeat that run, or delete the file")

@@ -52,16 +52,12 @@ class Encoder(nn.Module):
     def __init__(self, layout: Layout, width: int) -> None:
         super().__init__()
         levels = ((POINTS, 3), *layout.encoder, (1, width))
-        self.lean = layout.lean
         self.stages = nn.ModuleList(_Down(levels[: end + 1], layout.lean) for end in range(1, len(levels)))
 
     def forward(self, points: Tensor) -> Tensor:
         levels = [points.transpose(0, 1).contiguous()]
         for stage in self.stages:
-            last = levels[-1]
-            if self.lean:
-                levels = [_pool(level, stage.nodes) for level in levels]
-            levels.append(stage(last, levels))
+            levels = stage(levels)
         return levels[-1][0]
 
 
@@ -86,15 +82,20 @@ class _Down(nn.Module):
     def __init__(self, levels: Levels, lean: bool) -> None:
         super().__init__()
         (children, source), (self.nodes, width) = levels[-2:]
+        self.lean = lean
         self.branch = _matrices(children, source, source)
         self.loop = nn.Linear(source, width) if lean else _loop(source, width)
         self.ancestors = nn.ModuleList(nn.Linear(earlier, width) for _, earlier in levels[:-1])
         self.bias = nn.Parameter(torch.zeros(width)) if self.nodes > 1 else None
 
-    def forward(self, last: Tensor, levels: list[Tensor]) -> Tensor:
-        terms = [self.loop(_pool(last @ self.branch, self.nodes))]
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        """The earlier levels, pooled if lean, and the new one."""
+        terms = [self.loop(_pool(levels[-1] @ self.branch, self.nodes))]
+        if self.lean:
+            levels = [_pool(level, self.nodes) for level in levels]
         terms += [_pool(linear(level), self.nodes) for linear, level in zip(self.ancestors, levels, strict=True)]
-        return _activate(_pool(torch.stack(terms).flatten(1, 2), 1).view_as(terms[0]), self.bias)
+        strongest = _pool(torch.stack(terms), 1)[0]
+        return [*levels, _activate(strongest, self.bias)]
 
 
 class _Up(nn.Module):
