@@ -29,6 +29,7 @@ from pcac_plugin.metrics import color_psnr
 
 FRAMES = ("longdress_vox10_1300", "loot_vox10_1200", "redandblack_vox10_1550")
 STEPS = (8.0, 16.0, 32.0, 64.0, 128.0)
+SEQUENTIAL_STEPS = {True: (4.0, *STEPS), False: (1.5, 3.0, 6.0, 12.0, 24.0)}  # with and without a transform
 TIMED_STEP = 8.0  # the slowest for the paper profile
 SWEPT_STEPS = (16.0, 32.0, 64.0)  # one for each frame
 SWEPT_RADII = (1, *np.arange(1.5, 8, 0.5).tolist(), *range(8, 17), 18, 20, 24, 32, 48, 64, 96, 128, 177)
@@ -129,8 +130,8 @@ def ablations(folder: Path) -> None:
             curves = [_curve(crop, _radii(crop))]
         for partition, sizes in (octree_blocks, (4, 8)), (kd_tree_blocks, (16, 32)):
             coders = [SequentialCoder(points, partition(points, size)) for size in sizes]
-            curves += [[_sequential(coders, crop, q, transform) for q in STEPS] for transform in (True, False)]
-        columns.append([_bd_rates(curve, ours) for curve in curves])
+            curves += [[_sequential(coders, crop, q, mode) for q in steps] for mode, steps in SEQUENTIAL_STEPS.items()]
+        columns.append([_bd_rates(ours, curve, inverse=True) for curve in curves])
     methods = "A: no transform", "B: octree", "C: octree, no transform", "D: k-d tree", "E: k-d tree, no transform"
     print_table(["Y / U / V BD-rate against, %", *FRAMES], zip(methods, *columns, strict=True))
 
@@ -196,13 +197,16 @@ def _rate_point(cloud: pcac.Cloud, size_bytes: int, decoded: np.ndarray) -> Rate
     return RatePoint(8 * size_bytes / len(cloud), color_psnr(cloud.attributes["colors"], np.rint(decoded)))
 
 
-def _bd_rates(anchor: Sequence[RatePoint], tested: Sequence[RatePoint], channels: int = 3) -> str:
-    """One figure a channel, or n/a where the curves overlap too little."""
+def _bd_rates(
+    anchor: Sequence[RatePoint], tested: Sequence[RatePoint], channels: int = 3, inverse: bool = False
+) -> str:
+    """One figure a channel, or n/a where the curves overlap too little. `inverse` scores the anchor instead."""
     cells = ["n/a"] * channels
     for channel in range(channels):
         with contextlib.suppress(ValueError):
             curves = ([(point.bpp, point.psnr[channel]) for point in curve] for curve in (anchor, tested))
-            cells[channel] = f"{bd_rate(*curves):+.1f}"
+            ratio = 1 + bd_rate(*curves) / 100
+            cells[channel] = f"{100 * ((1 / ratio if inverse else ratio) - 1):+.1f}"
     return " / ".join(cells)
 
 

@@ -141,7 +141,7 @@ def _sample(part: Part) -> Part:
 
 def _prepare(parts: Sequence[Part], header: Header, target: Target, run: Map) -> Callable[[float], Trial]:
     """A function that codes the parts at any q."""
-    encoders = list(run(lambda part: ColorEncoder(*part, header), parts))
+    encoders = list(run(lambda part: ColorEncoder(part[0], part[1], header), parts))
     count, lossy = sum(len(colors) for _, colors in parts), header.lossy
     assert lossy is not None
 
@@ -151,7 +151,7 @@ def _prepare(parts: Sequence[Part], header: Header, target: Target, run: Map) ->
 
     def measure(q: float) -> Trial:
         streams, errors = zip(*run(lambda encoder: code(encoder, q), encoders), strict=True)
-        squares, rows = sum(errors)
+        squares, rows = np.sum(errors, axis=0)
         psnr = 10 * math.log10(header.color_range**2 * rows / squares) if squares else math.inf
         bpp = 8 * sum(len(stream.data) for part in streams for stream in part) / count
         return Trial(q, psnr, bpp, target.miss(psnr, bpp), list(streams))

@@ -74,11 +74,10 @@ def _level_step(form: Form, color_range: int) -> float:
 @functools.cache
 def _table(form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
     """The value of each level."""
-    real = np.float32 if form in (Form.SINGLE_SCALED, Form.SINGLE_RECIPROCAL) else np.float64
-    levels = np.arange(256, dtype=real)
+    levels = np.arange(256).astype("f4" if form in (Form.SINGLE_SCALED, Form.SINGLE_RECIPROCAL) else "f8")
     if form in (Form.SCALED, Form.SINGLE_SCALED):
-        return _cast(levels * real(color_range) / real(255), dtype)
-    return _cast(levels * real(_level_step(form, color_range)), dtype)
+        return _cast(levels * color_range / 255, dtype)
+    return _cast(levels * _level_step(form, color_range), dtype)
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -93,7 +93,7 @@ def decode_colors(streams: Sequence[Stream], positions: np.ndarray, header: Head
     colors = from_rgb(_merge(groups, outputs), _take_form(pending), dtype, header.color_range)
     if _is_next(pending, Coder.COLOR_EXCEPTIONS):
         outside = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (count, 3), np.dtype(bool))
-        colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (np.count_nonzero(outside),), dtype)
+        colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (int(outside.sum()),), dtype)
     if field.shape == (4,):
         fourth = decode_array(_take(pending, Coder.COLUMNS), (count,), dtype)
         colors = np.concatenate([colors, fourth[:, None]], axis=1, dtype=dtype)

@@ -36,7 +36,7 @@ def learn_weights(
     """Edge weights (B, n, n) for signals (B, n, channels) on n >= 2 nodes. Each matrix sums to n."""
     count, size, channels = signals.shape
     weights = np.empty((count, size, size))
-    scratch = _Scratch(*np.empty((2, size, size)), np.empty((size, 1)), *np.empty((2, size, channels)))
+    scratch = _Scratch(*(np.empty((size, width)) for width in (size, size, 1, channels, channels)))
     _learn(
         np.array(signals, np.float64, order="C"),
         float(alpha),

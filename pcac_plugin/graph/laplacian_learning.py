@@ -79,4 +79,4 @@ def _solve_with_cvxpy(y: np.ndarray, alpha: float, beta: float) -> np.ndarray:
     problem.solve(solver=cvxpy.CLARABEL)
     if laplacian.value is None:
         raise ValueError(f"cvxpy ended as {problem.status!r}; scale the signal down, or use solver='fast'")
-    return laplacian.value
+    return np.asarray(laplacian.value)

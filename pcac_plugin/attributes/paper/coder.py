@@ -29,7 +29,7 @@ def encode(points: np.ndarray, rgb: np.ndarray, lossy: LossyColor) -> tuple[list
     prediction = _code_references(reference_coder, np.diff(levels, axis=0, prepend=0), references, lossy.q)
 
     values = (colors - prediction)[blocks.rows] / lossy.q
-    may_matter = _block_sums(np.square(values), blocks).max(axis=1) >= 0.25  # the others quantise to zero in any basis
+    may_matter = _peak_energies(values, blocks) >= 0.25  # the others quantise to zero in any basis
     bases = list(learn_bases(points, prediction, blocks, may_matter, lossy))
     for slots, vectors in bases:
         values[slots] = analyze(vectors, values[slots])
@@ -46,7 +46,7 @@ def decode(streams: Sequence[bytes], points: np.ndarray, lossy: LossyColor) -> n
     prediction = _code_references(SymbolCoder(len(unknown), streams[0]), unknown, references, lossy.q)
     unknown = np.zeros((len(blocks.rows), 3))
     coefficients = SymbolCoder(len(unknown), streams[1]).code_coefficients(unknown, blocks.sizes)
-    bases = learn_bases(points, prediction, blocks, _block_sums(np.abs(coefficients), blocks).any(axis=1), lossy)
+    bases = learn_bases(points, prediction, blocks, _peak_energies(coefficients, blocks) > 0, lossy)
     return _reconstruct(prediction, coefficients * lossy.q, blocks, bases)
 
 
@@ -99,8 +99,9 @@ def _fit_references(colors: np.ndarray, references: References, q: float) -> np.
     return values
 
 
-def _block_sums(values: np.ndarray, blocks: Blocks) -> np.ndarray:
-    return np.add.reduceat(values, blocks.starts)
+def _peak_energies(values: np.ndarray, blocks: Blocks) -> np.ndarray:
+    """Each block's sum of squares in its strongest channel."""
+    return np.add.reduceat(np.square(values), blocks.starts).max(axis=1)
 
 
 def _reconstruct(colors: np.ndarray, coefficients: np.ndarray, blocks: Blocks, bases: Iterable[Bases]) -> np.ndarray:

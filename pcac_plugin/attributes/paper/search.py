@@ -23,7 +23,8 @@ from pcac_plugin.tasks import run_in_order
 # In units of the points' spacing, which is 1 in the paper's clouds.
 RIGHT, EPS = 102.4 * math.sqrt(3), 0.5  # eq. 25
 MIDDLING = 4.0
-SPLIT_BEYOND = 6.0  # past this r nearly all blocks are cut, and the cost has a plateau that can hold the search
+_PATCH_REACH = 32.0  # past this r a patch holds too few blocks to stand for the cloud
+_PLATEAU = 6.0  # past this r nearly all blocks are cut, and the cost can be flat enough to hold the search
 
 _PATCHES, _PATCH_POINTS = 16, 8192
 
@@ -59,7 +60,7 @@ class RadiusCost:
         points, placed = placed_points(positions)
         rows = sample_patches(points, _PATCHES, _PATCH_POINTS)
         self._spacing = typical_spacing(points) if len(points) else 1.0
-        self._points = points[rows]
+        self._points, self._is_whole = points[rows], len(rows) == len(points)
         self._rgb = profile_colors((colors if placed is None else colors[placed])[rows], color_range)[0]
 
     def __call__(self, lossy: LossyColor) -> float:
@@ -83,11 +84,13 @@ class RadiusCost:
             probes.update(zip(tasks, run_in_order(tasks.values(), threads), strict=True))
             return [probes[r] for r in radii]
 
-        found = ternary_search(costs, 0, RIGHT, EPS)
-        costs(found)
-        if found > SPLIT_BEYOND:
-            costs(ternary_search(costs, 0, SPLIT_BEYOND, EPS))
-        return RadiusSearch(min(probes, key=lambda r: (probes[r], r)), lossy.q, probes)
+        found = math.inf
+        for right in RIGHT, _PATCH_REACH, _PLATEAU:
+            if found > right:
+                found = ternary_search(costs, 0, right, EPS)
+                costs(found)
+        trusted = [r for r in probes if self._is_whole or r <= self.radius(_PATCH_REACH)]
+        return RadiusSearch(min(trusted, key=lambda r: (probes[r], r)), lossy.q, probes)
 
 
 def search_radius(

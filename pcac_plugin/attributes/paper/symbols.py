@@ -72,7 +72,7 @@ def _code_blocks(
                 model = models[min(channel, 1), min(k, 1), _bucket(expected)]
                 value = values[start + k, channel]
                 magnitude = _code_magnitude(coder, model, _quantize(abs(value), model, rate_weight))
-                negative = magnitude > 0 and code_bits(coder, 1, np.int64(value < 0)) != 0
+                negative = magnitude > 0 and code_bits(coder, 1, int(value < 0)) != 0
                 values[start + k, channel] = -magnitude if negative else magnitude
                 seen = min(magnitude, _MEAN_CAP) << _MEAN_BITS
                 means[channel, band] += (seen - mean) >> max(band + 1, 2)
