@@ -35,7 +35,9 @@ def test_a_command_imports_only_what_it_needs(cloud, tmp_path, arguments, unwant
         check=True,
     )
     imported = set(re.findall(r"^import '([\w.]+)'", result.stderr, re.MULTILINE))
-    assert "click" in imported and not imported & unwanted
+    assert "compiling kernels" not in result.stderr
+    assert "click" in imported
+    assert not imported & unwanted
 
 
 @posix_only
