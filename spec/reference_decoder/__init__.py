@@ -1,0 +1,1 @@
+"""A decoder of .pcac files that follows the specification page by page. Start reading at `container.decode`."""

@@ -1,0 +1,52 @@
+"""Decode a .pcac file to a NumPy archive of `positions` and each attribute."""
+
+import argparse
+import io
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1])  # makes this folder a package, wherever it is run from
+
+import numpy as np
+
+from reference_decoder import container, models
+from reference_decoder.errors import Rejected
+
+
+def archive(cloud: container.Cloud) -> bytes:
+    """What `numpy.savez` would write, for any names. One that is taken gains underscores."""
+    arrays = {"positions": cloud.positions}
+    for name, values in cloud.attributes.items():
+        key = name.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+        while key in arrays or (key != name and key in cloud.attributes):
+            key += "_"
+        arrays[key] = values
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as members:
+        for key, values in arrays.items():
+            with members.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, values)
+    return file.getvalue()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("reference_decoder", description=__doc__)
+    parser.add_argument("source", type=Path, metavar="IN.pcac")
+    parser.add_argument("target", type=Path, metavar="OUT.npz")
+    parser.add_argument("--models", type=Path, default=models.PUBLISHED, metavar="FOLDER", help="where the models are")
+    parser.add_argument("--max-bytes", type=int, metavar="N", help="the most to decode (1 GiB + 1,000 x the file)")
+    arguments = parser.parse_args()
+    try:
+        if arguments.target.exists() and os.path.samefile(arguments.source, arguments.target):
+            sys.exit(f"{arguments.source}: the output would replace the input")
+        cloud = container.decode(arguments.source.read_bytes(), arguments.models, arguments.max_bytes)
+        arguments.target.write_bytes(archive(cloud))
+    except Rejected as error:
+        sys.exit(f"{arguments.source}: {type(error).__name__.lower()}: {error}")
+    except OSError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""chunk.md: the streams of a chunk."""
+
+import numpy as np
+
+from reference_decoder import columns, fields, learned_color, lossy_color, octree
+from reference_decoder.columns import Known, Stream
+from reference_decoder.entropy import Array
+from reference_decoder.errors import Unsupported, require
+from reference_decoder.fields import TURNS, Field
+from reference_decoder.header import Coder, Settings
+
+
+def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings) -> list[Array]:
+    """Every field, from the coder, field and data of each stream."""
+    for coder, _, _ in streams:
+        require(coder in list(Coder), f"coder {coder}", Unsupported)
+    chunk = Chunk(count, header)
+    for number, (name, dtype, shape) in enumerate(header.fields):
+        own = [(coder, data) for coder, field, data in streams if field == number]
+        if header.profile and name == "colors":
+            chunk.arrays.append(lossy_color.decode(own, chunk.arrays[0], shape, dtype, header))
+        else:
+            chunk.arrays.append(chunk.exact_field(own, (count, *shape), dtype))
+    return chunk.arrays
+
+
+class Chunk:
+    """The fields decoded so far."""
+
+    def __init__(self, count: int, header: Settings) -> None:
+        self.count, self.header = count, header
+        self.arrays: list[Array] = []
+        self.offering: dict[int, Field] = {}
+
+    def exact_field(self, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        number, data = len(self.arrays), dict(streams)
+        learned = Coder.LEARNED_COLOR if number else Coder.OCTREE
+        require(len(data) == len(streams) and set(data) <= {Coder.COLUMNS, learned}, "a stream does not belong")
+        stream = Stream(data.get(Coder.COLUMNS, b""))
+        if 0 in shape:
+            self._needed(fields.read_needs(stream))
+            return np.zeros(shape, dtype)
+
+        field = Field(stream, shape, dtype)
+        sources = [0, *self._needed(field.needs)]
+        if Coder.OCTREE in data:
+            table = self._voxels(field, data[Coder.OCTREE])
+        elif Coder.LEARNED_COLOR in data:
+            table = self._colors(field, data[Coder.LEARNED_COLOR])
+        else:
+            table = field.read_columns(self._positions(field), lambda: self._offered(sources, field))
+        order = 0 if number else stream.number(0, 13)
+        if order:
+            require(field.width == 3 and field.n > 0, "there is an order but no points")
+            table = table[_shuffle(stream, field.n) if order == 13 else _sort(table, order)]
+        elif self._is_whole(field):
+            self.offering[number] = field
+        return field.read_tail(table)
+
+    def _needed(self, needs: list[int]) -> list[int]:
+        numbers = [len(self.arrays) - back for back in needs]
+        require(all(number > 0 for number in numbers), "a field needs one that is not an attribute")
+        return numbers
+
+    def _is_whole(self, field: Field) -> bool:
+        return field.height == self.count and not field.has_holes
+
+    def _offered(self, sources: list[int], field: Field) -> list[Known]:
+        others = [self.offering[number] for number in sources if number in self.offering and self._is_whole(field)]
+        return [column for other in others if other.lanes == field.lanes for column in other.known[:4]]
+
+    def _positions(self, field: Field) -> Array | None:
+        if self.arrays and field.height == self.count and self.arrays[0].itemsize <= 8:
+            with np.errstate(invalid="ignore"):  # a signalling NaN
+                return self.arrays[0][field.present].astype(float)
+        return None
+
+    def _voxels(self, field: Field, data: bytes) -> Array:
+        stream, n = field.stream, field.n
+        require(field.width == 3 and n > 0, "there is an octree but no points")
+        origins, factors = np.array([stream.lattice() for _ in "xyz"]).T
+        duplicates = stream.number(0, n - 1)
+        cells = octree.decode(data, n - duplicates, self.header.model())
+        if duplicates:
+            extra = columns.alone(stream, n - duplicates)
+            require(extra.min() >= 0 and sum(extra.tolist()) == duplicates, "the duplicates do not add up")
+            cells = np.repeat(cells, 1 + extra, axis=0)
+        return origins + factors * cells
+
+    def _colors(self, field: Field, data: bytes) -> Array:
+        positions = self._positions(field)
+        require(self._is_whole(field) and field.width == 3, "learned colours are not three whole columns")
+        require(positions is not None and np.isfinite(positions).all(), "learned colours lack finite positions")
+        origins, factors = np.array([field.stream.lattice() for _ in "rgb"]).T
+        return origins + factors * learned_color.decode(data, positions, self.header.model())
+
+
+def _sort(table: Array, order: int) -> Array:
+    turned = table[:, TURNS[(order - 1) % 6]]
+    if order <= 6:
+        return np.lexsort(turned.T[::-1])
+    require(table.min() >= 0 and table.max() < 2**20, "a Morton order has values out of range")
+    return np.argsort(columns.morton_keys(turned))
+
+
+def _shuffle(stream: Stream, n: int) -> list[int]:
+    rows = list(range(n))
+    for i in range(n):
+        last = n - 1 - i
+        shift = max(last.bit_length() - 10, 0)
+        high = stream.choice((last >> shift) + 1)
+        draw = min((high << shift) + stream.bits(shift), last)
+        rows[i], rows[i + draw] = rows[i + draw], rows[i]
+    return rows

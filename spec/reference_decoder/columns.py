@@ -1,0 +1,285 @@
+"""columns.md: a column of signed 64-bit integers, as a tree of transforms and coders."""
+
+import bisect
+import math
+import struct
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reference_decoder import numbers
+from reference_decoder.entropy import Array, F, RangeDecoder, clamp, ordered_sum, rough_exp2
+from reference_decoder.errors import require
+
+# The stream
+
+
+class Stream:
+    def __init__(self, data: bytes) -> None:
+        data = data or b"\0"
+        start = len(data) - len(data.lstrip(b"\xff")) + 1
+        end = start + sum(data[:start])
+        require(end <= len(data), "a stream ends within its parameters")
+        self.parameters, self.bits_read = data[start:end], 0
+        self.coded = RangeDecoder(data[end:])
+        self.bits = self.coded.bits
+
+    def param(self, width: int) -> int:
+        byte, bit = divmod(self.bits_read, 8)
+        self.bits_read += width
+        return (int.from_bytes(self.parameters[byte : byte + 9], "little") >> bit) % 2**width
+
+    def flag(self) -> int:
+        return self.param(1)
+
+    def number(self, low: int = 0, high: int = 2**64) -> int:
+        value = 0
+        if self.flag():
+            width = self.param(6)
+            value = 2**width + self.param(width)
+        require(low <= value <= high, f"a parameter is {value}, not {low} to {high}")
+        return value
+
+    def signed(self) -> int:
+        return self.unfold(self.number())
+
+    def real(self) -> float:
+        return struct.unpack(">d", self.number().to_bytes(8, "little"))[0]
+
+    def lattice(self) -> tuple[int, int]:
+        return self.signed(), self.number(0, 2**60 - 1) + 1
+
+    def choice(self, m: int) -> int:
+        return self.coded.symbol(np.arange(m + 1) * 65536 // m)
+
+    @staticmethod
+    def unfold(v: int) -> int:
+        return -(v + 1) // 2 if v % 2 else v // 2
+
+
+# Trees
+
+
+class Known(NamedTuple):
+    """What a column leaves."""
+
+    values: Array
+    errors: Array
+    tokens: Array
+
+
+@dataclass
+class Scene:
+    """By default, that of a tree that is alone."""
+
+    lanes: int = 0
+    present: Array | None = None  # for each row of the table, whether it is not a hole
+    positions: Array | None = None  # float64, of the rows that are present
+    known: list[Known] = field(default_factory=list)
+
+
+def alone(stream: Stream, n: int, depth: int = 0) -> Array:
+    return column(stream, n, Scene(), depth).values
+
+
+def column(stream: Stream, n: int, scene: Scene, depth: int = 0) -> Known:
+    tree = Tree(stream, n, scene)
+    values = tree.node(depth)
+    return Known(values, tree.errors, tree.tokens)
+
+
+class Tree:
+    """The nodes that share one scene."""
+
+    def __init__(self, stream: Stream, n: int, scene: Scene) -> None:
+        self.stream, self.n, self.scene = stream, n, scene
+        self.errors, self.tokens = np.zeros(n, F), np.zeros(n, np.int64)
+
+    def node(self, depth: int) -> Array:
+        if self.n == 0:
+            return np.zeros(0, np.int64)
+        kinds = self.plain, self.numbers, self.labels, self.ranks, self.steps, self.runs, self.signs
+        kind = self.stream.param(3)
+        require(kind <= (6 if depth < 4 else 1), f"a tree has kind {kind} at depth {depth}")
+        return kinds[kind](depth + 1)
+
+    def plain(self, _: int) -> Array:
+        low, width = self.stream.signed(), self.stream.number(0, 64)
+        return low + np.array([self.stream.bits(width) for _ in range(self.n)], np.uint64).view(np.int64)
+
+    def numbers(self, _: int) -> Array:
+        origin, factor = self.stream.lattice()
+        context = read_context(self.stream, self.n, self.scene)
+        mixer = Mixer(self.stream.coded, numbers.FIRST_RATE, numbers.first_logits())
+        cells, self.errors, self.tokens = numbers.decode(self.stream, context, mixer)
+        return origin + factor * cells
+
+    def labels(self, below: int) -> Array:
+        size = self.stream.param(5)
+        require(1 <= size <= self.n, f"a table of labels has size {size}")
+        table = alone(self.stream, size, below)
+        self.tokens = labels = _read_labels(self.stream, read_context(self.stream, self.n, self.scene), size)
+        values = table.take(labels, mode="clip")
+        values[labels >= size] = alone(self.stream, np.count_nonzero(labels >= size), below)
+        return values
+
+    def ranks(self, below: int) -> Array:
+        table = alone(self.stream, self.stream.number(1, self.n), below)
+        return table.take(self.node(below), mode="clip") + self.node(below)
+
+    def steps(self, below: int) -> Array:
+        return np.cumsum(self.node(below))
+
+    def runs(self, below: int) -> Array:
+        size = self.stream.number(1, self.n)
+        lengths, values = alone(self.stream, size, below), alone(self.stream, size, below)
+        require(lengths.min() >= 1 and sum(lengths.tolist()) == self.n, "runs have the wrong lengths")
+        return np.repeat(values, lengths)
+
+    def signs(self, below: int) -> Array:
+        negative, sizes = self.node(below), self.node(below)
+        return np.where(negative, -sizes, sizes)
+
+
+# Lanes, steps and the context
+
+
+class Context(NamedTuple):
+    steps: list[Array]  # the rows of each step, by lane
+    neighbors: Array  # (n, 6)
+    distances: Array | None  # (n, 6)
+    siblings: list[Known]
+
+
+def read_context(stream: Stream, n: int, scene: Scene) -> Context:
+    search, stride = stream.param(2), stream.number(0, 2**20)
+    require(stride != 1, "a stride is 1")
+    siblings, keys = (
+        [scene.known[-1 - stream.number(0, len(scene.known) - 1)] for _ in range(stream.param(2))] for _ in range(2)
+    )
+    count = scene.lanes or min(max(math.isqrt(n) // 10, 1), 16)
+    lanes = np.array_split(np.arange(n), count)
+    first = np.concatenate([lane[:1].repeat(len(lane)) for lane in lanes])  # the first row of each row's lane
+    step = np.arange(n) - first
+    by_slot = np.argsort(step, kind="stable")
+
+    distances = None
+    if search < 2:
+        neighbors = np.column_stack([_by_lag(lag, first, scene.present) for lag in _lags(search, stride)])
+    elif search == 2:
+        require(scene.positions is not None, "a search in space has no positions")
+        neighbors, distances = _in_space(scene.positions, by_slot, step)
+    else:
+        require(len(siblings) >= 2, "a search among siblings has fewer than two")
+        points = np.column_stack([siblings[0].values, siblings[1].values, np.zeros(n)])
+        neighbors, distances = _in_space(points, by_slot, step)
+    fallback = np.arange(n) - (step > 0)
+    neighbors = np.where(neighbors == MISSING, fallback[:, None], neighbors)
+    if keys:
+        neighbors, distances = _with_keys(neighbors, keys, first), None
+    return Context(np.split(by_slot, range(count, n, count)), neighbors, distances, siblings)
+
+
+MISSING = -1
+
+
+def _lags(search: int, s: int) -> tuple[int, ...]:
+    if s == 0:
+        return 1, 2, 3, 4, 5, 6
+    return (s, 1, 2 * s, s + 1, s - 1, 2) if search else (1, s, 2, s + 1, s - 1, 2 * s)
+
+
+def _by_lag(lag: int, first: Array, present: Array | None) -> Array:
+    table_rows = range(len(first)) if present is None else np.flatnonzero(present).tolist()
+    latest: dict[int, int] = {}  # going back by the lag keeps to one remainder
+    reached = np.empty_like(first)
+    for row, table_row in enumerate(table_rows):
+        reached[row] = latest.get(table_row % lag, MISSING)
+        latest[table_row % lag] = row
+    return np.where(reached < first, MISSING, reached)
+
+
+def morton_keys(cells: Array) -> Array:
+    return sum((cells[:, axis] >> i & 1) << (3 * i + 2 - axis) for axis in range(3) for i in range(20))
+
+
+def _in_space(points: Array, by_slot: Array, step: Array) -> tuple[Array, Array]:
+    n = len(points)
+    points, step = _normalized(points[by_slot]), step[by_slot].tolist()
+    curves = [morton_keys(points.astype(np.int64) + shift).tolist() for shift in (0, 2731, 5461)]
+    so_far: list[list[tuple[int, int]]] = [[], [], []]
+    neighbors, distances = np.full((n, 6), MISSING), np.full((n, 6), 2**40, F)
+    for slot, row in enumerate(by_slot):
+        listed = []
+        for keys, curve in zip(curves, so_far, strict=True):
+            at = bisect.bisect(curve, (keys[slot], slot))
+            listed += curve[max(at - 6, 0) : at][::-1] + curve[at : at + 6]
+            curve.insert(at, (keys[slot], slot))
+        others = np.array(list(dict.fromkeys(other for _, other in listed if step[other] != step[slot])), int)
+        x, y, z = (points[others] - points[slot]).T
+        distance = x * x + y * y + z * z
+        best = np.argsort(distance, kind="stable")[:6]
+        neighbors[row, : len(best)], distances[row, : len(best)] = by_slot[others[best]], distance[best]
+    return neighbors, distances
+
+
+def _normalized(points: Array) -> Array:
+    points = np.where(abs(points) < 2.0**100, points, 0)
+    sample = np.sort(points[:: len(points) // 1024 + 1], axis=0)
+    low, high = sample[len(sample) // 128], sample[-1 - len(sample) // 128]
+    scale = 4096 / max((high - low).max(), 2**-100)
+    return clamp((points - (low + high) / 2) * scale + 4096, 0, 8192).astype(F)
+
+
+def _with_keys(neighbors: Array, keys: list[Known], first: Array) -> Array:
+    kin: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for row, key in enumerate(zip(first.tolist(), *(key.values.tolist() for key in keys), strict=True)):
+        neighbors[row] = [*kin[key], *neighbors[row]][:6]
+        kin[key] = [row, *kin[key]][:6]
+    return neighbors
+
+
+# The mixer, and labels
+
+
+class Mixer:
+    def __init__(self, stream: RangeDecoder, rate: float, first_table: Array) -> None:
+        self.stream = stream
+        self.logits, self.rates = np.zeros((4, 1024, 32), F), np.full((4, 1024, 1), rate, F)
+        self.logits[0] = first_table
+
+    def prepare(self, rows: Array) -> None:
+        """Find every lane's chances, given its row of each table."""
+        self.rows = rows
+        odds = rough_exp2(clamp(ordered_sum(self.logits[range(4), rows], axis=1), -60, 60))
+        halves = odds.reshape(-1, 2, 16).copy()
+        for d in (1, 2, 4, 8):
+            halves[..., d:] = halves[..., d:] + halves[..., :-d]
+        sums = np.hstack([halves[:, 0], halves[:, 1] + halves[:, 0, 15:]])
+        share = 1 / sums[:, 31:]
+        self.chances = odds * share
+        self.ends = (np.floor(sums * (share * 65471)).astype(int) + np.arange(2, 66, 2)).tolist()
+
+    def read(self, lane: int) -> int:
+        cumulative, chances, chosen = [0, *self.ends[lane]], self.chances[lane], (np.arange(4), self.rows[lane])
+        s = min(bisect.bisect_right(self.ends[lane], self.stream.peek()), 31)
+        self.stream.take(cumulative[s], cumulative[s + 1])
+        r = self.rates[chosen]
+        self.logits[chosen] += ((np.arange(32) == s) - chances) * r
+        self.rates[chosen] = np.maximum(r - r * r * ((1 - chances[s]) * (3 / 64)), 1 / 64)
+        return s
+
+
+def _read_labels(stream: Stream, context: Context, size: int) -> Array:
+    mixer = Mixer(stream.coded, 0.75, np.where(np.arange(32) > size, -20, 0))
+    labels = np.zeros(len(context.neighbors), np.int64)
+    a, b, *_ = [sibling.tokens for sibling in context.siblings] + [np.zeros_like(labels)] * 2
+    for rows in context.steps:
+        t = labels[context.neighbors[rows]].T
+        agreement = [16, 8, 4, 2, 1] @ (t[1:] == t[0])
+        tables = 32 * t[0] + agreement, 32 * t[1] + t[2], 32 * a[rows] + t[0], 32 * a[rows] + b[rows]
+        mixer.prepare(np.column_stack(tables))
+        labels[rows] = [mixer.read(lane) for lane in range(len(rows))]
+    return labels

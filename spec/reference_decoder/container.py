@@ -1,0 +1,351 @@
+"""container.md: the file, its parts and its metadata."""
+
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import construct as cs
+import numpy as np
+
+from reference_decoder import chunk, models
+from reference_decoder.entropy import Array
+from reference_decoder.errors import Corrupt, Limit, Unsupported, require
+from reference_decoder.header import Settings
+
+
+class Cloud(NamedTuple):
+    positions: Array
+    attributes: dict[str, Array]
+    metadata: dict
+    color_range: int
+
+
+def decode(data: bytes, model_folder: Path = models.PUBLISHED, max_bytes: int | None = None) -> Cloud:
+    if max_bytes is None:
+        max_bytes = 2**30 + 1000 * len(data)
+    parts = list(_parts(data))
+    head, body, index = _arrange(parts)
+    header = _header(head.payload)
+    entries = _entries(index.payload, body)
+    require(header.count * header.point_bytes <= max_bytes, f"the points need over {max_bytes} bytes", Limit)
+    metadata = _metadata(parts, max_bytes)
+
+    described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
+    lossy = header.profile, header.q, header.r, header.alpha, header.beta
+    settings = Settings(described, header.full_color, *lossy, header.model, model_folder)
+    fields = [np.empty((header.count, *shape), dtype) for dtype, shape in header.types]
+    for rows, found in _place_chunks(body, entries, header):
+        streams = [(*divmod(stream.kind, len(fields)), stream.data) for stream in found.streams]
+        for field, values in zip(fields, chunk.decode(streams, found.count, settings), strict=True):
+            field[rows] = values
+    return Cloud(fields[0], dict(zip(header.names[1:], fields[1:], strict=True)), metadata, header.full_color)
+
+
+# Types
+
+USUAL_NAMES = (
+    *("colors", "normals", "alpha", "intensity", "covariances", "curvature", "label", "ring", "f_dc", "f_rest"),
+    *("opacity", "scale", "rot", "return_number", "number_of_returns", "scan_direction_flag", "edge_of_flight_line"),
+    *("classification", "synthetic", "key_point", "withheld", "overlap", "scanner_channel", "scan_angle_rank"),
+    *("scan_angle", "user_data", "point_source_id", "gps_time", "nir"),
+)
+DTYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "f16", "c32")
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError as error:
+        raise Corrupt(f"malformed text: {error}") from None
+
+
+def _read_as(structure: cs.Construct, meaning: Any) -> cs.Construct:
+    return cs.ExprAdapter(structure, lambda found, _: meaning(found), None)
+
+
+def _uint(groups: list[int]) -> int:
+    require(len(groups) <= 9, "a uint has more than 9 bytes")
+    return sum((group & 127) << 7 * at for at, group in enumerate(groups))
+
+
+def _real(found: cs.Container) -> float:
+    s, p = divmod(found.v, 8)
+    return found.binary if p >= 6 else float(-(s // 2) if s % 2 else s // 2) / 10.0**p
+
+
+def _type(found: cs.Container) -> tuple[np.dtype, tuple[int, ...]]:
+    form, name = found.byte >> 5, DTYPES[found.byte & 15]
+    require(form <= 3, f"shape form {form}", Unsupported)
+    shape = ((), (1,), (3,), tuple(found.sides or ()))[form]
+    require(len(shape) <= 31, f"a shape has rank {len(shape)}", Limit)
+    require(math.prod(side or 1 for side in shape) <= 2**26, "a shape is too large", Limit)
+    try:
+        return np.dtype((">" if found.byte & 16 else "<") + name), shape
+    except TypeError:
+        raise Unsupported(f"this machine has no dtype {name}") from None
+
+
+Uint = _read_as(cs.RepeatUntil(lambda byte, groups, _: byte < 128 or len(groups) > 9, cs.Byte), _uint)
+Real = _read_as(cs.Struct(v=Uint, binary=cs.Switch(cs.this.v % 8, {6: cs.Float32l, 7: cs.Float64l})), _real)
+Tag = cs.Bytes(4)
+Blob = cs.Prefixed(Uint, cs.GreedyBytes)
+Name = _read_as(
+    cs.Struct(v=Uint, text=cs.If(cs.this.v >= 29, cs.Bytes(cs.this.v - 29))),
+    lambda found: USUAL_NAMES[found.v] if found.v < 29 else _text(found.text),
+)
+Type = _read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.PrefixedArray(cs.Byte, Uint))), _type)
+
+# Structures
+
+Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=cs.Int32ul)
+Header = cs.Struct(
+    count=cs.Int64ul,
+    color_range=cs.Byte,
+    keep_order=cs.Byte,
+    model=Blob,
+    positions=Type,
+    attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
+    steps=cs.PrefixedArray(Uint, cs.Struct(field=Uint, step=Real)),
+    profile=cs.Byte * (lambda profile, _: require(profile <= 2, f"profile {profile}", Unsupported)),
+    q=cs.If(cs.this.profile > 0, Real),
+    r=cs.If(cs.this.profile > 0, Real),
+    alpha=cs.If(cs.this.profile == 2, Real),
+    beta=cs.If(cs.this.profile == 2, Real),
+)
+Chunk = cs.Struct(
+    number=Uint, start=Uint, label=Uint, count=Uint, streams=cs.PrefixedArray(Uint, cs.Struct(kind=Uint, data=Blob))
+)
+Order = cs.Struct(start=Uint, count=Uint, chunks=cs.Byte, labels=cs.GreedyBytes)
+Entry = cs.Struct(
+    tag=Tag,
+    part_bytes=Uint,
+    chunks=cs.If(cs.this.tag == b"ORDR", cs.Byte),
+    count=cs.If(cs.this.tag == b"CHNK", Uint),
+    bounds=cs.If(cs.this.tag == b"CHNK", Real[6]),
+)
+Index = cs.Struct(
+    entries=cs.PrefixedArray(Uint, Entry),
+    totals=cs.PrefixedArray(Uint, cs.Struct(kind=Uint, stream_bytes=Uint)),
+    body_bytes=cs.Int64ul,
+)
+Embedding = cs.Struct(model=Blob, code=cs.GreedyBytes)
+Value = cs.Struct(text_bytes=Uint, data_bytes=Uint, packed=cs.GreedyBytes)
+
+
+def _parse(structure: cs.Construct, data: bytes, what: str) -> Any:
+    try:
+        return cs.Sequence(structure, cs.Terminated).parse(data)[0]
+    except cs.ConstructError:
+        raise Corrupt(f"{what} does not fill its bytes exactly") from None
+
+
+def _inflate(packed: bytes, size: int) -> bytes:
+    inflater = zlib.decompressobj(wbits=-15)
+    try:
+        data = inflater.decompress(packed, size + 1)
+    except zlib.error as error:
+        raise Corrupt(f"a DEFLATE stream is malformed: {error}") from None
+    require(len(data) == size and inflater.eof and not inflater.unused_data, "a DEFLATE stream has the wrong size")
+    return data
+
+
+# The file
+
+
+class CheckedPart(NamedTuple):
+    tag: bytes
+    payload: bytes
+    part_bytes: int
+
+
+def _parts(data: bytes) -> Iterator[CheckedPart]:
+    require(len(data) >= 5 and data.startswith(b"PCAC"), "not a .pcac file")
+    require(data[4] == 1, f"version {data[4]}", Unsupported)
+    for part in _parse(cs.GreedyRange(Part), data[5:], "the last part"):
+        covered = part.covered
+        require(zlib.crc32(covered.data) == part.checksum, f"the part at byte {5 + covered.offset1} fails its checksum")
+        yield CheckedPart(covered.value.tag, covered.value.payload, covered.length + 4)
+
+
+def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], CheckedPart]:
+    """The header, the body and the index."""
+    required = [part for part in parts if not part.tag[:1].islower()]
+    for part in required:
+        require(part.tag in (b"HEAD", b"CHNK", b"ORDR", b"INDX"), f"required part {part.tag!r}", Unsupported)
+    in_place = re.fullmatch(b"HEAD(CHNK|ORDR)*INDX", b"".join(part.tag for part in required))
+    require(in_place and parts[-1].tag == b"INDX", "a required part is missing or out of place")
+    head = parts.index(required[0])
+    return parts[head], parts[head + 1 : -1], parts[-1]
+
+
+def _header(payload: bytes) -> cs.Container:
+    """The Header, with the `names` and `types` of all fields, `point_bytes` and `full_color`."""
+    header = _parse(Header, payload, "the header")
+    require(header.color_range <= 2, f"color_range {header.color_range}", Unsupported)
+    require(header.keep_order <= 1, f"keep_order {header.keep_order}", Unsupported)
+    header.full_color = (1, 255, 65535)[header.color_range]
+    header.names = [None] + [attribute.name for attribute in header.attributes]
+    header.types = [header.positions] + [attribute.type for attribute in header.attributes]
+    header.point_bytes = sum(dtype.itemsize * math.prod(shape) for dtype, shape in header.types)
+    require(len(header.types) <= 2**14, "too many fields", Limit)
+    require(header.point_bytes <= 2**26, "a point is too large", Limit)
+    require(header.positions[0].kind in "iuf" and header.positions[1] == (3,), "the positions have the wrong type")
+    require(len(set(header.names)) == len(header.names), "two attributes have one name")
+    require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
+    require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
+    settings = [header.q, header.r, header.alpha, header.beta, *(step.step for step in header.steps)]
+    require(all(value is None or 0 < value < math.inf for value in settings), "a setting is not finite and above 0")
+    return header
+
+
+def _entries(payload: bytes, body: list[CheckedPart]) -> list[cs.Container]:
+    index = _parse(Index, payload, "the index")
+    listed = [(entry.tag, entry.part_bytes) for entry in index.entries]
+    require(listed == [(part.tag, part.part_bytes) for part in body], "the index does not list the body")
+    require(index.body_bytes == sum(part.part_bytes for part in body), "the index has the wrong body_bytes")
+    return index.entries
+
+
+# The points
+
+
+def _place_chunks(
+    body: list[CheckedPart], entries: list[cs.Container], header: cs.Container
+) -> list[tuple[Array, cs.Container]]:
+    """Each chunk, after the rows of the cloud that its points are."""
+    placed: list[tuple[Array, cs.Container]] = []
+    awaited: list[tuple[int, Array]] = []  # the label and rows of the group's chunks still to come
+    start = end = 0
+    for part, entry in zip(body, entries, strict=True):
+        if part.tag == b"ORDR":
+            order = _parse(Order, part.payload, "an order")
+            require(not awaited, "an order interrupts a group")
+            start, end = end, end + order.count
+            require((order.start, order.chunks) == (start, entry.chunks), "an order disagrees with the index")
+            require(end <= header.count, "an order has too many points")
+            labels = _labels(order)
+            awaited = [(label, start + np.flatnonzero(labels == label)) for label in range(1, order.chunks + 1)]
+        elif part.tag == b"CHNK":
+            found = _parse(Chunk, part.payload, "a chunk")
+            require(
+                1 <= found.count <= 2**18 and found.count * header.point_bytes <= 2**26, "a chunk's size is illegal"
+            )
+            if not awaited:
+                start, end = end, end + found.count
+                awaited = [(0, np.arange(start, end))]
+            label, rows = awaited.pop(0)
+            require((found.number, found.start, found.label) == (len(placed), start, label), "a chunk is misplaced")
+            require(found.count == entry.count == len(rows), "a chunk has the wrong count")
+            placed.append((rows, found))
+    require(not awaited and end == header.count, "the chunks do not hold the header's count")
+    return placed
+
+
+def _labels(order: cs.Container) -> Array:
+    k = order.chunks
+    require(2 <= k <= 8, f"a group has {k} chunks")
+    n = max(n for n in range(9) if k**n <= 256)
+    packed = np.frombuffer(_inflate(order.labels, -(-order.count // n)), np.uint8)
+    return 1 + (packed[:, None] // k ** np.arange(n) % k).ravel()[: order.count]
+
+
+# Metadata
+
+
+def _metadata(parts: list[CheckedPart], max_bytes: int) -> dict:
+    first = {part.tag: part.payload for part in reversed(parts)}
+    metadata = {}
+    if b"meta" in first:
+        value = _parse(Value, first[b"meta"], "the metadata")
+        require(32 * value.text_bytes + value.data_bytes <= max_bytes, "the metadata is too large", Limit)
+        unpacked = _inflate(value.packed, value.text_bytes + value.data_bytes)
+        reader = ValueReader(unpacked[value.text_bytes :])
+        metadata = reader.value(_json(_text(unpacked[: value.text_bytes])))
+        require(isinstance(metadata, dict), "the metadata is not a dictionary")
+        require(not reader.data, "the metadata has data left over")
+    if b"embd" in first:
+        embedding = _parse(Embedding, first[b"embd"], "the embedding")
+        metadata["embedding"] = {"model": embedding.model, "code": embedding.code}
+    return metadata
+
+
+def _json(text: str) -> Any:
+    """An object comes back as a tuple of its members."""
+    try:
+        return json.loads(text, object_pairs_hook=tuple, parse_constant=lambda word: require(False, f"JSON has {word}"))
+    except ValueError as error:
+        raise Corrupt(f"the metadata is not JSON: {error}") from None
+    except RecursionError:
+        raise Limit("the metadata is nested too deeply") from None
+
+
+def _is_count(*numbers: object) -> bool:
+    return all(type(number) is int and number >= 0 for number in numbers)
+
+
+def _spelled_dtype(text: object) -> np.dtype:
+    kinds = "|".join(DTYPES) + r"|[SU][1-9][0-9]*|[Mm]8(\[\w+\])?"
+    require(isinstance(text, str) and re.fullmatch(f"[<>|]({kinds})", text), "the metadata has an unknown dtype")
+    try:
+        return np.dtype(text)
+    except (TypeError, ValueError):
+        raise Corrupt("the metadata has an unknown dtype") from None
+
+
+class ValueReader:
+    def __init__(self, data: bytes) -> None:
+        self.data = memoryview(data)
+
+    def take(self, size: int) -> bytes:
+        require(size <= len(self.data), "the metadata has too little data")
+        taken, self.data = self.data[:size], self.data[size:]
+        return bytes(taken)
+
+    def value(self, text: Any, depth: int = 0) -> Any:
+        require(depth <= 100, "the metadata is nested too deeply", Limit)
+        if isinstance(text, list):
+            return [self.value(item, depth + 1) for item in text]
+        match text:
+            case (("dict", list(items)),) if len(items) % 2 == 0:
+                return self.dictionary(self.value(items, depth))
+            case (("tuple", list(items)),):
+                return tuple(self.value(items, depth))
+            case (("bytes", size),) if _is_count(size):
+                return self.take(size)
+            case (("float", 8),):
+                return cs.Float64l.parse(self.take(8))
+            case (("scalar", dtype),):
+                return self.array(_spelled_dtype(dtype), [], 0, 0)[()]
+            case (("array", [dtype, list(shape), repeats, lag]),) if _is_count(*shape, repeats, lag):
+                return self.array(_spelled_dtype(dtype), shape, repeats, lag)
+        require(not isinstance(text, tuple), "the metadata has an unknown object")
+        return text
+
+    def dictionary(self, items: list) -> dict:
+        try:
+            return dict(zip(items[0::2], items[1::2], strict=True))
+        except TypeError:
+            raise Corrupt("a key contains a list, a dictionary or an array") from None
+
+    def array(self, dtype: np.dtype, shape: list[int], repeats: int, lag: int) -> Array:
+        count, width = math.prod(shape), dtype.itemsize
+        legal = repeats <= 1 and lag <= 255 if dtype.kind in "iu" else repeats == lag == 0
+        require(legal and len(shape) <= 64 and count <= len(self.data), "the metadata has an illegal array")
+        require(math.prod(side or 1 for side in shape) * width < 2**63, "the metadata has an illegal array")
+        back = self.take(count) if repeats else bytes(count)
+        items = np.frombuffer(self.take(width * back.count(0)), np.uint8).reshape(width, -1).T.tobytes()
+        fresh = np.frombuffer(items, dtype)
+        if lag:
+            z = np.frombuffer(items, f"<u{width}")
+            fresh = np.where(z % 2, ~(z // 2), z // 2)
+            for start in range(lag):
+                fresh[start::lag] = np.cumsum(fresh[start::lag], dtype=fresh.dtype)
+        source = np.cumsum(np.frombuffer(back, np.uint8) == 0) - 1  # which fresh value each value is
+        for i in np.flatnonzero(list(back)):
+            require(back[i] <= i, "an array repeats a value before its first")
+            source[i] = source[i - back[i]]
+        return fresh[source].astype(dtype).reshape(shape)

@@ -1,0 +1,122 @@
+"""fields.md: arrays as columns of integers."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from reference_decoder import columns
+from reference_decoder.columns import Known, Stream
+from reference_decoder.entropy import Array
+from reference_decoder.errors import require
+
+TURNS = list(itertools.permutations(range(3)))
+
+
+def decode_on_its_own(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    if math.prod(shape) == 0:
+        return np.zeros(shape, dtype)
+    field = Field(Stream(data), shape, dtype)
+    return field.read_tail(field.read_columns())
+
+
+def read_needs(stream: Stream) -> list[int]:
+    return [stream.number() + 1 for _ in range(stream.number(0, 4))]
+
+
+def _word_type(dtype: np.dtype) -> np.dtype:
+    if dtype.kind == "c" and dtype.itemsize <= 16:
+        name = f"f{dtype.itemsize // 2}"
+    elif dtype.itemsize > 8:
+        name = "u4"
+    else:
+        name = f"{'f' if dtype.kind == 'f' else 'u'}{dtype.itemsize}"
+    return np.dtype(name).newbyteorder(dtype.byteorder)
+
+
+def _flip(patterns: Array) -> Array:
+    """From signed bit patterns to ordinals, or back."""
+    return np.where(patterns < 0, patterns ^ np.iinfo(patterns.dtype).max, patterns)
+
+
+def _with_ordinal(ordinals: Array, size: int) -> Array:
+    return _flip(ordinals.astype(f"i{size}")).view(f"f{size}")
+
+
+class Form(NamedTuple):
+    single: int = 0
+    ordinal: int = 0
+    factor: float = 1
+    divisor: float = 1
+    offset: float = 0
+
+    @classmethod
+    def read(cls, stream: Stream, size: int) -> "Form":
+        form = cls(stream.flag(), stream.flag(), *(stream.real() if stream.flag() else usual for usual in (1, 1, 0)))
+        require(size == 8 or not form.single, "a form is single, but its words are not float64")
+        legal = 0 < form.factor < math.inf and 0 < form.divisor < math.inf and math.isfinite(form.offset)
+        require(legal, "a form is out of range")
+        return form
+
+    def floats(self, k: Array, corrections: Array | int, size: int) -> Array:
+        narrow = 4 if self.single else size
+        with np.errstate(all="ignore"):
+            if not self.ordinal:
+                rounded = (k.astype(float) * self.factor / self.divisor + self.offset).astype(f"f{narrow}")
+                k = _flip(rounded.view(f"i{narrow}"))
+            return _with_ordinal(k + corrections, narrow).astype(f"f{size}")
+
+
+class Field:
+    """One array on its way out of a stream. Making it reads the head."""
+
+    def __init__(self, stream: Stream, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.stream, self.shape, self.dtype = stream, shape, dtype
+        self.word = _word_type(dtype)
+        self.words = math.prod(shape) * dtype.itemsize // self.word.itemsize
+        self.height, self.width = shape[0], self.words // shape[0]
+        self.by_column = (self.height < 32 and self.width > 4) or (self.height < 1024 and self.width > 256)
+        if self.by_column:
+            self.width = math.ceil(self.words / 2**18)
+            self.height = math.ceil(self.words / self.width)
+
+        self.needs = read_needs(stream)
+        self.has_holes = self.word.kind == "f" and stream.flag()
+        self.present = columns.alone(stream, self.height) != 0 if self.has_holes else np.ones(self.height, bool)
+        self.n = np.count_nonzero(self.present)
+        self.holes = [columns.alone(stream, self.height - self.n) for _ in range(self.width)]
+        self.forms = [Form()]  # with the one before column 0
+        for _ in range(self.width if self.word.kind == "f" else 0):
+            self.forms.append(Form.read(stream, self.word.itemsize) if stream.flag() else self.forms[-1])
+        self.lanes = 0
+        self.known: list[Known] = []
+
+    def read_columns(self, positions: Array | None = None, offered: Callable[[], list[Known]] = list) -> Array:
+        """The n rows of W integers. `offered` gives the columns of other fields, once `lanes` is known."""
+        self.lanes = self.stream.number(0, 16)
+        order = range(self.width)
+        if self.width == 3:
+            turn = self.stream.param(3)
+            require(turn <= 5, f"turn {turn}")
+            order = TURNS[turn]
+        table = np.empty((self.n, self.width), np.int64)
+        for at in order:
+            scene = columns.Scene(self.lanes, self.present, positions, offered() + self.known[-4:])
+            self.known.append(columns.column(self.stream, self.n, scene))
+            table[:, at] = self.known[-1].values
+        return table
+
+    def read_tail(self, table: Array) -> Array:
+        size = self.word.itemsize
+        words = np.empty((self.height, self.width), f"u{size}")
+        if self.word.kind == "f":
+            for at, form in enumerate(self.forms[1:]):
+                corrections = columns.alone(self.stream, self.n) if self.stream.flag() else 0
+                words[self.present, at] = form.floats(table[:, at], corrections, size).view(words.dtype)
+                words[~self.present, at] = _with_ordinal(self.holes[at], size).view(words.dtype)
+        else:
+            words[:] = table.astype(words.dtype)
+        in_order = words.ravel("F" if self.by_column else "C")[: self.words]
+        return in_order.astype(words.dtype.newbyteorder(self.word.byteorder)).view(self.dtype).reshape(self.shape)

@@ -1,0 +1,117 @@
+"""learned-color.md: exact 8-bit colours of known points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reference_decoder import graph
+from reference_decoder.entropy import (
+    Array,
+    F,
+    RangeDecoder,
+    clamp,
+    exp2,
+    join,
+    ordered_sum,
+    sigmoid,
+    signal_input,
+    size_input,
+    total,
+)
+from reference_decoder.models import Model, Network
+
+VALUES = np.arange(1, 256, dtype=F)
+
+
+def decode(data: bytes, points: Array, model: Model) -> Array:
+    stream = RangeDecoder(data)
+    e = stream.bits(10) - 512
+    spacing = (1, 1.1875, 1.4375, 1.6875)[e % 4] * 2.0 ** (e // 4)
+    nodes = graph.nearest(graph.on_grid(points, spacing), causal=True)
+    predictor = Predictor(model)
+    records = np.zeros((len(points), 8), F)
+    colors = np.empty((len(points), 3), np.uint8)
+    for node, (item, place, neighbors, distances) in enumerate(zip(*nodes, strict=True)):
+        found = neighbors[neighbors != node].tolist() or [max(node - 1, 0)]  # node 0's record is still zeros
+        near = records[found + found[-1:] * (graph.NEIGHBORS - len(found))]
+        (green, red, blue), records[node] = predictor.decode_node(stream, place, near, distances)
+        colors[item] = red, green, blue
+    return colors
+
+
+class Mixture(NamedTuple):
+    """Two logistic distributions."""
+
+    means: Array
+    sharp: Array
+    shares: Array
+
+    @classmethod
+    def predicted(cls, out: Array, signals: Array, base: Array) -> "Mixture":
+        means = clamp(base + total(out.reshape(2, 16) * signals), -256, 512)
+        share = 1 / (exp2(-clamp(out[15], -7, 7)) + 1)
+        return cls(means, exp2(-clamp(out[[14, 30]], -7, 7)), join(share, 1 - share))
+
+    def cumulative(self) -> Array:
+        below = sigmoid((VALUES[:, None] - 0.5 - self.means) * self.sharp) * self.shares
+        return join(0, np.floor(total(below) * 65280) + VALUES, 65536)
+
+    def learning_step(self, value: int, signals: Array, hidden: Array) -> Array:
+        means, sharp, shares = self
+        error = value - means
+        high, low = (error + 0.5) * sharp, (error - 0.5) * sharp
+        a, b = sigmoid(high), sigmoid(low)
+        chances = np.maximum(a - b, 2**-20)
+        blame = chances * shares / total(chances * shares)
+        by_mean = (a + b - 1) * sharp * blame
+        by_scale = clamp((b * (1 - b) * low - a * (1 - a) * high) / chances, -8, 8) * blame * (1 / 64)
+        by_odds = (blame[0] - shares[0]) * (1 / 32)
+        gains = by_mean * (1 / 256) / (sharp * sharp * total(signals * signals) * (1 / 16) + 1)
+        energy = ordered_sum(join(1, total((hidden * hidden).reshape(-1, 16))))
+        return join(signals[:14] * gains[0], by_scale[0], by_odds, signals[:14] * gains[1], by_scale[1], 0) / energy
+
+
+class Predictor:
+    """The model and the state."""
+
+    def __init__(self, model: Model) -> None:
+        self.networks = [Network(model, f"color.{channel}") for channel in "grb"]
+        self.learns = bool(model["color.learns"])
+        self.sizes = np.full(8, 2, F)
+        self.products = np.zeros(8, F)
+        self.learned = [np.zeros(network.layers[-1][0].shape, F) for network in self.networks]
+
+    def decode_node(self, stream: RangeDecoder, place: Array, near: Array, distances: Array) -> tuple[list[int], Array]:
+        """A node's G, R and B, and its record."""
+        d = distances[:4, None].astype(F) + 32
+        mean = ordered_sum(join(near[:4, :3], 1) / (d * d))
+        guess = join(mean[:3] / mean[3], 0)
+        values, errors, scales = guess.copy(), np.zeros(4, F), np.zeros(4, F)
+        slopes = self.products / (self.products[[0, 5]].repeat(4) + 0.25)
+        decoded: list[int] = []
+        for c in range(3):
+            green = decoded[0] if c else 0
+            offsets = (near - join(values[:3], place, 0, 0)).ravel() * (1 / 16)
+            signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), slopes * (1 / 4)))
+            inputs = np.concatenate([signed, size_input(join(self.sizes, scales, errors))])
+            signals = join(near[:, c] - guess[c], errors[:2], 0, 0)
+            value, mixture = self._decode_channel(stream, c, inputs, signals, guess[c] + green)
+            values[c] = value - green
+            errors[c] = value - total(mixture.means * mixture.shares)
+            scales[c] = total(mixture.shares / mixture.sharp)
+            decoded.append(value)
+        self.sizes += (join(abs(errors), scales) - self.sizes) * (1 / 256)
+        self.products += (join(errors * errors[0], errors * errors[1]) - self.products) * (1 / 256)
+        return decoded, join(values[:3], place, errors[0], abs(errors[1]) + abs(errors[2]))
+
+    def _decode_channel(
+        self, stream: RangeDecoder, c: int, inputs: Array, signals: Array, base: Array
+    ) -> tuple[int, Mixture]:
+        hidden, out = (x.astype(F) * (1 / 512) for x in self.networks[c].activations(inputs)[-2:])
+        if self.learns:
+            out = ordered_sum(np.vstack([out, self.learned[c] * hidden[:, None]]))
+        mixture = Mixture.predicted(out, signals, base)
+        value = stream.symbol(mixture.cumulative())
+        if self.learns:
+            self.learned[c] += mixture.learning_step(value, signals, hidden) * hidden[:, None]
+        return value, mixture

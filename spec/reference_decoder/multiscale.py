@@ -1,0 +1,354 @@
+"""multiscale.md: lossy colours of known points, coarse to fine.
+
+Quads and other vectors lie along the last axis, and a number that belongs to a node or a block keeps a last axis
+of 1. Capitals are the page's.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from reference_decoder import graph
+from reference_decoder.entropy import (
+    Array,
+    F,
+    RangeDecoder,
+    clamp,
+    join,
+    ordered_sum,
+    rough_exp2,
+    signal_input,
+    size_input,
+    total,
+)
+from reference_decoder.models import Model, Network
+
+MAX_SLOTS = 12
+TILE_BLOCKS = 64
+NEXT = ((0, 2), (5, 7), (1, 3), (6, 4), (2, 0), (4, 6), (3, 1), (7, 5))
+
+
+def decode(data: bytes, points: Array, q: float, r: float, model: Model) -> Array:
+    decoder = Decoder(RangeDecoder(data), F(q), model)
+    levels = _levels(graph.on_grid(points, float(F(r)) / 2), decoder.passes)
+    resolution = 2 * math.isqrt(len(points))
+    w = int(512 * resolution / float(decoder.q)).bit_length()
+    color = join(*((decoder.stream.bits(w + 1) - 2**w) / resolution for _ in "YUV"), 0)[None]
+    activity = np.full((1, 4), 8, F)
+    for depth in reversed(range(len(levels))):
+        color, activity = decoder.decode_level(levels[depth], depth, color, activity)
+    steps = decoder.q * join(1, 1.0625, 1.0625)
+    y, u, v = color.T[:3, :, None]
+    return (
+        y * (join(1, 1, 1) * steps[0])
+        + u * (join(0, -0.187324, 1.8556) * steps[1])
+        + v * (join(1.5748, -0.468124, 0) * steps[2])
+    )
+
+
+# Levels
+
+
+def _levels(positions: Array, passes: int) -> list["Level"]:
+    levels, mass = [], np.ones((len(positions), 1), F)
+    while len(positions) > 1:
+        nodes = graph.nearest(positions)
+        blocks = _blocks(nodes)
+        if len(blocks) < len(positions):
+            levels.append(level := Level(nodes, mass[nodes.items], blocks, passes))
+            positions, mass = level.block_sums(nodes.positions * level.share), level.block_mass
+        positions = positions * (1 / 2.4)
+    return levels
+
+
+def _blocks(nodes: graph.Nodes) -> list[Array]:
+    is_reference = np.zeros(len(nodes.items), bool)
+    for node, neighbors in enumerate(nodes.neighbors):
+        is_reference[node] = not is_reference[neighbors[nodes.distances[node] <= 1024]].any()
+    groups: dict[int, list[int]] = {reference: [] for reference in np.flatnonzero(is_reference)}
+    for node, neighbors in enumerate(nodes.neighbors):
+        groups[node if is_reference[node] else neighbors[is_reference[neighbors]][0]].append(node)
+    blocks = []
+    for group in groups.values():
+        m, p = len(group), math.ceil(len(group) / MAX_SLOTS)
+        blocks += [np.array(group[m * i // p : m * (i + 1) // p]) for i in range(p)]
+    return blocks
+
+
+def _affinity(d: Array) -> Array:
+    return 1 / ((d + 0.05) * np.sqrt(d + 0.05))
+
+
+def _ring(t: Array) -> Array:
+    """Of (nodes, 12, lanes)."""
+    p = t[:, 0:4] + t[:, 4:8] + t[:, 8:12]
+    return (p[:, 0] + p[:, 2]) + (p[:, 1] + p[:, 3])
+
+
+class Slopes(NamedTuple):
+    """How the colours vary about some nodes."""
+
+    weighted: Array
+    variance: Array
+    on_luma: Array
+    on_u: Array
+    like: Array
+
+
+class Level:
+    """The nodes and blocks of one level, and what is known of them so far."""
+
+    def __init__(self, nodes: graph.Nodes, mass: Array, blocks: list[Array], passes: int) -> None:
+        self.items, self.positions, self.neighbors, distances = nodes
+        self.blocks = blocks
+        self.block_of = np.empty(len(mass), int)
+        for block, slots in enumerate(blocks):
+            self.block_of[slots] = block
+        self.turns = self._take_turns(passes)
+        self.block_mass = self.block_sums(mass)
+        self.root = np.sqrt(mass)
+        self.share = mass / self.block_mass[self.block_of]
+        a = _affinity(distances.astype(F) * (1 / 256)) * self.root[self.neighbors, 0]
+        self.w = (a / total(join(a, 0, 0, 0, 0))[:, None])[..., None]
+
+    def _take_turns(self, passes: int) -> Array:
+        turns = np.zeros(len(self.blocks), int)  # contact with turn 0 does not count, so it also stands for none yet
+        for block, slots in enumerate(self.blocks):
+            if len(slots) > 1:
+                contact = np.zeros(passes + 1, int)
+                np.add.at(contact, turns[self.block_of[self.neighbors[slots]]], np.arange(12, 0, -1)[None])
+                turns[block] = 1 + contact[1:].argmin()
+        return turns
+
+    def block_sums(self, v: Array) -> Array:
+        return np.array([ordered_sum(v[slots]) for slots in self.blocks])
+
+    def smooth(self, v: Array, nodes: Array) -> Array:
+        return _ring(v[self.neighbors[nodes]] * self.w[nodes])
+
+    def around(self, quads: list[Array], nodes: Array) -> Array:
+        t = join(*(v[self.neighbors[nodes]] for v in quads)) * self.w[nodes]
+        return ordered_sum(t[:, 0::2], axis=1) + ordered_sum(t[:, 1::2], axis=1)
+
+    def slopes(self, nodes: Array) -> Slopes:
+        step = self.color[self.neighbors[nodes]] - self.color[nodes, None]
+        luma, u = step[..., 0:1], step[..., 1:2]
+        weighted = step * self.w[nodes]
+        variance = _ring(weighted * step)
+        T = variance[:, None, 0:1] * 0.5 + 1e-4
+        like = _ring(weighted * (T / (luma * luma + T)))
+        return Slopes(weighted, variance, _ring(weighted * luma), _ring(weighted * u), like)
+
+    def start(self, depth: int, mean: Array, inherited: Array) -> None:
+        """Take each block's colour and activity from the level above."""
+        self.coarseness = 2 ** min(depth, 3)
+        self.nodes = np.arange(len(self.items))
+        self.mean, self.inherited = mean[self.block_of], inherited[self.block_of]
+        self.color = self.mean.copy()
+        self.surprise, self.pulls = np.zeros_like(self.color), np.zeros_like(self.color)
+        self.size = np.where(self.turns[self.block_of, None] == 0, join(self.inherited[:, :3], 1), 0)
+        self.spread = self.size.copy()
+        self.relax(1)
+        self.first_guess = self.color.copy()
+
+    def relax(self, least_turn: int) -> None:
+        for slots in itertools.compress(self.blocks, self.turns >= least_turn):
+            y = self.smooth(self.color, slots) * 0.75 + self.color[slots] * 0.25
+            drift = ordered_sum(np.vstack([self.mean[slots[0]], -(y * self.share[slots])]))
+            self.color[slots] = y + drift
+
+    def set_pulls(self) -> None:
+        self.pulls = join((self.smooth(self.color, self.nodes) - self.color)[:, :3], self.size[:, 3:])
+
+    def basis(self, slots: Array) -> tuple[Array, Array]:
+        i, j = np.tril_indices(len(slots), -1)
+        x, y, z = (self.positions[slots[i]] - self.positions[slots[j]]).T
+        e = self.color[slots[i], 0] - self.color[slots[j], 0]
+        root, share = self.root[slots, 0], self.share[slots, 0]
+        g = _affinity(x * x + y * y + z * z)
+        T = (ordered_sum(g * (e * e)) / ordered_sum(g) + 0.02 / (root[0] * root[0])) * 3
+        W = np.zeros((len(slots), len(slots)), F)
+        W[i, j] = W[j, i] = g * (T / (T + e * e))
+        D = ordered_sum(W * root, axis=1) / root
+        return graph.diagonalize(np.diag(D) - W - np.sqrt(np.outer(share, share)) * D.max())
+
+
+# A tile
+
+
+class Tile:
+    """Up to 64 blocks, as arrays by block and then by rank. Ranks that a block lacks stay 0."""
+
+    def __init__(self, level: Level, blocks: list[tuple[Array, tuple[Array, Array]]], q: F) -> None:
+        def zeros(*shape: int) -> Array:
+            return np.zeros((len(blocks), *shape), F)
+
+        self.level, self.blocks = level, blocks
+        self.sizes = np.array([len(slots) for slots, _ in blocks])
+        self.context = np.zeros((len(blocks), 32), int)
+        self.luma_slope, self.u_slope = zeros(4), zeros(4)
+        self.spectrum, self.exposure, self.frequency = zeros(MAX_SLOTS, 12, 4), zeros(MAX_SLOTS, 1), zeros(MAX_SLOTS, 1)
+        self.prediction, self.residual, self.scale = zeros(MAX_SLOTS, 4), zeros(MAX_SLOTS, 4), zeros(MAX_SLOTS, 4)
+        for block, (slots, (frequency, basis)) in enumerate(blocks):
+            self.frequency[block, 1 : len(slots), 0] = frequency[1:]
+            self._describe(block, slots, basis, q)
+
+    def _describe(self, block: int, slots: Array, basis: Array, q: F) -> None:
+        level, m = self.level, len(slots)
+        root, color = level.root[slots], level.color[slots]
+        mean, inherited = level.mean[slots[0]], level.inherited[slots[0]]
+        weighted, variance, on_luma, on_u, like = level.slopes(slots)
+        pull = _ring(weighted)
+        pulls = level.pulls[level.neighbors[slots]]  # all 0 without far_signals
+        far, far_known = _ring(pulls * level.w[slots]), _ring(pulls * level.w[slots] * pulls[..., 3:])
+        near = level.around([level.surprise, level.size, level.spread, level.inherited], slots)
+        known = near[:, 7:8]
+        detail = color - mean
+        edge = abs(detail[:, :1]) / np.sqrt(variance[:, :1] + 1e-4)
+        plain = [detail, level.first_guess[slots] - color, pull, near[:, :4], like, far, far_known]
+        products = [like * known, detail * known, near[:, :4] * known, detail * edge, pull * edge]
+        signal = np.stack(plain + products, axis=1) * root[..., None]
+
+        mass = ordered_sum(root * root)
+        N = ordered_sum(near) / m
+        K = ordered_sum(abs(signal)) / m
+        V, VY, VU = (ordered_sum(v) * (mass / (m * m)) for v in (variance, on_luma, on_u))
+        M = N / (N[7] + 0.02)
+        first = join(np.sqrt(V[:3]), mass, N[12:15], m, inherited[:3], q, M[4:7], N[7])
+        second = join(M[8:11], mean[0] * q, K[3, :3], level.coarseness, K[2, :3], K[1, 0], K[0, :3], 0)
+        self.context[block] = size_input(join(first, second))
+        self.luma_slope[block], self.u_slope[block] = VY / (V[0] + 0.01), VU / (V[1] + 0.01)
+        self.spectrum[block, 1:m] = ordered_sum(signal * basis[1:, :, None, None], axis=1)
+        self.exposure[block, 1:m] = ordered_sum(known * basis[1:, :, None] * basis[1:, :, None], axis=1)
+
+    def signals(self, rank: int, c: int, statistics: Array) -> Array:
+        *_, RY, RU = statistics
+        usual_luma = RY / (RY[0] + 1)
+        usual_u = RU[2] / (RU[1] + 1) if c == 2 else 0
+        luma, u = self.residual[:, rank, 0:1], self.residual[:, rank, 1:2]
+        luma_slope, u_slope = self.luma_slope[:, c, None], self.u_slope[:, c, None]
+        return join(
+            self.spectrum[:, rank, :, c],
+            luma * luma_slope,
+            u * u_slope,
+            (self.prediction[:, rank, 0:1] + luma) * luma_slope,
+            luma * usual_luma[c] + (u - luma * usual_luma[1]) * usual_u,
+        )
+
+    def inputs(self, rank: int, signals: Array, statistics: Array) -> Array:
+        R, S, G, GV, GG, *_ = statistics
+        value, residual, scale, frequency = self.prediction + self.residual, self.residual, self.scale, self.frequency
+        previous, first = rank - 1, min(rank - 1, 1)
+        earlier = ordered_sum(abs(residual[:, :rank]), axis=1) / max(rank - 1, 1)
+        own = join(value[:, rank], residual[:, rank], scale[:, rank], scale[:, previous])
+        usual = join(R[:3] / (R[3] + 1), rank, (R + 1) / (S + 1), (G + 1) / (R + 1), np.maximum((GV + 1) / (GG + 1), 0))
+        lower = join(
+            join(earlier[:, :3], frequency[:, rank], residual[:, previous, :3], self.exposure[:, rank]),
+            join(value[:, previous, :3], frequency[:, previous], value[:, first, :3], residual[:, first, :1]),
+        )
+        signed = signal_input(np.where(signals[:, :1] < 0, -signals, signals))
+        return np.hstack([signed, size_input(own), self.context, size_input(join(usual, lower))])
+
+    def set_colors(self) -> None:
+        level, value = self.level, self.prediction + self.residual
+        for block, (slots, (_, basis)) in enumerate(self.blocks):
+            m = len(slots)
+            detail = ordered_sum(value[block, 1:m, None] * basis[1:, :, None])
+            new = clamp(level.mean[slots] + detail / level.root[slots], -(2**24), 2**24)
+            level.surprise[slots] = new - level.color[slots]
+            level.color[slots] = new
+            level.size[slots] = join(ordered_sum(abs(self.residual[block, 1:m, :3])) / (m - 1), 1)
+            level.spread[slots] = ordered_sum(self.scale[block, 1:m]) / (m - 1)
+
+    def updated(self, statistics: Array) -> Array:
+        ranks = np.arange(MAX_SLOTS)
+        coded = (ranks > 0) & (ranks < self.sizes[:, None])
+        residual, guess = self.residual[coded], join(self.spectrum[coded][:, 0, :3], 0)
+        value = self.prediction[coded] + residual
+        terms = [join(abs(residual[:, :3]), 1), self.scale[coded], abs(guess), value * guess, guess * guess]
+        terms += [residual * residual[:, 0:1], residual * residual[:, 1:2]]
+        return statistics * (1024 / F(1024 + len(residual))) + ordered_sum(np.array(terms), axis=1)
+
+
+# The stream
+
+
+class Decoder:
+    """The model, and the state that lasts for the stream."""
+
+    def __init__(self, stream: RangeDecoder, q: F, model: Model) -> None:
+        self.stream, self.q = stream, q
+        self.passes, self.first_sweeps, self.sweeps, self.far_signals, filters = model["multiscale.settings"].tolist()
+        self.networks = [Network(model, f"multiscale.{channel}") for channel in "yuv"]
+        self.filters = [Network(model, f"multiscale.filter{number}") for number in range(filters)]
+        self.tables = model["multiscale.tables"].tolist()
+        self.state = 0
+        self.statistics = np.zeros((7, 4), F)  # R, S, G, GV, GG, RY and RU
+
+    def decode_level(self, level: Level, depth: int, mean: Array, inherited: Array) -> tuple[Array, Array]:
+        """From each block's colour and activity to each item's."""
+        level.start(depth, mean, inherited)
+        for turn in range(1, self.passes + 1):
+            for _ in range(self.first_sweeps if turn == 1 else self.sweeps):
+                level.relax(turn)
+            if self.far_signals:
+                level.set_pulls()
+            blocks = [(slots, level.basis(slots)) for slots in itertools.compress(level.blocks, level.turns == turn)]
+            for start in range(0, len(blocks), TILE_BLOCKS):
+                self._decode_tile(Tile(level, blocks[start : start + TILE_BLOCKS], self.q))
+        for network in self.filters:
+            self._filter(level, network)
+        node_of = np.argsort(level.items)
+        return level.color[node_of], (level.size * 0.7 + level.spread * 0.3)[node_of]
+
+    def _decode_tile(self, tile: Tile) -> None:
+        for rank, c in itertools.product(range(1, tile.sizes.max()), range(3)):
+            active = tile.sizes > rank
+            signals = tile.signals(rank, c, self.statistics)
+            out = self.networks[c](tile.inputs(rank, signals, self.statistics)[active])
+            signals = signals[active]
+            reach = np.minimum(total(abs(signals)) * 2, 2**24)
+            tables = clamp(((out[:, 16] + 3072) * 6 + 256) // 512, 0, 89)
+            tile.prediction[active, rank, c] = clamp(total(out[:, :16].astype(F) * signals) * (1 / 512), -reach, reach)
+            tile.scale[active, rank, c] = rough_exp2(tables.astype(F) * (1 / 6) - 6)
+            tile.residual[active, rank, c] = [self._residual(c, table) for table in tables.tolist()]
+        tile.set_colors()
+        self.statistics = tile.updated(self.statistics)
+
+    def _residual(self, c: int, table: int) -> F:
+        stream, odd, shift = self.stream, self.state & 1, max(table - 38, 0) // 6
+        s = stream.symbol(self.tables[c][odd][table])
+        if s == 23:
+            width = 0
+            while width < 24 and stream.bits(1):
+                width += 1
+            s = 22 + 2**width + stream.bits(width)
+        magnitude = (s << shift) + stream.bits(shift)
+        self.state = NEXT[self.state][magnitude & 1]
+        if magnitude == 0:
+            return F(0)
+        return F(2 * magnitude - odd) * (-0.625 if stream.bits(1) else 0.625)
+
+    def _filter(self, level: Level, network: Network) -> None:
+        level.set_pulls()
+        pulls, root = level.pulls, level.root
+        weighted, variance, on_luma, _, like = level.slopes(level.nodes)
+        outside = level.block_of[level.neighbors] != level.block_of[:, None]
+        near = level.around([level.surprise, level.size], level.nodes)
+        block_pull = level.block_sums(pulls * level.share)[level.block_of]
+        a = join(pulls, level.smooth(pulls, level.nodes), like, _ring(weighted * outside[..., None])) * root
+        b = join(block_pull, level.surprise, near[:, :4], on_luma * (pulls[:, :1] / (variance[:, :1] + 1e-3))) * root
+        signs = np.tile(np.where(pulls < 0, F(-1), F(1)), 4)
+        sizes = join(
+            join(np.sqrt(variance[:, :3]) * root, root, level.size[:, :3], self.q),
+            join(near[:, 4:7], level.coarseness, level.spread[:, :3], level.turns[level.block_of, None]),
+        )
+        out = network(np.hstack([signal_input(a * signs), signal_input(b * signs), size_input(sizes)])).astype(F)
+        t = out[:, 0:16] * a + out[:, 16:32] * b
+        correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root
+        strength = join(1, 1, 1)
+        if len(level.nodes) >= 4096 and self.stream.bits(1):
+            strength = join(*(self.stream.bits(2) / 2 for _ in "YUV"))
+        level.color[:, :3] += correction[:, :3] * strength
