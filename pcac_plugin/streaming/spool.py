@@ -82,14 +82,11 @@ class Spool:
         count = int(-(-self._count() // (_FULLNESS * self._group_points)))
         tree = _grow(np.concatenate(self._sample), 0, count)
         pieces: list[list[tuple[_Block, int, int]]] = [[] for _ in range(count)]
-        for block, group in zip(self._blocks, self.runs(), strict=True):
-            leaves = dict(_leaves(tree, group.positions, np.arange(len(group))))
-            self._file.seek(block.offset)
-            self._store(rows(group, np.concatenate(list(leaves.values()))))
+        for block in self._blocks:
             start = 0
-            for region, indices in leaves.items():
-                pieces[region].append((block, start, len(indices)))
-                start += len(indices)
+            for region, points in self._sort(block, tree).items():
+                pieces[region].append((block, start, points))
+                start += points
         for region_pieces in filter(None, pieces):
             yield from self._regroup(self._load(*piece) for piece in region_pieces)
 
@@ -115,6 +112,14 @@ class Spool:
 
     def _count(self) -> int:
         return sum(block.points for block in self._blocks)
+
+    def _sort(self, block: _Block, tree: _Node | int) -> dict[int, int]:
+        """Returns how many points each region has in the block."""
+        group = self._load(block, 0, block.points)
+        leaves = dict(_leaves(tree, group.positions, np.arange(len(group))))
+        self._file.seek(block.offset)
+        self._store(rows(group, np.concatenate(list(leaves.values()))))
+        return {region: len(indices) for region, indices in leaves.items()}
 
     def _regroup(self, clouds: Iterable[Cloud]) -> Iterator[Cloud]:
         batcher = Batcher(self._group_points * 5 // 4)

@@ -44,7 +44,7 @@ class Writer:
         self._name = name_of(file)
         self._folder = os.path.dirname(os.path.abspath(str(self._name))) if is_local(file) else None
         self._color_range, self._failed = 1, False
-        self._first: Cloud | None = None  # the first batch as given, without its points
+        self._first: Cloud | None = None  # the first batch's fields and metadata, without its points
         self._encoder: Encoder | None = None
         self._spool: Spool | None = None
         self._resources = contextlib.ExitStack()
@@ -74,7 +74,7 @@ class Writer:
         if self._first is None:
             self.write(Cloud(np.empty((0, 3))))
         with self._abandon_on_error():
-            self._finish(self._file, self._batcher.rest())
+            self._finish(self._file)
         self._file = None
         self._resources.close()
 
@@ -141,20 +141,22 @@ class Writer:
         self._resources.callback(self._encoder.close)
         return self._encoder
 
-    def _finish(self, file: BinaryIO, rest: Cloud) -> None:
-        if len(rest) == self.count:
+    def _finish(self, file: BinaryIO) -> None:
+        if self._batcher.held_points == self.count:
+            rest = self._batcher.rest()
             whole = Cloud(rest.positions, rest.attributes, self._metadata, self._color_range)
             write_cloud(file, whole, self._options, self._executor, self._progress)
             return
-        self._add(rest)
+        self._add(self._batcher.rest())
         groups: Iterable[Cloud] = ()
-        if self._spool is not None:
-            self._start_encoder(self._spool.patches() if self._options.lossy_color else rest)
+        if self._spool is not None and self._first is not None:
+            self._start_encoder(self._spool.patches() if self._options.lossy_color else self._first)
             groups = self._spool.runs() if self._options.keep_order else self._spool.regions()
         assert self._encoder is not None
         self._encoder.total = self.count
         for group in groups:
             self._encoder.add(group)
+            del group  # before the next is loaded
         self._encoder.finish(self._color_range)
 
 
