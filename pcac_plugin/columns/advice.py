@@ -113,7 +113,7 @@ class Adviser:
             if field and columns[0].layout is layout and columns[0].tokens is not None
         ][-_RECENT_FIELDS:]
         best = {}
-        for bits, field in self._rank(index, [(field, column) for field in fields for column in offers[field]]):
+        for bits, field in self._rank(index, [(each, column) for each in fields for column in offers[each]]):
             if self._survey.thorough or bits > _WORTH_A_FIELD:
                 best[field] = None
         return sorted(list(best)[: 4 if self._survey.thorough else 2])
@@ -176,7 +176,7 @@ class Adviser:
             yield Context(Search.COLUMNS, self._survey.stride)
 
     def _attribute_turns(self) -> tuple[int, ...]:
-        """A vector of fixed length ends with its largest component, which the others nearly fix. Colour starts with green."""
+        """A unit vector ends with its largest component, which the others nearly fix. Colour starts with green."""
         vectors = np.array([spread_sample(column, 256) for column in self.reduced.integers], np.float64)
         lengths = np.sqrt((vectors * vectors).sum(axis=0))
         radius = float(np.median(lengths))
@@ -186,7 +186,7 @@ class Adviser:
         return 1, 0, 2
 
     def _position_turns(self) -> tuple[int, ...]:
-        """The order in which guides help most; failing that, from the axis that changes most to the one that changes least."""
+        """The order in which guides help most; failing that, the axis that changes most comes first."""
         changes = [self._best_guide((axis,))[0] for axis in range(3)]
         usual = tuple(np.argsort(changes)[::-1].tolist())
 

@@ -74,7 +74,7 @@ def hits_by_keys(sample: np.ndarray, keys: list[np.ndarray]) -> int:
 
 
 def bits_lost(values: np.ndarray, order: np.ndarray) -> float:
-    """How many more bits a row's changes take in `order` than as the rows stand, in the columns where they take more."""
+    """How many more bits a row's changes take in `order` than as the rows stand, where they take more."""
     if not values.size:
         return 0.0
     at = spread(len(order) - 1, max(min(512, 2**16 * len(values) // values.size), 1))
@@ -120,7 +120,7 @@ def _look_back(points: np.ndarray) -> tuple[int, float]:
 
 @kernel
 def _error_bits(sample: np.ndarray, guide: np.ndarray, units: np.ndarray) -> tuple[float, float, float]:
-    """The mean of log2(1 + 2 error): from the first neighbour, and from it plus its change from each of the next two."""
+    """The mean log2(1 + 2 error): of the first neighbour, and of it plus its change from each of the next two."""
     count = sample.shape[1]
     first = second = third = 0.0
     for start in range(0, count, 8):

@@ -1,4 +1,4 @@
-"""Floats as integers, exactly: a form gives nearly every value, and corrections and holes give the rest (spec/fields.md)."""
+"""Floats as integers, exactly: a form gives nearly all, and corrections and holes the rest (spec/fields.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the predictive coder knows before each step, and the two predictions that it makes of it (spec/columns.md).
+"""What the predictive coder knows before each step, and the two predictions that it makes of it (spec/numbers.md).
 
 One regression predicts the value, as an offset from the first neighbour's. A small local one may correct it from the
 last few rows alone, which follows a scanner's ray as it turns. A third predicts the level: log2 of the error's size.

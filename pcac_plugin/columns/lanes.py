@@ -54,7 +54,7 @@ def usual_lanes(count: int) -> int:
 
 
 def lagged_slots(count: int, lanes: int, lags: tuple[int, ...] = (1,) * NEIGHBORS) -> np.ndarray:
-    """`Neighbors.slots` for lags within a lane. Failing those, a neighbour is the row before, or else the row itself."""
+    """`Neighbors.slots` for lags within a lane. Failing those, the row before, or else the row itself."""
     slots = np.empty((NEIGHBORS + 1, count + LANES), np.int32)
     own = slots[NEIGHBORS] = np.arange(count + LANES, dtype=np.int32)
     for row, lag in zip(slots, lags, strict=False):

@@ -1,4 +1,4 @@
-"""Codes a column of integers by predicting each from its neighbours and siblings (spec/columns.md).
+"""Codes a column of integers by predicting each from its neighbours and siblings (spec/numbers.md).
 
 `inputs` predicts each value and the size of its error. The mixer learns what is left: the errors' shape, and repeats.
 """

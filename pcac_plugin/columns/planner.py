@@ -49,12 +49,15 @@ class Advice(NamedTuple):
     thorough: bool = False  # choose by trials, not by estimates
 
 
+_NO_ADVICE, _ANY_DIGITS = Advice(), Digits()
+
+
 class _Option(NamedTuple):
     bits: float
     build: Callable[[], Tree]
 
 
-def plan(values: np.ndarray, scene: Scene | None = None, advice: Advice = Advice(), depth: int = 0) -> Tree:
+def plan(values: np.ndarray, scene: Scene | None = None, advice: Advice = _NO_ADVICE, depth: int = 0) -> Tree:
     """A tree for int64 values, one for each of the scene's rows."""
     low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
     if low == high or len(values) < _FEW_VALUES:
@@ -89,8 +92,8 @@ class _Column:
     def child(self, values: np.ndarray, advice: Advice) -> Tree:
         return plan(values, self.scene, advice, self.depth + 1)
 
-    def aside(self, values: np.ndarray, digits: Digits = Digits()) -> Tree:
-        return plan(values, None, Advice(digits=digits), self.depth + 1)
+    def aside(self, values: np.ndarray, digits: Digits = _ANY_DIGITS) -> Tree:
+        return plan(values, None, Advice(digits=digits, thorough=self.advice.thorough), self.depth + 1)
 
     def runs(self) -> Tree:
         edges = np.concatenate([[0], np.flatnonzero(self.values[1:] != self.values[:-1]) + 1, [len(self.values)]])
@@ -161,7 +164,8 @@ class _Column:
         steps = self.sample[0] - self.values.take(self.rows[0] - 1)
         distinct, counts = _tally(steps)
         table, missed = _commonest(distinct, counts)
-        if missed < 1 / 8 and self.depth == 0:
+        is_table = np.count_nonzero(steps <= 0) <= 1
+        if missed < 1 / 8 and (self.depth == 0 or is_table):
             bits = -float(np.log2(counts / len(steps)) @ counts) / len(steps)
             bits += missed * math.log2(1 + np.abs(steps.astype(np.float64)).max())
             jittered = int(table[-1]) - int(table[0]) > 16 * len(table)  # each step fixes much of the next

@@ -1,4 +1,4 @@
-"""Sixteen linear predictors side by side, each fitted by least squares to its own recent past (spec/columns.md)."""
+"""Sixteen linear predictors side by side, each fitted by least squares to its own recent past (spec/numbers.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Codes one integer, given a prediction and the size of error to expect (spec/columns.md).
+"""Codes one integer, given a prediction and the size of error to expect (spec/numbers.md).
 
 The error, in cells of about that size, picks one of the mixer's symbols; plain bits give the place in the cell.
 """
@@ -95,8 +95,8 @@ def code_value(coder: RangeCoder, mixer: Mixer, lane: int, guess: Guess, value: 
     if is_writing(coder):
         error = (value if unit == 1 else value // unit) - center
         symbol = symbol_of(error, shift)
-        if value == first or value == second:
-            match = FIRST_MATCH if value == first else SECOND_MATCH
+        match = FIRST_MATCH if value == first else SECOND_MATCH if value == second else 0
+        if match:
             sharing = 1 << (_BITS[symbol] + shift if symbol < ESCAPE else 30)
             if mixer.chances[lane, match] * np.float64(sharing) > mixer.chances[lane, symbol] * _MATCH_MARGIN:
                 symbol = match

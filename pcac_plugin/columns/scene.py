@@ -30,7 +30,7 @@ class Marks(NamedTuple):
 class Column:
     """Integers that have been coded."""
 
-    def __init__(self, values: np.ndarray, layout: Layout, marks: Marks = Marks()) -> None:
+    def __init__(self, values: np.ndarray, layout: Layout, marks: Marks) -> None:
         self.values, self.layout = values, layout
         self.errors, self.tokens = marks.errors, marks.tokens
         self._by_slot = marks.by_slot if marks.values is values else None

@@ -10,7 +10,7 @@ import numpy as np
 from pcac_plugin.columns import estimates
 from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.scene import MAX_SIBLINGS, Context, Scene, Search
-from pcac_plugin.columns.trees import Labels, Numbers, Tree
+from pcac_plugin.columns.trees import GREATEST_GAIN, Guide, Labels, Numbers, Tree
 from pcac_plugin.entropy.numbers import Writer
 
 _WORTH_TRYING = 0.05  # bits a value
@@ -20,7 +20,15 @@ def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
     least = size_bytes(tree, scene)
     if 8 * least > _WORTH_TRYING * scene.layout.count:
         siblings = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
-        for variants in (_other_searches, _other_keys, *siblings, _other_searches, _other_memories):
+        for variants in (
+            _other_searches,
+            _other_guides,
+            _other_keys,
+            *siblings,
+            _other_searches,
+            _other_starts,
+            _other_memories,
+        ):
             for variant in list(variants(tree, scene)):
                 if (found := size_bytes(variant, scene)) < least:
                     tree, least = variant, found
@@ -72,6 +80,20 @@ def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int) -> Iterato
             if back not in context.siblings:
                 siblings = (*context.siblings[:place], back, *context.siblings[place + 1 :])
                 yield _with_context(tree, context._replace(siblings=siblings), scene)
+
+
+def _other_guides(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    if isinstance(tree, Numbers) and scene.positions is None and tree.model.guide != Guide.SPHERE:
+        guides = list(Guide)[: min(len(tree.model.context.siblings), 2) + 1]
+        yield from (tree._replace(model=tree.model._replace(guide=each)) for each in guides if each != tree.model.guide)
+
+
+def _other_starts(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
+    if isinstance(tree, Numbers):
+        model = tree.model
+        yield tree._replace(model=model._replace(strides=not model.strides))
+        if model.gains:
+            yield tree._replace(model=model._replace(gains=tuple(min(gain + 3, GREATEST_GAIN) for gain in model.gains)))
 
 
 def _other_memories(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from pcac_plugin.compute.lowering import FLOAT, INT32, Call, VectorType, compiles_to
 from pcac_plugin.compute.simd import LANES, Vector
@@ -15,8 +15,11 @@ from pcac_plugin.compute.simd import LANES, Vector
 def _emit_gather(call: Call) -> None:
     builder, element = call.builder, call.context.get_data_type(call.types[0].dtype)
     target, places = call.address(0, LANES), call.address(3, LANES)
-    source = call.context.make_array(call.types[2])(call.context, builder, call.values[2]).data
-    wanted = call.load(places, LANES, INT32)
+    array = call.context.make_array(call.types[2])(call.context, builder, call.values[2])
+    source, wanted = array.data, call.load(places, LANES, INT32)
+    for lane in range(LANES if call.context.enable_boundscheck else 0):
+        place = builder.sext(builder.extract_element(wanted, INT32(lane)), cgutils.intp_t)
+        cgutils.do_boundscheck(call.context, builder, place, array.nitems)
     first = builder.extract_element(wanted, INT32(0))
     in_a_row = builder.icmp_signed("==", wanted, builder.add(call.fill(first, LANES), wanted.type(list(range(LANES)))))
     all_lanes = ir.IntType(LANES)

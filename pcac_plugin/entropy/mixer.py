@@ -22,6 +22,7 @@ ROWS = 1024  # for each context
 _LOGIT_LIMIT = 60.0
 _SLOWING, _LAST_RATE = np.float32(3 / 64), np.float32(1 / 64)
 _RESERVED = 2 * np.arange(1, SYMBOLS + 1, dtype=np.float32)  # two each, as rounding can take one away
+_RESERVED[-1] = ONE  # the last symbol takes what is left
 _SHARED_WIDTH = np.float32(ONE - 2 * SYMBOLS - 1)
 _ONE_HOT = np.eye(SYMBOLS, dtype=np.float32)
 _UP_1, _UP_2, _UP_4, _UP_8 = (simd.picker(*range(LANES - by, 2 * LANES - by)) for by in (1, 2, 4, 8))
@@ -72,7 +73,9 @@ def weigh(mixer: Mixer, lanes: int) -> None:
             at, running = (lane, half * LANES), simd.load16(sums, (lane, half * LANES))
             simd.store(chances, at, simd.load16(chances, at) * share)
             cut = simd.floor((running + below if half else running) * (share * _SHARED_WIDTH))
-            simd.store(ends, (lane, LANES + half * LANES), cut + simd.load16(_RESERVED, half * LANES))
+            simd.store(
+                ends, (lane, LANES + half * LANES), simd.minimum(cut + simd.load16(_RESERVED, half * LANES), ONE)
+            )
 
 
 @inline
@@ -80,7 +83,7 @@ def code_symbol(coder: RangeCoder, mixer: Mixer, lane: int, symbol: int) -> int:
     """Code a lane's symbol, and learn from it."""
     ends = mixer.ends
     if not is_writing(coder):
-        symbol = min(count_up_to(ends, (lane, LANES), peek(coder)), SYMBOLS - 1)
+        symbol = count_up_to(ends, (lane, LANES), peek(coder))
     at = np.uint64(LANES + symbol)
     code_interval(coder, np.int64(ends[lane, at - np.uint64(1)]), np.int64(ends[lane, at]))
     low = simd.load16(_ONE_HOT, symbol) - simd.load16(mixer.chances, lane)

@@ -1,4 +1,4 @@
-"""The order of points whose set was coded in another: a sorting that is recognised, or a shuffle (spec/positions.md)."""
+"""The order of points whose set was coded in another: a known sorting, or a shuffle (spec/chunk.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A chunk's positions: as columns in their own order, along a chain of nearest points, or in an octree (spec/positions.md)."""
+"""A chunk's positions: in their own order, along a chain of nearest points, or in an octree (spec/chunk.md)."""
 
 from __future__ import annotations
 
@@ -174,7 +174,7 @@ class PositionEncoder:
         return sum(map(estimates.predicted_bits, (column[rows] for column in self._columns), self._reduced.digits))
 
     def _reordering_cost(self, attributes: Mapping[str, np.ndarray]) -> float:
-        """The bytes that attributes lose if they follow their order, as time stamps do, better than they follow space."""
+        """The bytes that attributes lose if they follow their order, as time stamps do, more than space."""
         if not attributes:
             return 0.0
         present = self._reduced.present
