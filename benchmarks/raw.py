@@ -46,14 +46,14 @@ def rows_of(cloud: pcac.Cloud, keep_order: bool) -> np.ndarray:
     return rows if keep_order else np.sort(rows.view(f"V{rows.shape[1]}"), axis=0)
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The least wall time of several runs."""
+def seconds(work: Callable[[], object], repeats: int = 3) -> np.ndarray:
+    """The least wall time and the least core time of several runs."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        wall, core = time.perf_counter(), time.process_time()
         work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+        times.append((time.perf_counter() - wall, time.process_time() - core))
+    return np.min(times, axis=0)
 
 
 def print_sizes(heading: list[str], rows: list[tuple[str, int, list[int]]]) -> None:
@@ -81,17 +81,18 @@ def laz_sizes(clouds: Clouds, scratch: Path) -> None:
 
 
 def laz_times(clouds: Clouds, scratch: Path) -> None:
-    def ratios(cloud: pcac.Cloud, las: laspy.LasData) -> list[float]:
+    """Our time over that of laspy with lazrs."""
+
+    def ratios(cloud: pcac.Cloud, las: laspy.LasData) -> np.ndarray:
         ours, theirs = scratch / "x.pcac", scratch / "x.laz"
-        write = seconds(lambda: las.write(theirs), 5), seconds(lambda: pcac.write(ours, cloud), 5)
-        read = seconds(lambda: laspy.read(theirs), 5), seconds(lambda: pcac.read(ours), 5)
-        return [*write, write[1] / write[0], *read, read[1] / read[0]]
+        write = seconds(lambda: pcac.write(ours, cloud)) / seconds(lambda: las.write(theirs))
+        read = seconds(lambda: pcac.read(ours)) / seconds(lambda: laspy.read(theirs))
+        return np.concatenate([write, read])
 
     found = {path.name: ratios(cloud, las) for path, cloud, las in las_files(clouds) if len(cloud) >= TIMED_POINTS}
-    rows = [[name, *map(str.format, ["{:.3f}", "{:.3f}", "{:.2f}"] * 2, row)] for name, row in found.items()]
-    mean = np.mean(list(found.values()), axis=0)
-    rows.append(["Mean", "", "", f"{mean[2]:.2f}", "", "", f"{mean[5]:.2f}"])
-    print_table(["File", "Write LAZ, s", "Write .pcac, s", "Ratio", "Read LAZ, s", "Read .pcac, s", "Ratio"], rows)
+    found["Mean"] = np.mean(list(found.values()), axis=0)
+    rows = [[name, *(f"{ratio:.2f}" for ratio in row)] for name, row in found.items()]
+    print_table(["File", "Write, wall time", "Write, core time", "Read, wall time", "Read, core time"], rows)
 
 
 def shuffled_xz(cloud: pcac.Cloud) -> int:

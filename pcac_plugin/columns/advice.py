@@ -14,20 +14,19 @@ from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.lanes import usual_lanes
 from pcac_plugin.columns.planner import Advice, seldom_changes
 from pcac_plugin.columns.reduction import FEW_POINTS, Reduced
+from pcac_plugin.columns.residuals import LIMIT
 from pcac_plugin.columns.scene import Column, Context, Scene, Search
 from pcac_plugin.columns.trees import Guide
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
 
 _WORTH_A_SIBLING = 0.01  # bits a value
-_WORTH_A_GUIDE = 0.3
 _WORTH_A_FIELD = 0.03
 _WORTH_OF_SPACE = 0.3  # what the neighbours after the first add, if they lie all around
 _FEW_ROWS = 64
 _RECENT_FIELDS = 24
 _LINES_IN_A_LANE = 60
 _FEW_LANES = 4
-_RAY_MEMORY = 3
 _UNLIKE_A_SCAN = 4.0
 
 
@@ -84,23 +83,14 @@ class Survey:
 class Adviser:
     """Advice on one field's columns, each as the scene stands at its turn."""
 
-    def __init__(
-        self,
-        reduced: Reduced,
-        scene: Scene,
-        survey: Survey,
-        is_positions: bool = False,
-        turns: tuple[int, ...] | None = None,
-    ) -> None:
+    def __init__(self, reduced: Reduced, scene: Scene, survey: Survey, turns: tuple[int, ...] | None = None) -> None:
         self.reduced, self.scene, self._survey = reduced, scene, survey
-        self._is_positions = is_positions and len(reduced.integers) == 3
         self._rows: dict[Context, np.ndarray] = {}
-        self._guided: dict[tuple[int, ...], tuple[float, Context, Guide]] = {}
         self._radius, self._hasty = 0.0, scene.layout.count < FEW_POINTS and not survey.thorough
         self._plain = [scene.layout.count < _FEW_ROWS or seldom_changes(column) for column in reduced.integers]
         self.turns = turns or tuple(range(len(reduced.integers)))
         if not turns and len(self.turns) == 3 and not all(self._plain):
-            self.turns = self._position_turns() if self._is_positions else self._attribute_turns()
+            self.turns = self._choose_turns()
 
     def choose_needs(self, offers: Mapping[int, list[Column]]) -> list[int]:
         """The earlier attributes that say most of this one's first column. Each is decoded whenever this one is."""
@@ -112,7 +102,7 @@ class Adviser:
             for field, columns in offers.items()
             if field and columns[0].layout is layout and columns[0].tokens is not None
         ][-_RECENT_FIELDS:]
-        best = {}
+        best: dict[int, None] = {}
         for bits, field in self._rank(index, [(each, column) for each in fields for column in offers[each]]):
             if self._survey.thorough or bits > _WORTH_A_FIELD:
                 best[field] = None
@@ -120,12 +110,11 @@ class Adviser:
 
     def advise(self, turn: int) -> Advice:
         index = self.turns[turn]
-        advice = Advice(digits=self.reduced.digits[index], memory=_RAY_MEMORY * self._is_positions)
-        if self._plain[index]:
-            return advice
-        advice = advice._replace(thorough=self._survey.thorough)
-        if self._is_positions:
-            return self._advise_position(self.turns[: turn + 1], advice)
+        advice = Advice(digits=self.reduced.digits[index], thorough=self._survey.thorough)
+        return advice if self._plain[index] else self._predict(turn, advice)
+
+    def _predict(self, turn: int, advice: Advice) -> Advice:
+        index = self.turns[turn]
         context = self._neighborhood(index)
         if turn == 2 and self._radius:
             return advice._replace(context=context._replace(siblings=(0, 1)), guide=Guide.SPHERE, radius=self._radius)
@@ -175,63 +164,13 @@ class Adviser:
         if self._survey.stride:
             yield Context(Search.COLUMNS, self._survey.stride)
 
-    def _attribute_turns(self) -> tuple[int, ...]:
+    def _choose_turns(self) -> tuple[int, ...]:
         """A unit vector ends with its largest component, which the others nearly fix. Colour starts with green."""
         vectors = np.array([spread_sample(column, 256) for column in self.reduced.integers], np.float64)
         lengths = np.sqrt((vectors * vectors).sum(axis=0))
         radius = float(np.median(lengths))
-        if radius > 100 and np.mean(np.abs(lengths - radius) < 2 + radius / 4096) > 0.5 and np.ptp(vectors[0]) > 100:
+        steady = np.mean(np.abs(lengths - radius) < 2 + radius / 4096) > 0.5
+        if steady and 100 < radius <= 2 * LIMIT and np.ptp(vectors[0]) > radius / 64:
             self._radius = radius
             return tuple(np.argsort(np.abs(vectors).mean(axis=1)).tolist())
         return 1, 0, 2
-
-    def _position_turns(self) -> tuple[int, ...]:
-        """The order in which guides help most; failing that, the axis that changes most comes first."""
-        changes = [self._best_guide((axis,))[0] for axis in range(3)]
-        usual = tuple(np.argsort(changes)[::-1].tolist())
-
-        def bits(turns: tuple[int, ...]) -> float:
-            return sum(self._best_guide(turns[: turn + 1])[0] for turn in range(3)) - 0.4 * (turns == usual)
-
-        return usual if self._hasty else min(TURNS, key=bits)
-
-    def _best_guide(self, axes: tuple[int, ...]) -> tuple[float, Context, Guide]:
-        """The cost, context and guide for the last of the axes, given the others."""
-        if axes not in self._guided:
-            back = tuple(range(len(axes) - 1))
-            if len(axes) == 1:
-                options = [(self._bits(axes, context, Guide.NONE), context, Guide.NONE) for context in self._lagged()]
-            else:
-                bits, context, _ = self._best_guide(axes[-1:])
-                options = [(bits, context._replace(siblings=back), Guide.NONE)]
-            if len(axes) == 2:
-                options += [
-                    (self._bits(axes, each, Guide.FIRST), each._replace(siblings=back), Guide.FIRST)
-                    for each in self._lagged()
-                ]
-            if len(axes) == 3:
-                options += [
-                    (self._bits(axes, each, Guide.BOTH), each._replace(siblings=back), Guide.BOTH)
-                    for each in self._lagged()
-                ]
-                for axis, siblings in ((axes[1], (0, 1)), (axes[0], (1, 0))):
-                    bits, context, guide = self._best_guide((axis, axes[2]))
-                    options.append((bits, context._replace(siblings=siblings), guide))
-            self._guided[axes] = min(options, key=lambda option: option[0])
-        return self._guided[axes]
-
-    def _bits(self, axes: tuple[int, ...], context: Context, guide: Guide) -> float:
-        *siblings, sample = (self._sample(axis, context) for axis in axes)
-        if not siblings and len(table := np.unique(sample[0])) < len(sample[0]) / 8:  # a camera's depths are few
-            return estimates.predicted_bits(np.searchsorted(table, sample))
-        return estimates.predicted_bits(
-            sample, self.reduced.digits[axes[-1]], estimates.guide_of(guide, siblings)
-        ) + _WORTH_A_GUIDE * bool(guide)
-
-    def _advise_position(self, axes: tuple[int, ...], advice: Advice) -> Advice:
-        bits, context, guide = self._best_guide(axes)
-        if len(axes) == 3 and self._survey.search_space and not guide and not self._hasty:
-            plane = Context(Search.PLANE, siblings=(0, 1))
-            if estimates.predicted_bits(self._sample(axes[2], plane), advice.digits) < bits:
-                context = plane
-        return advice._replace(context=context, guide=guide)

@@ -70,11 +70,8 @@ def to_table(values: np.ndarray) -> np.ndarray:
 
 
 def from_table(table: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    words = (
-        table.ravel()
-        if len(table) == shape[0]
-        else table.T.ravel()[: math.prod(shape) * dtype.itemsize // table.itemsize]
-    )
+    size = math.prod(shape) * dtype.itemsize // table.itemsize
+    words = table.ravel() if len(table) == shape[0] else table.T.ravel()[:size]
     return (words if dtype.isnative else words.byteswap()).view(dtype).reshape(shape)
 
 

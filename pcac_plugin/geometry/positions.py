@@ -20,6 +20,7 @@ from pcac_plugin.columns.trees import Lattice, read_tree, write_tree
 from pcac_plugin.entropy.numbers import Writer, within
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.geometry import octree
+from pcac_plugin.geometry.axes import AxisAdviser
 from pcac_plugin.geometry.order import AS_CODED, RASTER, SHUFFLED, code_shuffle, recognize, sorting_order
 from pcac_plugin.geometry.voxels import GRID_BITS, raster_keys, sort_keys
 
@@ -123,7 +124,8 @@ class PositionEncoder:
     def _as_columns(self, survey: Survey, turns: tuple[int, ...] | None) -> Coded:
         out, reduced = field.write_head(self._reduced), self._reduced
         scene = self._commons.scene(reduced.rows, reduced.present, self._survey.lanes(reduced))
-        field.write_columns(out, Adviser(reduced, scene, survey, is_positions=True, turns=turns))
+        kind = AxisAdviser if len(self._columns) == 3 else Adviser
+        field.write_columns(out, kind(reduced, scene, survey, turns))
         out.number(AS_CODED)
         return Coded(field.write_tail(out, reduced), None, None, scene.first)
 
@@ -133,7 +135,7 @@ class PositionEncoder:
 
         def write(out: Writer, reduced: Reduced) -> list[Column]:
             scene = self._commons.scene(reduced.rows, reduced.present, survey.lanes(reduced))
-            field.write_columns(out, Adviser(chained, scene, survey, is_positions=True))
+            field.write_columns(out, AxisAdviser(chained, scene, survey))
             return scene.first
 
         return self._in_order(order, write)
