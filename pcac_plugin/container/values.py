@@ -38,7 +38,7 @@ def unpack(payload: bytes, allowed_bytes: float) -> Any:
     data = io.BytesIO(inflate(value.packed, value.text_bytes + value.data_bytes, "metadata"))
     try:
         text = data.read(value.text_bytes).decode("utf-8", "surrogatepass")
-        restored = _restore(json.loads(text, parse_constant=_not_json), data, 0)
+        restored = _restore(json.loads(text, object_pairs_hook=tuple, parse_constant=_not_json), data, 0)
     except RecursionError:
         raise LimitError(_TOO_DEEP) from None
     except (ValueError, TypeError, OverflowError) as error:
@@ -82,23 +82,27 @@ def _restore(node: Any, data: io.BytesIO, depth: int) -> Any:
         raise LimitError(_TOO_DEEP)
     if isinstance(node, list):
         return [_restore(item, data, depth + 1) for item in node]
-    if not isinstance(node, dict):
+    if not isinstance(node, tuple):  # of an object's members
         return node
-    match list(node.items()):
+    match node:
         case [("dict", list(items))]:
             halves = _restore(items, data, depth)
             return dict(zip(halves[::2], halves[1::2], strict=True))
         case [("tuple", list(items))]:
             return tuple(_restore(items, data, depth))
-        case [("bytes", int(size))]:
+        case [("bytes", size)] if _are_counts(size):
             return _take(data, size)
-        case [("float", 8)]:
+        case [("float", int(8))]:
             return struct.unpack("<d", _take(data, 8))[0]
         case [("scalar", str(dtype))]:
             return _take_array(data, dtype, [], Filter())[()]
-        case [("array", [str(dtype), list(shape), (0 | 1) as repeats, int(lag)])]:
+        case [("array", [str(dtype), list(shape), (0 | 1) as repeats, lag])] if _are_counts(*shape, repeats, lag):
             return _take_array(data, dtype, shape, Filter(bool(repeats), lag))
     raise ValueError(f"unknown object {str(node)[:40]}")
+
+
+def _are_counts(*numbers: Any) -> bool:
+    return all(type(number) is int and number >= 0 for number in numbers)
 
 
 def _not_json(word: str) -> None:
@@ -113,6 +117,6 @@ def _take(data: io.BytesIO, size: int) -> bytes:
 
 
 def _take_array(data: io.BytesIO, dtype: str, shape: list[Any], used: Filter) -> np.ndarray:
-    if not _DTYPE.fullmatch(dtype) or len(shape) > 64 or not all(type(side) is int and side >= 0 for side in shape):
+    if not _DTYPE.fullmatch(dtype) or len(shape) > 64:
         raise ValueError("an array has a bad dtype or shape")
     return restore_array(functools.partial(_take, data), np.dtype(dtype), math.prod(shape), used).reshape(shape)
