@@ -16,12 +16,14 @@ from training import color, crops, multiscale, octree, store
 
 CROP_POINTS = 20_000
 PARTS = {"octree": octree, "color": color, "multiscale": multiscale}
-_FIRST_ROUNDS = ((10, 200), (40, 600), (150, 2000))
+_FIRST_ROUNDS = ((10, 200), (40, 400), (100, 1000))
 RECIPES = {
     "fast": {
         "octree": octree.Recipe((32, 32), node_reach=1.8, child_reach=1.5, nodes=4_000_000, steps=6000),
         "color": color.Recipe(((32,),) * 3, learns=False, rounds=((30, 500), (100, 1000), (700, 8000))),
-        "multiscale": multiscale.Recipe((32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, (700, 12_000), (150, 0))),
+        "multiscale": multiscale.Recipe(
+            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(200, 2500)] * 6, (200, 0))
+        ),
     },
     "default": {
         "octree": octree.Recipe((64, 32, 32), node_reach=1.8, child_reach=1.8, nodes=8_000_000, steps=8000),
@@ -29,7 +31,7 @@ RECIPES = {
             ((128, 32), (64, 32), (64, 32)), learns=True, rounds=((30, 500), (100, 1000), (1000, 14_000))
         ),
         "multiscale": multiscale.Recipe(
-            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, (400, 5000), (900, 16_000), (150, 0))
+            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, *[(200, 2500)] * 10, (200, 0))
         ),
     },
     "best": {
@@ -40,14 +42,7 @@ RECIPES = {
             rounds=((30, 500), (150, 2000), (1000, 16_000), (1000, 24_000)),
         ),
         "multiscale": multiscale.Recipe(
-            (192, 128, 64),
-            (96, 64),
-            ((96, 64), (64, 64)),
-            4,
-            4,
-            4,
-            True,
-            (*_FIRST_ROUNDS, (500, 6000), (1000, 14_000), (1200, 24_000), (200, 0)),
+            (160, 96), (64, 64), ((64, 64), (64, 32)), 4, 3, 3, True, (*_FIRST_ROUNDS, *[(200, 2500)] * 14, (200, 0))
         ),
     },
 }

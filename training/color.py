@@ -44,7 +44,7 @@ def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict
         for kind, network in enumerate(networks):
             columns = inputs[values[:, 0] == kind], values[values[:, 0] == kind][:, 2:]
             network.whiten(columns[0])
-            reached = fit(network, functools.partial(_loss, network), columns, steps, 5e-3)
+            reached = fit(network, functools.partial(_loss, network), columns, steps, (5e-3, 0))
             print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
     return _model(networks, recipe.learns)
 

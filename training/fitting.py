@@ -66,15 +66,15 @@ def fit(
     loss: Callable[..., Tensor],
     columns: Sequence[Tensor],
     steps: int,
-    rate: float,
+    rates: tuple[float, float],
     batch: int = 1024,
 ) -> float:
-    """Minimise `loss(*rows of the columns)`, with a rate that falls to zero. Returns the last tenth's mean loss."""
+    """Minimise `loss(*rows of the columns)`, with a rate that goes from one to the other. Returns the last tenth's mean loss."""
     matrices = [p for p in module.parameters() if p.ndim == 2]
     others = [p for p in module.parameters() if p.ndim != 2]
     optimizers = [
-        torch.optim.Muon(matrices, lr=rate, weight_decay=0.02, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(others, lr=rate, fused=True),
+        torch.optim.Muon(matrices, lr=rates[0], weight_decay=0.02, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(others, lr=rates[0], fused=True),
     ]
     losses = []
     for step in range(steps):
@@ -83,7 +83,7 @@ def fit(
         value.backward()
         nn.utils.clip_grad_norm_(matrices + others, 1.0, foreach=True)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate * min((step + 1) / 30, 1 - step / steps)
+            optimizer.param_groups[0]["lr"] = min((step + 1) / 30 * rates[0], np.interp(step, (0, steps), rates))
             optimizer.step()
             optimizer.zero_grad()
         losses.append(value.item())

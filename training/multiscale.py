@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -28,6 +29,7 @@ from training.fitting import Network, fit
 
 _COUNTS = (3, 2, quantizer.TABLES, quantizer.SYMBOLS)
 _NAMES = (*coder.CHANNELS, "filter0", "filter1", "filter2")
+_RATE, _REMEMBERED_ROUNDS = 3e-3, 3
 _BIT_COST = 0.14
 
 
@@ -50,16 +52,23 @@ def _new_networks(recipe: Recipe) -> list[Network]:
 
 
 def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
+    """Each network changes what the others see, so rounds are short and the rate falls over all of them."""
     networks, counts = _new_networks(recipe), np.zeros(_COUNTS)
+    recent: list[deque[tuple[Tensor, Tensor]]] = [deque(maxlen=_REMEMBERED_ROUNDS) for _ in networks]
+    done, planned = 0, sum(steps for _, steps in recipe.rounds)
     for crop_count, steps in recipe.rounds:
-        inputs, values, counts = _collect(_model(recipe, networks, counts), islice(crops, crop_count), random)
+        inputs, values, seen = _collect(_model(recipe, networks, counts), islice(crops, crop_count), random)
+        counts = counts * 0.3 + seen
+        rates = _RATE * (1 - done / planned), _RATE * (1 - (done := done + steps) / planned)
         for kind, network in enumerate(networks if steps else ()):
             chosen = values[:, 0] == kind
-            columns = inputs[chosen][:, : network.mean.numel()], values[chosen][:, 1:]
-            columns[1][:, 0] /= columns[1][:, 0].mean()
+            weighted = values[chosen][:, 1:]
+            weighted[:, 0] /= weighted[:, 0].mean()
+            recent[kind].append((inputs[chosen][:, : network.mean.numel()], weighted))
+            columns = [torch.cat(column) for column in zip(*recent[kind], strict=True)]
             network.whiten(columns[0])
             loss = functools.partial(_prediction_loss if kind < 3 else _filter_loss, network)
-            reached = fit(network, loss, columns, steps // 2 if kind in (1, 2) else steps, 4e-3)
+            reached = fit(network, loss, columns, steps // 2 if kind else steps, rates)
             print(f"  {_NAMES[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
     return _model(recipe, networks, counts)
 

@@ -80,7 +80,7 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
     mean = np.unpackbits(packed[::100], axis=1, count=len(inputs) + _EXTRA).mean(0)
     network = Occupancy(torch.tensor(mean).float(), recipe.widths)
     reached = fit(
-        network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, 7e-3, batch=2048
+        network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, (7e-3, 0), batch=2048
     )
     print(f"  octree: {len(masks):,} nodes, {reached:.4f} bits each", flush=True)
     return network.export() | {"octree.inputs": inputs, "octree.learning_shift": np.array(10)}
