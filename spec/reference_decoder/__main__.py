@@ -7,7 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])  # makes this folder a package, wherever it is run from
+sys.path.pop(0)  # this folder, whose numbers.py would hide Python's
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
 

@@ -260,12 +260,11 @@ class Mixer:
         sums = np.hstack([halves[:, 0], halves[:, 1] + halves[:, 0, 15:]])
         share = 1 / sums[:, 31:]
         self.chances = odds * share
-        self.ends = (np.floor(sums * (share * 65471)).astype(int) + np.arange(2, 66, 2)).tolist()
+        self.ends = (np.floor(sums[:, :31] * (share * 65471)).astype(int) + np.arange(2, 64, 2)).tolist()
 
     def read(self, lane: int) -> int:
-        cumulative, chances, chosen = [0, *self.ends[lane]], self.chances[lane], (np.arange(4), self.rows[lane])
-        s = min(bisect.bisect_right(self.ends[lane], self.stream.peek()), 31)
-        self.stream.take(cumulative[s], cumulative[s + 1])
+        s = self.stream.symbol([0, *self.ends[lane], 65536])
+        chances, chosen = self.chances[lane], (np.arange(4), self.rows[lane])
         r = self.rates[chosen]
         self.logits[chosen] += ((np.arange(32) == s) - chances) * r
         self.rates[chosen] = np.maximum(r - r * r * ((1 - chances[s]) * (3 / 64)), 1 / 64)

@@ -27,7 +27,7 @@ class Cloud(NamedTuple):
 def decode(data: bytes, model_folder: Path = models.PUBLISHED, max_bytes: int | None = None) -> Cloud:
     if max_bytes is None:
         max_bytes = 2**30 + 1000 * len(data)
-    parts = list(_parts(data))
+    parts = list(checked_parts(data))
     head, body, index = _arrange(parts)
     header = _header(head.payload)
     entries = _entries(index.payload, body)
@@ -162,7 +162,7 @@ class CheckedPart(NamedTuple):
     part_bytes: int
 
 
-def _parts(data: bytes) -> Iterator[CheckedPart]:
+def checked_parts(data: bytes) -> Iterator[CheckedPart]:
     require(len(data) >= 5 and data.startswith(b"PCAC"), "not a .pcac file")
     require(data[4] == 1, f"version {data[4]}", Unsupported)
     for part in _parse(cs.GreedyRange(Part), data[5:], "the last part"):
@@ -316,7 +316,7 @@ class ValueReader:
                 return tuple(self.value(items, depth))
             case (("bytes", size),) if _is_count(size):
                 return self.take(size)
-            case (("float", 8),):
+            case (("float", int(8)),):
                 return cs.Float64l.parse(self.take(8))
             case (("scalar", dtype),):
                 return self.array(_spelled_dtype(dtype), [], 0, 0)[()]

@@ -85,7 +85,7 @@ class Field:
         self.needs = read_needs(stream)
         self.has_holes = self.word.kind == "f" and stream.flag()
         self.present = columns.alone(stream, self.height) != 0 if self.has_holes else np.ones(self.height, bool)
-        self.n = np.count_nonzero(self.present)
+        self.n = int(self.present.sum())
         self.holes = [columns.alone(stream, self.height - self.n) for _ in range(self.width)]
         self.forms = [Form()]  # with the one before column 0
         for _ in range(self.width if self.word.kind == "f" else 0):

@@ -10,7 +10,7 @@ from reference_decoder.header import Coder, Settings
 PROFILE_CODERS = {1: [Coder.MULTISCALE], 2: [Coder.PAPER_REFERENCES, Coder.PAPER_COEFFICIENTS]}
 
 
-def check(shape: tuple[int, ...], dtype: np.dtype, header: Settings) -> None:
+def _check(shape: tuple[int, ...], dtype: np.dtype, header: Settings) -> None:
     require(dtype.kind in "biuf" and shape in ((3,), (4,)), "lossy colours have the wrong type")
     require(2**-8 <= header.q <= 2**12 and 1e-30 <= header.r <= 1e30, "q or r is out of range")
     if header.profile == 2:
@@ -20,7 +20,7 @@ def check(shape: tuple[int, ...], dtype: np.dtype, header: Settings) -> None:
 def decode(
     streams: list[tuple[int, bytes]], positions: Array, shape: tuple[int, ...], dtype: np.dtype, header: Settings
 ) -> Array:
-    check(shape, dtype, header)
+    _check(shape, dtype, header)
 
     def comes(coder: Coder) -> bool:
         return bool(streams) and streams[0][0] == coder
