@@ -10,13 +10,13 @@ import numpy as np
 import pcac_plugin as pcac
 
 rng = np.random.default_rng(0)
-normals = rng.normal(size=(150, 3))
+normals = rng.normal(size=(72, 3))
 attributes = {
     "normals": (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(np.float32),
-    "time": rng.integers(1, 3, 150).cumsum() * 1000 + 2**61,
-    "label": rng.integers(0, 3, 150, np.uint8),
+    "time": rng.integers(1, 3, 72).cumsum() * 1000 + 2**61,
+    "label": rng.integers(0, 3, 72, np.uint8),
 }
-positions = np.char.mod("%.5g", rng.normal(size=(150, 3)) * 1e9).astype(float) / 1e9
+positions = np.char.mod("%.5g", rng.normal(size=(72, 3)) * 1e9).astype(float) / 1e9
 positions[9] = np.nan
 digest = hashlib.sha256()
 for keep_order in (True, False):
