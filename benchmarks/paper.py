@@ -121,19 +121,17 @@ def sweep(folder: Path) -> None:
 
 
 def ablations(folder: Path) -> None:
-    """Table 2, on a crop of each frame. As there, a negative figure favours the full method."""
-    columns = []
-    for name in FRAMES:
-        crop = _crop(folder, name)
-        ours, points = _curve(crop, _radii(crop)), _arrays(crop)[0]
-        with _changed([NO_TRANSFORM]):
-            curves = [_curve(crop, _radii(crop))]
-        for partition, sizes in (octree_blocks, (4, 8)), (kd_tree_blocks, (16, 32)):
-            coders = [SequentialCoder(points, partition(points, size)) for size in sizes]
-            curves += [[_sequential(coders, crop, q, mode) for q in steps] for mode, steps in SEQUENTIAL_STEPS.items()]
-        columns.append([_bd_rates(ours, curve, inverse=True) for curve in curves])
+    """Table 2, on the crop of longdress. As there, a negative figure favours the full method."""
+    crop = _crop(folder, FRAMES[0])
+    ours, points = _curve(crop, _radii(crop)), _arrays(crop)[0]
+    with _changed([NO_TRANSFORM]):
+        curves = [_curve(crop, _radii(crop))]
+    for partition, sizes in (octree_blocks, (4, 8)), (kd_tree_blocks, (16, 32)):
+        coders = [SequentialCoder(points, partition(points, size)) for size in sizes]
+        curves += [[_sequential(coders, crop, q, mode) for q in steps] for mode, steps in SEQUENTIAL_STEPS.items()]
     methods = "A: no transform", "B: octree", "C: octree, no transform", "D: k-d tree", "E: k-d tree, no transform"
-    print_table(["Y / U / V BD-rate against, %", *FRAMES], zip(methods, *columns, strict=True))
+    rates = [_bd_rates(ours, curve, inverse=True) for curve in curves]
+    print_table(["Against", "Y / U / V BD-rate, %"], zip(methods, rates, strict=True))
 
 
 def choices(folder: Path) -> None:

@@ -18,6 +18,7 @@ from pcac_plugin.attributes.lossy_settings import RADIUS_RANGE, STEP_RANGE, chec
 from pcac_plugin.attributes.patches import sample_patches
 from pcac_plugin.cloud import Cloud
 from pcac_plugin.header import Field, Header, LossyColor, Stream
+from pcac_plugin.lazy import importing
 from pcac_plugin.metrics import RGB_TO_YUV
 from pcac_plugin.options import Options
 
@@ -67,7 +68,8 @@ def settle_lossy(cloud: Cloud, options: Options, color_range: int, model: bytes)
         return lossy
     if options.profile == "paper":
         return _settle_paper(cloud, lossy, options, color_range)
-    from pcac_plugin.attributes.multiscale import first_radius
+    with importing:
+        from pcac_plugin.attributes.multiscale import first_radius
 
     points, _ = placed_points(cloud.positions)
     return lossy._replace(r=short_value(first_radius(points), RADIUS_RANGE)) if len(points) else lossy
@@ -105,7 +107,8 @@ def _target(options: Options) -> Target | None:
 
 def _settle_paper(cloud: Cloud, lossy: LossyColor, options: Options, color_range: int) -> LossyColor:
     """The best r depends on q, so a target's q is estimated first, at a middling r."""
-    from pcac_plugin.attributes.paper.search import MIDDLING, RadiusCost
+    with importing:
+        from pcac_plugin.attributes.paper.search import MIDDLING, RadiusCost
 
     colors = cloud.attributes["colors"]
     cost = RadiusCost(cloud.positions, colors, color_range)

@@ -15,6 +15,7 @@ from pcac_plugin.attributes.lossy_settings import check_colors, check_settings
 from pcac_plugin.columns.field import decode_array, encode_array
 from pcac_plugin.errors import CorruptError
 from pcac_plugin.header import Coder, Header, LossyColor, Stream
+from pcac_plugin.lazy import importing
 
 POSITION_LIMIT = 2.0**64
 LINE_RADIUS = 4.0
@@ -144,10 +145,12 @@ def _encode_group(
     points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes
 ) -> tuple[list[bytes], np.ndarray]:
     if lossy.profile == "paper":
-        from pcac_plugin.attributes.paper import coder
+        with importing:
+            from pcac_plugin.attributes.paper import coder
 
         return coder.encode(points, rgb, lossy)
-    from pcac_plugin.attributes import multiscale
+    with importing:
+        from pcac_plugin.attributes import multiscale
 
     data, output = multiscale.encode(points, rgb, lossy, model)
     return [data], output
@@ -155,10 +158,12 @@ def _encode_group(
 
 def _decode_group(parts: list[bytes], points: np.ndarray, lossy: LossyColor, model: bytes) -> np.ndarray:
     if lossy.profile == "paper":
-        from pcac_plugin.attributes.paper import coder
+        with importing:
+            from pcac_plugin.attributes.paper import coder
 
         return coder.decode(parts, points, lossy)
-    from pcac_plugin.attributes import multiscale
+    with importing:
+        from pcac_plugin.attributes import multiscale
 
     return multiscale.decode(parts[0], points, lossy, model)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.header import LossyColor
+from pcac_plugin.lazy import importing
 from pcac_plugin.options import Options
 
 STEP_RANGE = 2.0**-8, 2.0**12
@@ -32,7 +33,8 @@ def check_settings(lossy: LossyColor) -> None:
         if not low <= value <= high:
             raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value:g}")
     if lossy.profile == "paper":
-        from pcac_plugin.graph.laplacian_learning import check_parameters
+        with importing:
+            from pcac_plugin.graph.laplacian_learning import check_parameters
 
         check_parameters(lossy.alpha, lossy.beta)
 

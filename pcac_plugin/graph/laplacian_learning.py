@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcac_plugin.graph.laplacian import MAX_ROUNDS, PARAMETER_RANGE, TOLERANCE, learn_weights
+from pcac_plugin.lazy import importing
 
 MAX_NODES = {"fast": 2048, "cvxpy": 256}
 
@@ -67,7 +68,8 @@ def _checked_signal(signal: ArrayLike, solver: str) -> np.ndarray:
 
 def _solve_with_cvxpy(y: np.ndarray, alpha: float, beta: float) -> np.ndarray:
     try:
-        import cvxpy
+        with importing:
+            import cvxpy
     except ImportError as error:
         raise ImportError("solver='cvxpy' needs cvxpy: pip install 'pcac-plugin[cvxpy]'") from error
     size = len(y)

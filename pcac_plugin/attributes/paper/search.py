@@ -17,6 +17,7 @@ from pcac_plugin.attributes.patches import sample_patches
 from pcac_plugin.cloud import Cloud
 from pcac_plugin.geometry.voxels import typical_spacing
 from pcac_plugin.header import LossyColor
+from pcac_plugin.lazy import importing
 from pcac_plugin.options import Options
 from pcac_plugin.tasks import run_in_order
 
@@ -39,7 +40,8 @@ class RadiusSearch:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Save a picture of the probes, like the paper's figure 2."""
-        from pcac_plugin.pictures import figures
+        with importing:
+            from pcac_plugin.pictures import figures
 
         figure = figures.new_figure(7.5, 4.5)
         axes = figure.subplots()
