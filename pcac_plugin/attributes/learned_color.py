@@ -94,7 +94,7 @@ def code(
     coder: RangeCoder, points: np.ndarray, spacing: float, rgb: np.ndarray, predictor: Predictor, samples: Samples
 ) -> None:
     """Write the points' `spacing` and `rgb`, or read the one and fill the other."""
-    octave, quarter = divmod(code_number(coder, 10, round(4 * math.log2(spacing)) + 512) - 512, 4)
+    octave, quarter = divmod(int(code_number(coder, 10, round(4 * math.log2(spacing)) + 512)) - 512, 4)
     found = nearest(on_grid(points, math.ldexp(_QUARTER_OCTAVES[quarter], octave)), causal=True)
     rows = rows_for(predictor.networks, 1)
     memory = Memory(
