@@ -82,7 +82,7 @@ def unit_at(size: float, radix: int, least: int, unit: int) -> int:
     """The spacing of values of this size, at most LIMIT. The search starts from any power of the radix."""
     while unit > 1 and size < np.float64(least) * unit:
         unit //= radix
-    while size >= np.float64(least) * (unit * radix):
+    while size >= np.float64(least) * unit * radix:  # in floats, as 10^19 is no int64
         unit *= radix
     return unit
 
