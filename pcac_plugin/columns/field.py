@@ -45,7 +45,9 @@ class Commons:
         """The scene of a field with `count` rows, of which those marked are `present`."""
         positions = self.positions if count == self.count else None
         if count != self.count or present is not None:
-            return Scene(Layout(count if present is None else np.count_nonzero(present), lanes, present), positions)
+            return Scene(
+                Layout(count if present is None else int(np.count_nonzero(present)), lanes, present), positions
+            )
         layout = self.layout(lanes)
         offered = (column for field in (0, *needs) for column in self.offers.get(field, ()))
         return Scene(layout, positions, [column for column in offered if column.layout is layout])

@@ -88,7 +88,7 @@ class Layout:
 
     def remember(self, key: Hashable, find: Callable[[], Neighbors]) -> Neighbors:
         """The result of `find`, kept while `key` is among the last few asked for."""
-        self._found[key] = self._found.pop(key, None) or find()
+        self._found[key] = self._found.pop(key) if key in self._found else find()
         if len(self._found) > _REMEMBERED:
             del self._found[next(iter(self._found))]
         return self._found[key]

@@ -15,7 +15,7 @@ _CELLS = 1 << 13  # along each axis
 _SHIFTS = (0, 2731, 5461)  # thirds of the grid, so that the curves' seams never coincide
 _REACH = 6  # candidates on each side, on each curve
 _FAR = 2.0**40
-_SPREAD = sum((np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14))
+_SPREAD = np.sum([(np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14)], axis=0)
 
 
 def nearest_earlier(points: np.ndarray, lanes: int) -> Neighbors:
@@ -74,14 +74,14 @@ def _search(placed: np.ndarray, links: np.ndarray, lanes: int, neighbors: Neighb
         step_start = slot - slot % lanes
         for curve in range(links.shape[1]):
             for side in range(2):
-                other = np.int64(links[slot, curve, side])
+                other = int(links[slot, curve, side])
                 for _ in range(_REACH):
                     if other < 0:
                         break
                     distance = _distance(placed, slot, other)
                     if distance < neighbors.distances[slot, NEIGHBORS - 1] and other < step_start:
                         _insert(neighbors, slot, other, distance)
-                    other = np.int64(links[other, curve, side])
+                    other = int(links[other, curve, side])
 
 
 @inline
@@ -100,21 +100,21 @@ def _insert(neighbors: Neighbors, slot: int, other: int, distance: float) -> Non
 
 @kernel
 def _walk(placed: np.ndarray, links: np.ndarray, order: np.ndarray) -> None:
-    point = np.int64(0)
+    point = 0
     for turn in range(len(order)):
         order[turn] = point
         _unlink(links, point)
-        best, least = point, np.float32(_FAR)
+        best, least = point, _FAR
         for curve in range(links.shape[1]):
             for side in range(2):
-                other = np.int64(links[point, curve, side])
+                other = int(links[point, curve, side])
                 for _ in range(_REACH):
                     if other < 0:
                         break
                     distance = _distance(placed, point, other)
                     if distance < least:
                         best, least = other, distance
-                    other = np.int64(links[other, curve, side])
+                    other = int(links[other, curve, side])
         point = best
 
 

@@ -82,7 +82,7 @@ def _code(
         weigh(mixer, active)
         for lane in range(active):
             slot, center = np.uint64(start + lane), wholes[_ANCHOR, lane] + wholes[_ROUNDED, lane]
-            first, second = np.int64(doubles[FIRST, lane]), np.int64(doubles[SECOND, lane])
+            first, second = int(doubles[FIRST, lane]), int(doubles[SECOND, lane])
             guess = Guess(center, wholes[_UNITS, lane], wholes[_SHIFT, lane], radix, least, first, second)
             value, symbol = code_value(coder, mixer, lane, guess, values[rows[slot]])
             values[rows[slot]], own.tokens[slot], singles[LEARNS, lane] = value, symbol, symbol <= ESCAPE

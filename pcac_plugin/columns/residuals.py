@@ -24,7 +24,7 @@ _EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024])
 _STARTS = np.concatenate([1 - _EDGES[::-1], _EDGES])  # each symbol's first cell, and the end of the last
 _BITS = np.log2(np.diff(_STARTS)).astype(np.int64)
 _REACH = int(_EDGES[-1])
-_SYMBOL_OF = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_STARTS)), [ESCAPE]]).astype(np.uint8)
+_SYMBOL_OF = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_STARTS)), [ESCAPE]])
 _FIRST_RATE = 0.3125
 _MATCH_MARGIN = 3.0  # a match must be this much likelier than the plain way, or chance matches would waste code space
 
@@ -64,7 +64,7 @@ def _prior() -> np.ndarray:
     """Logits of a heavy-tailed bell for each grade and phase."""
     grades = np.arange(GRADES, dtype=np.float32)[:, None, None]
     spread = simd.rough_exp2(np.where(grades < 12, grades - 8, grades - 12) / 4 + np.float32(1.5))
-    fraction = np.float32([*range(-7, 8, 2), 0, 0])[:, None] / 16 * (grades < 12)
+    fraction = np.array([*range(-7, 8, 2), 0, 0], np.float32)[:, None] / 16 * (grades < 12)
     distance = (np.float32(_STARTS[:-1] + _STARTS[1:] - 1) / 2 - fraction) / spread
     logits = np.full((GRADES, PHASES, SYMBOLS), -8, np.float32)
     logits[..., :ESCAPE] = np.maximum(np.float32(_BITS) - 2 * simd.rough_log2(1 + distance * distance), -10)
@@ -74,7 +74,7 @@ def _prior() -> np.ndarray:
 @inline
 def symbol_of(error: int, shift: int) -> int:
     cell = (error + (1 << shift >> 1)) >> shift
-    return np.int64(_SYMBOL_OF[np.uint64(min(max(cell, -_REACH), _REACH) + _REACH)])
+    return int(_SYMBOL_OF[np.uint64(min(max(cell, -_REACH), _REACH) + _REACH)])
 
 
 @inline
@@ -91,7 +91,7 @@ def unit_at(size: float, radix: int, least: int, unit: int) -> int:
 def code_value(coder: RangeCoder, mixer: Mixer, lane: int, guess: Guess, value: int) -> tuple[int, int]:
     """The value and its symbol."""
     center, unit, shift, radix, least, first, second = guess
-    symbol = error = np.int64(0)
+    symbol = error = 0
     if is_writing(coder):
         error = (value if unit == 1 else value // unit) - center
         symbol = symbol_of(error, shift)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 
@@ -137,6 +137,6 @@ class Scene:
             return nearest_earlier(self.positions.take(rows, axis=0).astype(np.float64), layout.lanes)
 
 
-def alone(count: int) -> Scene:
+def alone(count: SupportsInt) -> Scene:
     """The scene of a sequence that has nothing to do with the chunk's rows."""
-    return Scene(Layout(count))
+    return Scene(Layout(int(count)))

@@ -54,4 +54,4 @@ def _code(
         weigh(mixer, active)
         for lane in range(active):
             slot = np.uint64(start + lane)
-            own[slot] = labels[rows[slot]] = code_symbol(coder, mixer, lane, np.int64(labels[rows[slot]]))
+            own[slot] = labels[rows[slot]] = code_symbol(coder, mixer, lane, int(labels[rows[slot]]))

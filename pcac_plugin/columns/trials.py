@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from pcac_plugin.entropy.numbers import Writer
 
 _WORTH_TRYING = 0.05  # bits a value
 
+Variants = Callable[[Numbers | Labels, Scene], Iterator[Numbers | Labels]]
+
 
 def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
     least = size_bytes(tree, scene)
     if 8 * least > _WORTH_TRYING * scene.layout.count:
-        siblings = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
+        siblings: list[Variants] = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
+        variants: Variants
         for variants in (
             _other_searches,
             _other_guides,

@@ -85,7 +85,7 @@ def code_symbol(coder: RangeCoder, mixer: Mixer, lane: int, symbol: int) -> int:
     if not is_writing(coder):
         symbol = count_up_to(ends, (lane, LANES), peek(coder))
     at = np.uint64(LANES + symbol)
-    code_interval(coder, np.int64(ends[lane, at - np.uint64(1)]), np.int64(ends[lane, at]))
+    code_interval(coder, int(ends[lane, at - np.uint64(1)]), int(ends[lane, at]))
     low = simd.load16(_ONE_HOT, symbol) - simd.load16(mixer.chances, lane)
     high = simd.load16(_ONE_HOT, (symbol, LANES)) - simd.load16(mixer.chances, (lane, LANES))
     slowing = (np.float32(1) - mixer.chances[lane, np.uint64(symbol)]) * _SLOWING

@@ -50,6 +50,7 @@ class Voxels:
 
     def __init__(self, cells: np.ndarray, lattices: list[Lattice], is_sorted: bool) -> None:
         keys = raster_keys(cells.T)[0]
+        self.order: np.ndarray | None
         keys, self.order = (keys, None) if is_sorted else sort_keys(keys)
         gaps = np.diff(keys)
         self.lattices, self.repeats = lattices, None
