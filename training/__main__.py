@@ -22,7 +22,7 @@ RECIPES = {
         "octree": octree.Recipe((32, 32), node_reach=1.8, child_reach=1.5, nodes=4_000_000, steps=6000),
         "color": color.Recipe(((32,),) * 3, learns=False, rounds=((30, 500), (100, 1000), (700, 8000))),
         "multiscale": multiscale.Recipe(
-            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(200, 2500)] * 6, (200, 0))
+            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0))
         ),
     },
     "default": {
@@ -31,18 +31,26 @@ RECIPES = {
             ((128, 32), (64, 32), (64, 32)), learns=True, rounds=((30, 500), (100, 1000), (1000, 14_000))
         ),
         "multiscale": multiscale.Recipe(
-            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, *[(200, 2500)] * 10, (200, 0))
+            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, *[(160, 2500)] * 7, (120, 0))
         ),
     },
     "best": {
-        "octree": octree.Recipe((128, 96, 64), node_reach=3.5, child_reach=2.5, nodes=16_000_000, steps=14_000),
+        "octree": octree.Recipe(
+            (128, 96, 64),
+            node_reach=3.5,
+            child_reach=2.5,
+            nodes=16_000_000,
+            steps=14_000,
+            learning_shift=13,
+            priors=(16, 8),
+        ),
         "color": color.Recipe(
             ((256, 128, 96), (192, 96, 64), (128, 96, 64)),
             learns=True,
             rounds=((30, 500), (150, 2000), (1000, 16_000), (1000, 24_000)),
         ),
         "multiscale": multiscale.Recipe(
-            (160, 96), (64, 64), ((64, 64), (64, 32)), 4, 3, 3, True, (*_FIRST_ROUNDS, *[(200, 2500)] * 14, (200, 0))
+            (160, 96), (64, 64), ((64, 64), (64, 32)), 4, 3, 3, True, (*_FIRST_ROUNDS, *[(160, 2500)] * 10, (120, 0))
         ),
     },
 }

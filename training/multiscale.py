@@ -23,6 +23,7 @@ from pcac_plugin.attributes.multiscale import (
 )
 from pcac_plugin.entropy import range_coder
 from pcac_plugin.geometry.voxels import on_grid, typical_spacing
+from pcac_plugin.networks.inference import UNIT
 from pcac_plugin.networks.samples import new_samples
 from training.crops import Crop
 from training.fitting import Network, fit
@@ -99,18 +100,30 @@ def _collect(
     model: dict[str, np.ndarray], crops: Iterator[Crop], random: np.random.Generator
 ) -> tuple[Tensor, Tensor, np.ndarray]:
     """Code each crop at two steps. A sample counts for its share of its run's bits, as it does in a BD-rate."""
-    settings, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 36, _COUNTS)
+    sound, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 36, _COUNTS)
     for voxels, colors in crops:
+        settings = sound if random.random() < 0.85 else coder.settings_of(_misjudging(model, random))
         levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes)
         for low, high in ((1, 6) if random.random() < 0.15 else (6, 22), (22, 128)):
             q, first = low * (high / low) ** random.random(), int(samples.cursor[0])
             samples.cursor[1] = rate = 0.035 * q
+            counted = samples if settings is sound else samples._replace(counts=samples.counts.copy())
             writer = range_coder.writer(48 * len(voxels))
-            coder.code(writer, levels, len(voxels), q, colors, settings, samples)
+            coder.code(writer, levels, len(voxels), q, colors, settings, counted)
             bits = 8 * len(range_coder.finish(writer)) / len(voxels)
             samples.values[first : int(samples.cursor[0]), 1] /= rate * (bits + 0.05) ** 0.8
     count = int(samples.cursor[0])
     return torch.from_numpy(samples.inputs[:count]), torch.from_numpy(samples.values[:count]), samples.counts
+
+
+def _misjudging(model: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
+    """The model with its scales thrown off. The networks see their own scales, and must learn to recover."""
+    changed = dict(model)
+    for channel in coder.CHANNELS:
+        name = max(name for name in model if name.startswith(f"multiscale.{channel}.biases"))
+        changed[name] = model[name].copy()
+        changed[name][16] += int(random.normal(-0.3, 1) * UNIT)
+    return changed
 
 
 def _prediction_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
@@ -120,10 +133,13 @@ def _prediction_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor
     error = (target - (output[:, :16] * signals).sum(1)).abs()
     below = error.detach().floor().clamp(min=1)
     magnitude = torch.stack([0 * below, below, below + 1])
-    inverse = torch.exp2(-output[:, 16].clamp(-6, 9))
+    octaves = output[:, 16]
+    inverse = torch.exp2(-(octaves + (octaves.clamp(-6, 9) - octaves).detach()))  # too low a scale must still rise
     chance = logsigmoid((0.5 - magnitude) * inverse) + logsigmoid((0.5 + magnitude) * inverse)
     cost = torch.logsumexp(chance - (error - magnitude) ** 2 * (math.log(2) / _BIT_COST), 0)
-    return -((cost + torch.log(-torch.expm1(-inverse))) * weight).mean()
+    cost = -cost - torch.log(-torch.expm1(-inverse))
+    cost = torch.where(cost < 20, cost, 20 + 5 * torch.log((cost.clamp(min=20) - 15) / 5))  # as an escape code grows
+    return ((cost + 0.001 * (-6 - octaves).relu()) * weight).mean()
 
 
 def _filter_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:

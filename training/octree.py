@@ -27,6 +27,8 @@ class Recipe:
     child_reach: float  # the same for their children
     nodes: int
     steps: int
+    learning_shift: int = 10  # a better network has less to learn while it codes
+    priors: tuple[int, int] = (5, 12)
 
 
 def inputs_of(recipe: Recipe) -> np.ndarray:
@@ -83,7 +85,8 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
         network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, (7e-3, 0), batch=2048
     )
     print(f"  octree: {len(masks):,} nodes, {reached:.4f} bits each", flush=True)
-    return network.export() | {"octree.inputs": inputs, "octree.learning_shift": np.array(10)}
+    learning = {"octree.learning_shift": np.array(recipe.learning_shift), "octree.priors": np.array(recipe.priors)}
+    return network.export() | {"octree.inputs": inputs, **learning}
 
 
 def _grids(crops: Iterator[Crop], random: np.random.Generator) -> Iterator[np.ndarray]:

@@ -34,7 +34,6 @@ AXIS_BITS = 21
 STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])
 BORDERS = 15  # for each axis: the first two planes of the grid, the last two, and a last that is half used
 DENSITIES = 32  # steps of 1/8 in a level's mean number of children
-_LINEAR_RATE = 1 / 256
 _END = np.full(8, 1 << 62)
 _PLANES = 4096  # coordinates along an axis that have a bias of their own
 _PATTERNS = 3 * _PLANES  # where the biases for patterns of siblings and face neighbours start
@@ -59,7 +58,8 @@ class Predictor(NamedTuple):
     siblings: np.ndarray  # [1, then the earlier children's bits] added to the first layer
     network: np.ndarray
     output: np.ndarray  # [child] the last layer's first weights
-    output_rate: float
+    learning_rate: float
+    priors: np.ndarray  # the evidence that a plane's bias, and a pattern's, start with
 
 
 class Memory(NamedTuple):
@@ -91,9 +91,8 @@ def predictor_of(model: Model) -> Predictor:
     table[:] = rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2)
     window, network = window_of(model["octree.inputs"]), pack(rows.shape[1] // 8, layers(model, "octree"))
     output = model["octree.output"] * np.float32(1 / UNIT)
-    return Predictor(
-        window, table, model["octree.siblings"], network, output, 2.0 ** -int(model["octree.learning_shift"]) / UNIT
-    )
+    learning = 2.0 ** -int(model["octree.learning_shift"]), model["octree.priors"].astype(np.float32)
+    return Predictor(window, table, model["octree.siblings"], network, output, *learning)
 
 
 def new_memory(predictor: Predictor) -> Memory:
@@ -196,7 +195,7 @@ def _code_nodes(
                 )
             earlier, mask = 2 * earlier + bit, mask | bit << child
         masks[node] = mask
-        change = load8(memory.errors, 0) * _LINEAR_RATE
+        change = load8(memory.errors, 0) * (4 * predictor.learning_rate)
         for entry in range(count):
             store(linear, search[2, entry], load8(linear, search[2, entry]) + change)
 
@@ -221,9 +220,9 @@ def _code_child(
     bit = code_bit(coder, max(1, min(ONE - 1, int(chance * np.float32(ONE)))), bit)
     errors[child] = error = np.float32(bit) - chance
     for column in range(0, output.shape[1], LANES):
-        change = maximum(load16(rows, (0, start + column)), 0) * (error * np.float32(predictor.output_rate))
+        change = maximum(load16(rows, (0, start + column)), 0) * (error * np.float32(predictor.learning_rate / UNIT))
         store(output, (child, column), load16(output, (child, column)) + change)
     for context in contexts:
         biases[context, 1] += chance * (np.float32(1) - chance) * np.float32(0.625)
-        biases[context, 0] += error / (biases[context, 1] + np.float32(12 if context >= _PATTERNS else 5))
+        biases[context, 0] += error / (biases[context, 1] + predictor.priors[int(context >= _PATTERNS)])
     return bit
