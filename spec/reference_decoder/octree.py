@@ -58,6 +58,7 @@ class Predictor:
         self.table, self.siblings = model["octree.table"], model["octree.siblings"]
         self.network = Network(model, "octree")
         self.rate = 2.0 ** (-9 - int(model["octree.learning_shift"]))
+        self.priors = model["octree.priors"][[0, 0, 0, 1]].tolist()
         self.output = model["octree.output"].astype(F) / 512
         self.linear = np.zeros((len(self.table), 8), F)
         self.planes: dict[tuple[int, int], Context] = defaultdict(Context)
@@ -90,7 +91,7 @@ class Predictor:
             if occupied:
                 children.append(c)
             earlier = 2 * earlier + occupied
-        self.linear[rows] += errors * (1 / 256)
+        self.linear[rows] += errors * (self.rate * 2**11)
         return children
 
     def _decide(
@@ -105,7 +106,7 @@ class Predictor:
         occupied = stream.bit(min(max(int(chance * 65536), 1), 65535))
         error = occupied - chance
         output += h * (error * self.rate)
-        for context, caution in zip(contexts, (5, 5, 5, 12), strict=True):
+        for context, caution in zip(contexts, self.priors, strict=True):
             context.evidence += chance * (1 - chance) * 0.625
             context.bias += error / (context.evidence + caution)
         return occupied, error
