@@ -1,6 +1,6 @@
 """TreeGCN-ED on ModelNet10: `python -m benchmarks.shapes FOLDER`, where FOLDER holds shapes/shapes.npz.
 
-Training takes about 21 minutes of one core. The weights stay in --runs, so a second run only scores them.
+Training takes 7 minutes of one core and six times --seconds. The weights stay in --runs for the next run.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from pcac_plugin.shapes.silhouettes import random_view
 from pcac_plugin.shapes.stages import cut
 from pcac_plugin.shapes.uses import embed_shapes
 
-COMPARISON_SECONDS, ABLATION_SECONDS, CLASSIFIER_SECONDS = 240, 60, 40
+MODEL_SECONDS, CLASSIFIER_SECONDS = 240, 10
 UNIT = Frame(np.zeros(3), 1.0)
 
 
@@ -58,18 +58,19 @@ def report_floor(test: Split, classifier: PointNet) -> None:
     print(f"{len(test.shapes)} test shapes. Sampling floor: {floor:.2f}. PointNet's accuracy: {correct:.1%}.\n")
 
 
-def report_reconstruction(runs: Runs, classifier: PointNet) -> None:
+def report_reconstruction(runs: Runs, classifier: PointNet, seconds: float, published: bool) -> None:
     networks = {
-        "TreeGCN-ED, small": runs.whole_model(COMPARISON_SECONDS),
-        "FoldingNet, slimmed": runs.folding_net(COMPARISON_SECONDS, slim=True),
-        "FoldingNet, as published": runs.folding_net(COMPARISON_SECONDS, slim=False),
+        "TreeGCN-ED, small": runs.autoencoder(seconds, 512, rotate=False),
+        "FoldingNet, slimmed": runs.folding_net(seconds, slim=True),
     }
+    if published:
+        networks["FoldingNet, published size"] = runs.folding_net(seconds, slim=False)
     test, rows = runs.test.shapes, []
     for name, network in networks.items():
         outputs = apply(network, test)
         fpd = frechet_distance(apply(classifier.features, test), apply(classifier.features, outputs))
         rows.append((name, distance(outputs, test), f"{fpd:.2f}"))
-    print_table((f"Trained for {COMPARISON_SECONDS} s", "Chamfer", "FPD"), rows)
+    print_table((f"Trained for {seconds:g} s", "Chamfer", "FPD"), rows)
 
 
 def report_uses(runs: Runs, models: dict[str, Model]) -> None:
@@ -101,28 +102,30 @@ def whole_distance(cloud: np.ndarray, other: np.ndarray) -> float:
     return 1000 * sum(np.mean(KDTree(a).query(b)[0] ** 2) for a, b in ((cloud, other), (other, cloud)))
 
 
-def report_ablation(runs: Runs) -> None:
+def report_ablation(runs: Runs, seconds: float) -> None:
     test, rows = runs.test.shapes, []
     turned = tree_order(turn(test, np.random.default_rng(0).uniform(0, 2 * np.pi, len(test))))
     settings = [(width, rotate, True) for rotate in (False, True) for width in (256, 512)] + [(512, False, False)]
     for width, rotate, guided in settings:
-        model = runs.autoencoder(ABLATION_SECONDS, width, rotate=rotate, guided=guided)
+        model = runs.autoencoder(seconds, width, rotate=rotate, guided=guided)
         name = f"{width}" + ", rotation" * rotate + ", Chamfer loss alone" * (not guided)
         scores = [distance(apply(model, clouds), clouds) for clouds in (test, turned)]
         rows.append((name, *scores, accuracy(model, runs.test, runs.train)))
-    print_table((f"Trained for {ABLATION_SECONDS} s", "Chamfer", "Chamfer, turned shapes", "Nearest neighbour"), rows)
+    print_table((f"Trained for {seconds:g} s", "Chamfer", "Chamfer, turned shapes", "Nearest neighbour"), rows)
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
 @click.option("--runs", "runs_folder", type=Path, default="build/shapes", show_default=True)
-def main(folder: Path, runs_folder: Path) -> None:
+@click.option("--seconds", default=20.0, show_default=True, help="Of training, for each network compared.")
+@click.option("--published", is_flag=True, help="Also train FoldingNet at its published size.")
+def main(folder: Path, runs_folder: Path, seconds: float, published: bool) -> None:
     runs = Runs(folder / "shapes" / "shapes.npz", runs_folder)
     classifier = runs.point_net(CLASSIFIER_SECONDS)
     report_floor(runs.test, classifier)
-    report_reconstruction(runs, classifier)
-    report_ablation(runs)
-    report_uses(runs, {"ModelNet10": runs.whole_model(COMPARISON_SECONDS), "default": shapes.load_model()})
+    report_reconstruction(runs, classifier, seconds, published)
+    report_ablation(runs, seconds)
+    report_uses(runs, {"ModelNet10": runs.whole_model(MODEL_SECONDS), "default": shapes.load_model()})
 
 
 if __name__ == "__main__":
