@@ -25,7 +25,7 @@ from pcac_plugin.geometry.order import AS_CODED, RASTER, SHUFFLED, code_shuffle,
 from pcac_plugin.geometry.voxels import GRID_BITS, raster_keys, sort_keys
 
 _FEW_POINTS = 64
-_DENSE = 0.08  # the share of voxels that touch the next along z, from which only the octree is worth trying
+_DENSE = 0.08  # the share of voxels that touch the next along some axis, from which only the octree is worth trying
 _OCTREE_NODES = 3.5  # for each point: up to this the octree is tried, and the chain is tried from
 _CHAIN_NODES = 2.0
 _SCATTERED = 8.0  # an order is random if the previous point is this many times farther than the nearest earlier one
@@ -49,7 +49,7 @@ class Voxels:
     """Points that fit the octree's grid, in raster order."""
 
     def __init__(self, cells: np.ndarray, lattices: list[Lattice], is_sorted: bool) -> None:
-        keys = raster_keys(cells.T)[0]
+        keys, *steps = raster_keys(cells.T)
         self.order: np.ndarray | None
         keys, self.order = (keys, None) if is_sorted else sort_keys(keys)
         gaps = np.diff(keys)
@@ -58,7 +58,8 @@ class Voxels:
         if not gaps.all():
             starts = np.flatnonzero(np.concatenate([[True], gaps > 0]))
             self.cells, self.repeats = self.cells.take(starts, axis=1), np.diff(starts, append=len(keys))
-        self.dense = np.count_nonzero(gaps == 1) > _DENSE * self.cells.shape[1]
+        beside = keys[:: len(keys) // 1024 + 1] + np.array([*steps, 1])[:, None]
+        self.dense = bool((keys.take(np.searchsorted(keys, beside), mode="clip") == beside).mean(axis=1).max() > _DENSE)
 
     @classmethod
     def of(cls, columns: Sequence[np.ndarray], is_sorted: bool) -> Voxels | None:
@@ -68,7 +69,7 @@ class Voxels:
             factor = find_lattice(column, low, high).factor
             if (high - low) // factor >> GRID_BITS:
                 return None
-            lattices.append(Lattice(0 if factor == 1 and 0 <= low <= high < 4096 else low, factor))
+            lattices.append(Lattice(low, factor))
             cells[axis] = lattices[axis].cells(column)
         return cls(cells, lattices, is_sorted)
 
