@@ -1,0 +1,14 @@
+"""Files that lie under right checksums give a cloud or a PcacError: see fuzz.py."""
+
+import pytest
+from conformance import suite
+
+
+@pytest.mark.parametrize(
+    ("cases", "options"),
+    [(4000, ()), (200, ("--compare",)), pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow)],
+)
+def test_mutated_vectors(cases, options):
+    outcomes = suite.run_module("fuzz", str(cases), *options)
+    assert sum(outcomes.values()) == cases
+    assert min(outcomes["decoded"], outcomes["corrupt"]) > cases / 5
