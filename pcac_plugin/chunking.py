@@ -11,10 +11,11 @@ from pcac_plugin.bounds import as_float64
 from pcac_plugin.container import limits
 from pcac_plugin.header import Field
 
-CHUNK_POINTS = 250_000  # a little under the format's limit, so that a cut need not be exact
+CHUNK_POINTS = 250_000  # a little under half the format's limit, so that a cut need not be exact
 CHUNK_BYTES = 1 << 25
 SPLIT_POINTS = 1 << 16  # from here, a second thread is worth more than the bytes that a cut costs
 
+_NARROW_BYTES = 48  # a point: float64 positions and colours
 _SLACK = 1.04
 _SAMPLE_POINTS = 4096
 _MIXED = 0.25  # the share of neighbouring samples from different runs above which runs are not compact
@@ -38,6 +39,11 @@ def chunk_count(points: int, most: int) -> int:
     if points <= min(most, SPLIT_POINTS - 1):
         return 1
     return min(2 * -(-points // (2 * most)), points)
+
+
+def halves_suffice(chunks: int, fields: tuple[Field, ...], effort: str) -> bool:
+    """Whether two chunks are better than four: a voxel frame is so small that each cut costs it half a per cent."""
+    return chunks == 4 and effort != "fast" and limits.point_bytes(fields) <= _NARROW_BYTES
 
 
 def runs(points: int, chunks: int, row_points: int = 1) -> list[slice]:

@@ -11,7 +11,7 @@ import numpy as np
 from pcac_plugin.errors import LimitError
 from pcac_plugin.header import Field
 
-MAX_CHUNK_POINTS = 1 << 18
+MAX_CHUNK_POINTS = 1 << 19
 MAX_CHUNK_BYTES = 1 << 26
 MAX_GROUP_CHUNKS = 8
 MAX_FIELDS = 1 << 14

@@ -45,7 +45,7 @@ class Encoder:
         self._queue = TaskQueue[codec.Encoded](options.threads, executor)
 
     def add(self, group: Cloud) -> None:
-        for cloud, origin in codec.cut(group, self._header, self._metadata):
+        for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort):
             self._waiting.append(origin)
             self._store(self._queue.push(functools.partial(codec.encode_piece, cloud, self._header, self._options)))
 
@@ -100,7 +100,7 @@ def write_cloud(
     pieces: list[codec.Piece] = []
     results: list[codec.Encoded] = []
     if header.lossy and options.has_target:  # the header waits for q, so every chunk is coded first
-        pieces = [piece for group in groups for piece in codec.cut(group, header, cloud.metadata)]
+        pieces = [piece for group in groups for piece in codec.cut(group, header, cloud.metadata, options.effort)]
         header, results = codec.encode_to_target([piece.cloud for piece in pieces], header, options, executor)
     with contextlib.closing(Encoder(file, header, cloud.metadata, options, executor, progress)) as encoder:
         encoder.total = len(cloud)

@@ -232,7 +232,7 @@ def _place_chunks(
         elif part.tag == b"CHNK":
             found = _parse(Chunk, part.payload, "a chunk")
             require(
-                1 <= found.count <= 2**18 and found.count * header.point_bytes <= 2**26, "a chunk's size is illegal"
+                1 <= found.count <= 2**19 and found.count * header.point_bytes <= 2**26, "a chunk's size is illegal"
             )
             if not awaited:
                 start, end = end, end + found.count

@@ -78,7 +78,7 @@ def test_a_random_kept_order_is_cut_in_space_and_a_scan_in_runs(small_chunks):
 
 def test_an_organised_cloud_is_cut_into_whole_rows(small_chunks):
     cloud = scattered(30 * 23, metadata={"grid": [30, 23], "other": 1})
-    pieces = list(codec.cut(cloud, Header(codec.fields_of(cloud), 255, b"", True), cloud.metadata))
+    pieces = list(codec.cut(cloud, Header(codec.fields_of(cloud), 255, b"", True), cloud.metadata, "default"))
     assert [piece.cloud.metadata for piece in pieces] == [{"grid": [30, height]} for height in (2, 3, 3, 3, 3, 3, 3, 3)]
     assert_same_points(concatenate([piece.cloud for piece in pieces]), cloud)
 
