@@ -19,7 +19,7 @@ PARTS = {"octree": octree, "color": color, "multiscale": multiscale}
 _FIRST_ROUNDS = ((10, 200), (40, 400), (100, 1000))
 RECIPES = {
     "fast": {
-        "octree": octree.Recipe((32, 32), node_reach=1.8, child_reach=1.5, nodes=4_000_000, steps=6000),
+        "octree": octree.Recipe((32,), node_reach=1.5, child_reach=1.0, nodes=4_000_000, steps=6000),
         "color": color.Recipe(((32,),) * 3, learns=False, rounds=((30, 500), (100, 1000), (700, 8000))),
         "multiscale": multiscale.Recipe(
             (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0))
