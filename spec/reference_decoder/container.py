@@ -339,6 +339,8 @@ class ValueReader:
         back = self.take(count) if repeats else bytes(count)
         items = np.frombuffer(self.take(width * back.count(0)), np.uint8).reshape(width, -1).T.tobytes()
         fresh = np.frombuffer(items, dtype)
+        if dtype.kind == "U":
+            require(np.all(fresh.view(dtype.str[0] + "u4") <= 0x10FFFF), "an array has an illegal code point")
         if lag:
             z = np.frombuffer(items, f"<u{width}")
             fresh = np.where(z % 2, ~(z // 2), z // 2)

@@ -158,6 +158,7 @@ def metadata():
         "negative size": with_metadata('{"bytes":-1}'),
         "array of objects": with_metadata('{"array":["|O",[1],0,0]}', bytes(8)),
         "array of an unknown unit": with_metadata('{"array":["<M8[x]",[1],0,0]}', bytes(8)),
+        "code point past Unicode": with_metadata('{"scalar":"<U1"}', b"\0\0\x11\0"),
         "huge array": with_metadata('{"array":["<f8",[1000000,1000000],0,0]}'),
         "lag on floats": with_metadata('{"array":["<f4",[1],0,1]}', bytes(4)),
         "repeat before the first value": with_metadata('{"array":["|u1",[2],1,0]}', b"\0\2."),
