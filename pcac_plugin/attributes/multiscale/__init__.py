@@ -39,7 +39,8 @@ def _code(
 ) -> np.ndarray:
     settings = _settings(model)
     levels = hierarchy.build(on_grid(points, float(np.float32(lossy.r)) / RADIUS), settings.passes)
-    return coder.code(stream, levels, len(points), lossy.q, rgb, settings, new_samples())
+    rehearse = model == models.model_for("best")
+    return coder.code(stream, levels, len(points), lossy.q, rgb, settings, new_samples(), rehearse)
 
 
 @functools.cache

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.attributes.multiscale import blocks, restoration
-from pcac_plugin.attributes.multiscale.bases import Workspace, find_bases, new_workspace
+from pcac_plugin.attributes.multiscale import blocks, restoration, targets
+from pcac_plugin.attributes.multiscale.bases import find_bases, new_workspace
 from pcac_plugin.attributes.multiscale.fields import (
     Fields,
     find_pulls,
@@ -17,13 +16,13 @@ from pcac_plugin.attributes.multiscale.fields import (
     inherit,
     relax,
 )
-from pcac_plugin.attributes.multiscale.hierarchy import Level, nodes_of
+from pcac_plugin.attributes.multiscale.hierarchy import Level
 from pcac_plugin.attributes.multiscale.quantizer import code_lengths
-from pcac_plugin.attributes.multiscale.tiles import Tile, new_tile
+from pcac_plugin.attributes.multiscale.tiles import new_tile
 from pcac_plugin.compute.jit import kernel
-from pcac_plugin.compute.simd import LANES, aligned_zeros, fill4, load4, store
+from pcac_plugin.compute.simd import LANES, aligned_zeros, load4, store
 from pcac_plugin.entropy.plain import code_number
-from pcac_plugin.entropy.range_coder import RangeCoder
+from pcac_plugin.entropy.range_coder import RangeCoder, writer
 from pcac_plugin.networks.inference import pack
 from pcac_plugin.networks.models import Model, layers
 from pcac_plugin.networks.samples import Samples
@@ -32,7 +31,7 @@ CHANNELS = ("y", "u", "v")
 _TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.114572, -0.385428, 0.5], [0.5, -0.454153, -0.045847]], np.float32)
 _TO_RGB = np.array([[1, 0, 1.5748], [1, -0.187324, -0.468124], [1, 1.8556, 0]], np.float32)  # BT.709
 _CHROMA_STEP = 1.0625
-_BIT_COST = 0.122  # the squared error, in steps, that the encoder gives for one bit
+_BIT_COST = 0.112  # the squared error, in steps, that the encoder gives for one bit
 _COARSER_BIT_COST = 0.93  # an error at a coarser level also misleads the finer ones' predictions
 _NO_QUADS = np.empty((0, 4), np.float32)
 
@@ -57,33 +56,44 @@ def settings_of(model: Model) -> Settings:
 
 
 def code(
-    coder: RangeCoder, levels: list[Level], count: int, q: float, rgb: np.ndarray, settings: Settings, samples: Samples
+    coder: RangeCoder,
+    levels: list[Level],
+    count: int,
+    q: float,
+    rgb: np.ndarray,
+    settings: Settings,
+    samples: Samples,
+    rehearse: bool = False,
 ) -> np.ndarray:
-    """Write `rgb`, or read if it is empty. Returns the decoded colours."""
+    """Write `rgb`, or read if it is empty. Returns the decoded colours. To `rehearse` is to learn from a first try."""
     steps = np.float32(q) * np.array([1, _CHROMA_STEP, _CHROMA_STEP], np.float32)
-    truths, truth = [], np.empty((len(rgb), 4), np.float32)
-    _recolor(np.ascontiguousarray(rgb, np.float32), _padded(_TO_YUV.T / steps), truth)
-    for level in levels:
-        truths.append(truth.take(level.source, axis=0) if len(rgb) else _NO_QUADS)
-        truth = np.empty((len(level.turns) if len(rgb) else 0, 4), np.float32)
-        _block_means(level, truths[-1], truth)
-    parent = np.array([[*_code_mean(coder, truth, count, q), 0, 8, 8, 8, 8]], np.float32)
-    walk = _Walk(coder, q, settings, new_tile(settings.predictor.networks), new_workspace(), samples)
-    for depth in reversed(range(len(levels))):
-        parent = walk.code_level(levels[depth], depth, parent, truths.pop())
+    wanted = [_NO_QUADS] * (len(levels) + 1)
+    if len(rgb):
+        colors = np.empty((count, 4), np.float32)
+        _recolor(np.ascontiguousarray(rgb, np.float32), _padded(_TO_YUV.T / steps), colors)
+        wanted = targets.of(levels, colors)
+        if rehearse and len(levels) > 1:
+            rehearsal = _Walk(writer(0), q, settings, samples).code_levels(levels, count, wanted)
+            wanted = targets.leaning(levels, wanted, rehearsal)
+    finest = _Walk(coder, q, settings, samples).code_levels(levels, count, wanted)[0]
     decoded = np.empty((count + 1, 3), np.float32)
-    _recolor(parent, _padded(_TO_RGB.T * steps[:, None]), decoded)
+    _recolor(finest, _padded(_TO_RGB.T * steps[:, None]), decoded)
     return decoded[:count]
 
 
-@dataclass
 class _Walk:
-    coder: RangeCoder
-    q: float
-    settings: Settings
-    tile: Tile
-    workspace: Workspace
-    samples: Samples
+    """One stream's way through the levels."""
+
+    def __init__(self, coder: RangeCoder, q: float, settings: Settings, samples: Samples) -> None:
+        self.coder, self.q, self.settings, self.samples = coder, q, settings, samples
+        self.tile, self.workspace = new_tile(settings.predictor.networks), new_workspace()
+
+    def code_levels(self, levels: list[Level], count: int, wanted: list[np.ndarray]) -> list[np.ndarray]:
+        """The colour and activity of the points, and then of each level's blocks."""
+        decoded = [np.array([[*_code_mean(self.coder, wanted[-1], count, self.q), 0, 8, 8, 8, 8]], np.float32)]
+        for depth in reversed(range(len(levels))):
+            decoded.insert(0, self.code_level(levels[depth], depth, decoded[0], wanted[depth]))
+        return decoded
 
     def code_level(self, level: Level, depth: int, parent: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The colour and activity of each of the finer level's blocks, from the same for this level's."""
@@ -133,12 +143,3 @@ def _recolor(colors: np.ndarray, matrix: np.ndarray, result: np.ndarray) -> None
     for i in range(len(colors)):
         first, second = load4(matrix, 0) * colors[i, 0], load4(matrix, 1) * colors[i, 1]
         store(result, i, first + second + load4(matrix, 2) * colors[i, 2])
-
-
-@kernel
-def _block_means(level: Level, values: np.ndarray, means: np.ndarray) -> None:
-    for block in range(len(means)):
-        mean = fill4(0)
-        for node in range(*nodes_of(level, block)):
-            mean = mean + load4(values, node) * level.share[node]
-        store(means, block, mean)
