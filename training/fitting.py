@@ -69,7 +69,7 @@ def fit(
     rates: tuple[float, float],
     batch: int = 1024,
 ) -> float:
-    """Minimise `loss(*rows of the columns)`, with a rate that goes from one to the other. Returns the last tenth's mean loss."""
+    """Minimise `loss(*rows of the columns)`, going from one rate to the other. Returns the final loss."""
     matrices = [p for p in module.parameters() if p.ndim == 2]
     others = [p for p in module.parameters() if p.ndim != 2]
     optimizers = [

@@ -39,7 +39,9 @@ def run(network, rows, one_by_one):
     return evaluate_one(network, rows, len(rows)) if one_by_one else evaluate(network, rows, len(rows))
 
 
-@given(seeds, st.sampled_from([(16, 32), (48, 64, 32), (128, 32, 96, 32)]), st.sampled_from([300, 32767]), st.booleans())
+@given(
+    seeds, st.sampled_from([(16, 32), (48, 64, 32), (128, 32, 96, 32)]), st.sampled_from([300, 32767]), st.booleans()
+)
 def test_networks_are_exact_integer_arithmetic(seed, widths, peak, one_by_one):
     random = np.random.default_rng(seed)
     layers = [

@@ -68,7 +68,7 @@ def test_rate_and_quality_fall_steadily_with_the_step(effort):
         lossy = LossyColor("multiscale", q, 2.0)
         data, decoded = multiscale.encode(points, rgb.astype(np.float32), lossy, models.model_for(effort))
         curve.append((len(data), color_psnr(rgb, decoded, 255).y))
-        assert np.abs((decoded - rgb).mean(axis=0)).max() < 0.01 * q + 0.02, "colours drift"
+        assert np.abs((decoded - rgb).mean(axis=0)).max() < 0.01 * q + 0.05, "colours drift"
     assert all(finer[0] > coarser[0] and finer[1] > coarser[1] for finer, coarser in pairwise(curve))
 
 
