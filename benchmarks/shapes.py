@@ -90,11 +90,16 @@ def report_uses(runs: Runs, models: dict[str, Model]) -> None:
             "Chamfer of a part, 25 to 50% cut away": each(parts),
             "Chamfer of its completion": each([shapes.complete(part, model).positions for part in parts]),
             "Chamfer of the mean shape": distance(mean_shape.repeat(len(test), axis=0), test),
-            "Chamfer from one image": distance(apply(model.imagine, views), test),
+            "Chamfer from one image": faced_distance(apply(model.imagine, views), test),
         }
 
     columns = [column(model) for model in models.values()]
     print_table(("Model", *models), [(name, *(scores[name] for scores in columns)) for name in columns[0]])
+
+
+def faced_distance(clouds: np.ndarray, others: np.ndarray) -> str:
+    """The distance after the best quarter turn of all the clouds at once: data sets face different ways."""
+    return min((distance(turn(clouds, quarters * np.pi / 2), others) for quarters in range(4)), key=float)
 
 
 def whole_distance(cloud: np.ndarray, other: np.ndarray) -> float:

@@ -52,7 +52,8 @@ def cluster_figure(places: np.ndarray, groups: Sequence[str]) -> Figure:
     names, members = np.unique(groups, return_inverse=True)
     colors = colormaps["tab10" if len(names) <= 10 else "tab20"](np.arange(len(names)) % 20)
     size = np.clip(6000 / len(places), 6, 50)
-    dots = [axes.scatter(*places[members == group].T, s=size, color=color, lw=0) for group, color in enumerate(colors)]
+    x, y = places.T
+    dots = [axes.scatter(x[members == at], y[members == at], size, color=ink, lw=0) for at, ink in enumerate(colors)]
     style_plot(axes, f"t-SNE of {len(places):,} embeddings")
     axes.set(xticks=[], yticks=[], aspect="equal")
     if 1 < len(names) <= _MOST_NAMED_GROUPS:
