@@ -77,7 +77,9 @@ def test_a_smooth_surface_costs_little(effort):
     points, rgb = surface(128)
     model, voxels = models.model_for(effort), np.unique(points - points.min(axis=0), axis=0).astype(np.int32)
     assert 8 * len(octree.encode(voxels, model)) < 0.8 * len(points)
-    assert 8 * len(learned_color.encode(points, rgb, model)) < 13 * len(points)  # its noise alone is 10.9 bits
+    counts = [np.unique(steps, return_counts=True)[1] for steps in np.diff(rgb, axis=0).T]
+    bits_of_plain_differences = sum(-(each * np.log2(each / each.sum())).sum() for each in counts)
+    assert 8 * len(learned_color.encode(points, rgb, model)) < bits_of_plain_differences
 
 
 def test_models_are_named_by_their_content_and_stay_small():
