@@ -6,8 +6,6 @@ import platform
 import pytest
 from conformance import suite
 
-SLOW = pytest.mark.slow
-
 
 def assert_conforms(names, threads=1, **variables):
     vectors = suite.vectors()
@@ -15,12 +13,11 @@ def assert_conforms(names, threads=1, **variables):
     assert [name for name in names if found[name] != vectors[name]["expect"]] == []
 
 
-@pytest.mark.parametrize("points", [60, pytest.param(math.inf, marks=SLOW)])
+@pytest.mark.parametrize("points", [60, pytest.param(math.inf, marks=pytest.mark.slow)])
 def test_without_the_compiler(points):
     assert_conforms(suite.names_up_to(points), NUMBA_DISABLE_JIT="1")
 
 
-@SLOW
 def test_compiled_for_a_generic_processor():
     assert_conforms(suite.vectors(), NUMBA_CPU_NAME="generic")
 
