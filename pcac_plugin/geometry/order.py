@@ -62,7 +62,7 @@ def _keys(sorting: int, columns: Sequence[np.ndarray]) -> np.ndarray | None:
     cells = np.array([columns[axis] for axis in TURNS[(sorting - RASTER) % len(TURNS)]])
     if sorting < MORTON:
         cells -= cells.min(axis=1, keepdims=True)
-    if cells.view(np.uint64).max() >> GRID_BITS:
+    if int(cells.view(np.uint64).max()) >> GRID_BITS:
         return None
     return raster_keys(cells.T)[0] if sorting < MORTON else morton_keys(cells.T)
 
