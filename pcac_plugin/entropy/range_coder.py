@@ -43,8 +43,10 @@ def finish(coder: RangeCoder) -> bytes:
     if position + _WINDOW_BYTES > len(coder.data):
         raise OverflowError(f"a stream of {position} bytes outgrew its buffer")
     unit = 1 << width.bit_length() - 1
-    value = (int.from_bytes(coder.data[:position].tobytes(), "big") << 8 * _WINDOW_BYTES) + -(-low // unit) * unit
-    return value.to_bytes(position + _WINDOW_BYTES, "big").rstrip(b"\0")
+    written = coder.data[:position].tobytes()
+    settled = written.rstrip(b"\xff")[:-1]  # what no carry can reach
+    rest = (int.from_bytes(written[len(settled) :], "big") << 8 * _WINDOW_BYTES) + -(-low // unit) * unit
+    return (settled + rest.to_bytes(position - len(settled) + _WINDOW_BYTES, "big")).rstrip(b"\0")
 
 
 @inline
