@@ -223,7 +223,7 @@ def main() -> None:
             if len(results) == 1:
                 print_threads(scratch, results[0], keep_order)
     print_sizes(results)
-    print_trillion(results[-1])
+    print_trillion(max(results))
 
 
 if __name__ == "__main__":
