@@ -10,7 +10,6 @@ from pcac_plugin.compute.jit import kernel
 from pcac_plugin.graph.neighbors import DISTANCE_UNIT, NEIGHBORS, Neighborhood
 
 BLOCK = 12  # most nodes in a block
-MAX_PASSES = 4
 RADIUS = 2.0  # between reference nodes, in spacings
 
 _REACH = int(RADIUS * RADIUS * DISTANCE_UNIT)
@@ -72,7 +71,7 @@ def _take_turns(neighbors: np.ndarray, members: np.ndarray, starts: np.ndarray, 
     """Give each block's nodes the pass, counted from 1, that the block touches least so far."""
     for block in range(len(starts) - 1):
         if starts[block + 1] - starts[block] > 1:
-            contact = 0  # a 12-bit count for each pass, so that all stay in a register
+            contact = 0  # a 12-bit count for each of at most four passes, so that all stay in a register
             for place in range(starts[block], starts[block + 1]):
                 for k in range(NEIGHBORS):
                     contact += (NEIGHBORS - k) << 12 * int(turns[neighbors[members[place], k]])
