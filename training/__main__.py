@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from pcac_plugin.networks.tuning import Tuning
 from pcac_plugin.options import EFFORTS
 from training import color, crops, multiscale, octree, store
 
@@ -20,18 +21,26 @@ _FIRST_ROUNDS = ((10, 200), (40, 400), (100, 1000))
 RECIPES = {
     "fast": {
         "octree": octree.Recipe((32,), node_reach=1.5, child_reach=1.0, nodes=4_000_000, steps=6000),
-        "color": color.Recipe(((32,),) * 3, learns=False, rounds=((30, 500), (100, 1000), (700, 8000))),
+        "color": color.Recipe(((32,),) * 3, ((30, 500), (100, 1000), (700, 8000)), Tuning(1, 4, 48)),
         "multiscale": multiscale.Recipe(
-            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0))
+            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0)), Tuning(1, 3, 40)
         ),
     },
     "default": {
         "octree": octree.Recipe((64, 32, 32), node_reach=1.8, child_reach=1.8, nodes=8_000_000, steps=8000),
         "color": color.Recipe(
-            ((128, 32), (64, 32), (64, 32)), learns=True, rounds=((30, 500), (100, 1000), (1000, 14_000))
+            ((128, 32), (64, 32), (64, 32)), ((30, 500), (100, 1000), (1000, 14_000)), Tuning(2, 3, 48)
         ),
         "multiscale": multiscale.Recipe(
-            (64, 32), (32, 32), ((32,),), 4, 2, 2, True, (*_FIRST_ROUNDS, *[(160, 2500)] * 7, (120, 0))
+            (64, 32),
+            (32, 32),
+            ((32,),),
+            4,
+            2,
+            2,
+            True,
+            (*_FIRST_ROUNDS, *[(160, 2500)] * 7, (120, 0)),
+            Tuning(2, 2, 32),
         ),
     },
     "best": {
@@ -43,14 +52,23 @@ RECIPES = {
             steps=14_000,
             learning_shift=13,
             priors=(16, 8),
+            tuning=Tuning(2, 1, 40),
         ),
         "color": color.Recipe(
             ((256, 128, 96), (192, 96, 64), (128, 96, 64)),
-            learns=True,
             rounds=((30, 500), (150, 2000), (1000, 16_000), (1000, 24_000)),
+            tuning=Tuning(4, 1, 36),
         ),
         "multiscale": multiscale.Recipe(
-            (160, 96), (64, 64), ((64, 64), (64, 32)), 4, 3, 3, True, (*_FIRST_ROUNDS, *[(160, 2500)] * 10, (120, 0))
+            (160, 96),
+            (64, 64),
+            ((64, 64), (64, 32)),
+            4,
+            3,
+            3,
+            True,
+            (*_FIRST_ROUNDS, *[(160, 2500)] * 10, (120, 0)),
+            Tuning(3, 1, 14),
         ),
     },
 }

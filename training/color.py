@@ -16,6 +16,7 @@ from pcac_plugin.attributes import learned_color
 from pcac_plugin.entropy import range_coder
 from pcac_plugin.geometry.voxels import typical_spacing
 from pcac_plugin.networks.samples import new_samples
+from pcac_plugin.networks.tuning import UNTUNED, Tuning
 from training.crops import Crop
 from training.fitting import Network, fit
 
@@ -25,8 +26,8 @@ _LN2 = float(np.log(2))
 @dataclass(frozen=True)
 class Recipe:
     widths: tuple[tuple[int, ...], ...]  # hidden, for each channel
-    learns: bool  # while coding
     rounds: tuple[tuple[int, int], ...]  # crops and steps
+    tuning: Tuning = UNTUNED
 
 
 def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict[str, np.ndarray]:
@@ -35,7 +36,7 @@ def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict
     for crop_count, steps in recipe.rounds:
         samples = new_samples(12_000_000, learned_color.INPUTS, 20)
         samples.cursor[1] = 0.19
-        packed = learned_color.predictor_of(_model(networks, learns=False))
+        packed = learned_color.predictor_of(_model(networks, UNTUNED))
         for voxels, colors in islice(crops, crop_count):
             learned_color.code(
                 range_coder.writer(7 * len(colors)), voxels, typical_spacing(voxels), colors, packed, samples
@@ -46,14 +47,14 @@ def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict
             network.whiten(columns[0])
             reached = fit(network, functools.partial(_loss, network), columns, steps, (5e-3, 0))
             print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
-    return _model(networks, recipe.learns)
+    return _model(networks, recipe.tuning)
 
 
-def _model(networks: list[Network], learns: bool) -> dict[str, np.ndarray]:
-    exported = (network.export(f"color.{name}") for name, network in zip(learned_color.CHANNELS, networks, strict=True))
-    return {name: array for arrays in exported for name, array in arrays.items()} | {
-        "color.learns": np.array(int(learns))
-    }
+def _model(networks: list[Network], tuning: Tuning) -> dict[str, np.ndarray]:
+    model = {}
+    for channel, network in zip(learned_color.CHANNELS, networks, strict=True):
+        model |= network.export(f"color.{channel}") | {f"color.{channel}.tuning": np.array(tuning)}
+    return model
 
 
 def _loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:

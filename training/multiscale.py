@@ -25,6 +25,7 @@ from pcac_plugin.entropy import range_coder
 from pcac_plugin.geometry.voxels import on_grid, typical_spacing
 from pcac_plugin.networks.inference import UNIT
 from pcac_plugin.networks.samples import new_samples
+from pcac_plugin.networks.tuning import UNTUNED, Tuning
 from training.crops import Crop
 from training.fitting import Network, fit
 
@@ -44,6 +45,7 @@ class Recipe:
     sweeps: int
     far_signals: bool
     rounds: tuple[tuple[int, int], ...]  # crops and steps
+    tuning: Tuning = UNTUNED
 
 
 def _new_networks(recipe: Recipe) -> list[Network]:
@@ -71,7 +73,8 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
             loss = functools.partial(_prediction_loss if kind < 3 else _filter_loss, network)
             reached = fit(network, loss, columns, steps // 2 if kind else steps, rates)
             print(f"  {_NAMES[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
-    return _model(recipe, networks, counts)
+    tunings = {f"multiscale.{channel}.tuning": np.array(recipe.tuning) for channel in coder.CHANNELS}
+    return _model(recipe, networks, counts) | tunings
 
 
 def _model(recipe: Recipe, networks: list[Network], counts: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from pcac_plugin.compute.jit import kernel
 from pcac_plugin.geometry import occupancy, octree
 from pcac_plugin.networks.inference import UNIT
+from pcac_plugin.networks.tuning import UNTUNED, Tuning
 from training import surfaces
 from training.crops import Crop, turned
 from training.fitting import export_layers, fit, rounded
@@ -29,6 +30,7 @@ class Recipe:
     steps: int
     learning_shift: int = 10  # a better network has less to learn while it codes
     priors: tuple[int, int] = (5, 12)
+    tuning: Tuning = UNTUNED
 
 
 def inputs_of(recipe: Recipe) -> np.ndarray:
@@ -86,7 +88,7 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
     )
     print(f"  octree: {len(masks):,} nodes, {reached:.4f} bits each", flush=True)
     learning = {"octree.learning_shift": np.array(recipe.learning_shift), "octree.priors": np.array(recipe.priors)}
-    return network.export() | {"octree.inputs": inputs, **learning}
+    return network.export() | {"octree.inputs": inputs, "octree.tuning": np.array(recipe.tuning), **learning}
 
 
 def _grids(crops: Iterator[Crop], random: np.random.Generator) -> Iterator[np.ndarray]:

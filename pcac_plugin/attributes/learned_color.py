@@ -1,8 +1,7 @@
 """Exact 8-bit colour: networks turn each point's earlier neighbours into a distribution (spec/learned-color.md).
 
 The channels are G, R - G and B - G. Each has a network that gives two logistic distributions and their odds; a
-distribution's centre is a weighted sum of the neighbours' values and of the earlier channels' errors. A correction
-to each network's last layer is learned while coding.
+distribution's centre is a weighted sum of the neighbours' values and of the earlier channels' errors.
 """
 
 from __future__ import annotations
@@ -34,16 +33,11 @@ from pcac_plugin.entropy.plain import code_number
 from pcac_plugin.entropy.range_coder import RangeCoder
 from pcac_plugin.geometry.voxels import on_grid, typical_spacing
 from pcac_plugin.graph.neighbors import FAR, NEIGHBORS, Neighborhood, nearest
-from pcac_plugin.networks import models
+from pcac_plugin.networks import models, tuning
 from pcac_plugin.networks.activations import signal_input, size_input
-from pcac_plugin.networks.inference import (
-    UNIT,
-    evaluate_one,
-    last_hidden_width,
-    pack,
-    rows_for,
-)
+from pcac_plugin.networks.inference import UNIT, evaluate_one, rows_for
 from pcac_plugin.networks.samples import Samples, new_samples, record
+from pcac_plugin.networks.tuning import Tunable, Tuner
 
 CHANNELS = ("g", "r", "b")
 INPUTS = 8 * NEIGHBORS + 2 * LANES
@@ -53,16 +47,13 @@ _QUARTER_OCTAVES = (1, 1.1875, 1.4375, 1.6875)  # the spacing is one of these ti
 _three, _fourteen = picker(0, 1, 2), picker(*range(14))
 
 
-class Predictor(NamedTuple):
-    networks: tuple[np.ndarray, ...]
-    learns: bool
+Predictor = tuple[Tunable, ...]  # for each channel
 
 
 class Memory(NamedTuple):
     points: np.ndarray  # [1 + node] three channels, x, y, z, the first channel's error, the size of the others'
     near: np.ndarray  # [neighbour] the same
-    learned: np.ndarray  # [channel, hidden unit] its weights towards the 32 outputs
-    hidden: np.ndarray
+    tuners: tuple[Tuner, ...]
     rows: np.ndarray
     bounds: np.ndarray
 
@@ -81,8 +72,7 @@ def decode(data: bytes, points: np.ndarray, model: bytes) -> np.ndarray:
 
 
 def predictor_of(model: models.Model) -> Predictor:
-    networks = tuple(pack(INPUTS, models.layers(model, f"color.{channel}")) for channel in CHANNELS)
-    return Predictor(networks, bool(model["color.learns"]))
+    return tuple(tuning.tunable(model, f"color.{channel}", INPUTS) for channel in CHANNELS)
 
 
 @functools.cache
@@ -96,44 +86,41 @@ def code(
     """Write the points' `spacing` and `rgb`, or read the one and fill the other."""
     octave, quarter = divmod(int(code_number(coder, 10, round(4 * math.log2(spacing)) + 512)) - 512, 4)
     found = nearest(on_grid(points, math.ldexp(_QUARTER_OCTAVES[quarter], octave)), causal=True)
-    rows = rows_for(predictor.networks, 1)
     memory = Memory(
         points=aligned_zeros((len(rgb) + 1, 8)),
         near=aligned_zeros((NEIGHBORS, 8)),
-        learned=aligned_zeros((len(CHANNELS), rows.shape[1], 2 * LANES)),
-        hidden=aligned_zeros((rows.shape[1],)),
-        rows=rows,
+        tuners=tuple(map(tuning.new_tuner, predictor)),
+        rows=rows_for([start.network for start in predictor], 1),
         bounds=np.zeros(LANES, np.int32),
     )
-    _code(coder, found, rgb, predictor, memory, samples)
+    _code(coder, found, rgb, memory, samples)
 
 
 @kernel
-def _code(
-    coder: RangeCoder, found: Neighborhood, rgb: np.ndarray, predictor: Predictor, memory: Memory, samples: Samples
-) -> None:
+def _code(coder: RangeCoder, found: Neighborhood, rgb: np.ndarray, memory: Memory, samples: Samples) -> None:
     near, rows, sizes, products = memory.near, memory.rows, fill8(2), fill8(0)
     for node in range(len(rgb)):
         guess = _gather(found, node, memory)
         place = join(found.positions[0, node], found.positions[1, node], found.positions[2, node])
         values, errors, scales, green = guess, fill4(0), fill4(0), 0
-        slopes = products / (join(fill4(products[0]), fill4(products[5])) + 0.25)
+        trends = products / (join(fill4(products[0]), fill4(products[5])) + 0.25)
         for channel in range(3):
             centre = join(_three(values), place, 0, 0)
             for k in range(0, NEIGHBORS, 2):
                 store(rows, (0, 8 * k), signal_input((load16(near, k) - join(centre, centre)) * (1 / 16)))
-            store(rows, (0, 96), signal_input(join(errors * (1 / 16), values * (1 / 256), slopes * (1 / 4))))
+            store(rows, (0, 96), signal_input(join(errors * (1 / 16), values * (1 / 256), trends * (1 / 4))))
             store(rows, (0, 112), size_input(join(sizes, scales, errors)))
             signals = join(_column(near, channel) - guess[channel], errors[0], errors[1], 0, 0)
             base, value = guess[channel] + np.float32(green), int(rgb[found.order[node], _COLUMNS[channel]])
             if len(samples.inputs):
                 record(samples, channel, 1.0, rows, 0, join(signals, base, value))
-            first, second = _evaluate(predictor, memory, channel)
+            output = evaluate_one(memory.tuners[channel].network, rows, 1)
+            first, second = load16(rows, (0, output)) * (1 / UNIT), load16(rows, (0, output + LANES)) * (1 / UNIT)
             means = base + total(first * signals), base + total(second * signals)
             model = mixture.of(means, (first[14], second[14]), first[15])
             value = mixture.code_byte(coder, model, value, memory.bounds)
-            if predictor.learns:
-                _learn(predictor, memory, channel, model, value, signals)
+            if tuning.wants(memory.tuners[channel]):
+                _tune(memory.tuners[channel], rows, model, value, signals)
             rgb[found.order[node], _COLUMNS[channel]] = value
             lane = abs(join(0, 1, 2, 3) - channel)
             values = where_less(lane, 0.5, value - green, values)
@@ -168,34 +155,8 @@ def _column(near: np.ndarray, channel: int) -> Vector:
 
 
 @inline
-def _evaluate(predictor: Predictor, memory: Memory, channel: int) -> tuple[Vector, Vector]:
-    """The channel's outputs for each of the two distributions, with what has been learned added."""
-    network, rows, hidden = predictor.networks[channel], memory.rows, memory.hidden
-    output, width = evaluate_one(network, rows, 1), last_hidden_width(network)
-    first, second = load16(rows, (0, output)) * (1 / UNIT), load16(rows, (0, output + LANES)) * (1 / UNIT)
-    if predictor.learns:
-        for unit in range(0, width, LANES):
-            store(hidden, unit, load16(rows, (0, output - width + unit)) * (1 / UNIT))
-        for unit in range(width):
-            first = first + load16(memory.learned, (channel, unit)) * hidden[unit]
-            second = second + load16(memory.learned, (channel, unit, LANES)) * hidden[unit]
-    return first, second
-
-
-@inline
-def _learn(
-    predictor: Predictor, memory: Memory, channel: int, model: mixture.Mixture, value: int, signals: Vector
-) -> None:
-    """One normalised gradient step towards the value that came."""
+def _tune(tuner: Tuner, rows: np.ndarray, model: mixture.Mixture, value: int, signals: Vector) -> None:
     by_mean, by_scale, by_odds = mixture.gradients(model, value)
-    width, energy = last_hidden_width(predictor.networks[channel]), np.float32(1)
-    for unit in range(0, width, LANES):
-        energy += total(load16(memory.hidden, unit) * load16(memory.hidden, unit))
-    gains = by_mean * (1 / 256) / (model.sharpness * model.sharpness * total(signals * signals) * (1 / 16) + 1)
-    by_scale = by_scale * (1 / 64)
-    first = join(_fourteen(signals) * gains[0], by_scale[0], by_odds * np.float32(1 / 32)) / energy
-    second = join(_fourteen(signals) * gains[1], by_scale[1], 0) / energy
-    for unit in range(width):
-        store(memory.learned, (channel, unit), load16(memory.learned, (channel, unit)) + first * memory.hidden[unit])
-        row = channel, unit, LANES
-        store(memory.learned, row, load16(memory.learned, row) + second * memory.hidden[unit])
+    first = join(_fourteen(signals) * by_mean[0], by_scale[0], by_odds)
+    tuning.set_slopes(tuner, 0, join(first, _fourteen(signals) * by_mean[1], by_scale[1], 0))
+    tuning.learn(tuner, rows, 0)

@@ -46,6 +46,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.n
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[:] = array
+    return copy
+
+
 def _span(array: np.ndarray, index: Any, lanes: int) -> np.ndarray:
     index = index if isinstance(index, tuple) else (index,)
     start = sum(int(at) * math.prod(array.shape[axis + 1 :]) for axis, at in enumerate(index))

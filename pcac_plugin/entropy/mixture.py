@@ -79,7 +79,7 @@ def code_byte(coder: RangeCoder, model: Mixture, value: int, bounds: np.ndarray)
 
 @inline
 def gradients(model: Mixture, value: int) -> tuple[Vector, Vector, np.float32]:
-    """How the value's log-likelihood grows with each mean, each log scale and the log odds, up to constants."""
+    """How the value's log-likelihood grows with each mean, each log scale and the log odds, in bits."""
     error, sharpness = value - model.means, model.sharpness
     edges = join((error + 0.5) * sharpness, (error - 0.5) * sharpness)
     below = sigmoid(edges)
@@ -87,4 +87,4 @@ def gradients(model: Mixture, value: int) -> tuple[Vector, Vector, np.float32]:
     blame = chances * model.shares / total(chances * model.shares)
     by_mean = (_first_two(below) + _last_two(below) - 1) * sharpness
     by_scale = minimum(maximum((_last_two(slopes) - _first_two(slopes)) / chances, -8), 8)
-    return by_mean * blame, by_scale * blame, (blame - model.shares)[0]
+    return by_mean * blame, by_scale * blame * 0.6875, (blame - model.shares)[0]

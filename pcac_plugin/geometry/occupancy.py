@@ -23,17 +23,21 @@ from pcac_plugin.compute.simd import (
     minimum,
     store,
     total,
+    where_less,
 )
 from pcac_plugin.entropy.range_coder import ONE, RangeCoder, code_bit
+from pcac_plugin.networks import tuning
 from pcac_plugin.networks.activations import sigmoid
 from pcac_plugin.networks.embedding import SPAN, sum_rows
-from pcac_plugin.networks.inference import UNIT, evaluate_one, pack, rows_for
-from pcac_plugin.networks.models import Model, layers
+from pcac_plugin.networks.inference import UNIT, evaluate_one, rows_for
+from pcac_plugin.networks.models import Model
+from pcac_plugin.networks.tuning import Tunable, Tuner
 
 AXIS_BITS = 21
 STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])
 BORDERS = 15  # for each axis: the first two planes of the grid, the last two, and a last that is half used
 DENSITIES = 32  # steps of 1/8 in a level's mean number of children
+_NOTABLE = 2.0**-10  # a smaller error teaches the middle layers too little for its time
 _END = np.full(8, 1 << 62)
 _PLANES = 4096  # coordinates along an axis that have a bias of their own
 _PATTERNS = 3 * _PLANES  # where the biases for patterns of siblings and face neighbours start
@@ -52,11 +56,9 @@ class Window(NamedTuple):
 
 class Predictor(NamedTuple):
     window: Window
-    table: (
-        np.ndarray
-    )  # [span, row] the first layer, for the 8 children side by side; the borders' and densities' rows are last
+    table: np.ndarray  # [span, row] the first layer, for 8 children side by side; borders and densities come last
     siblings: np.ndarray  # [1, then the earlier children's bits] added to the first layer
-    network: np.ndarray
+    middle: Tunable  # the layers between the first and the last
     output: np.ndarray  # [child] the last layer's first weights
     learning_rate: float
     priors: np.ndarray  # the evidence that a plane's bias, and a pattern's, start with
@@ -71,6 +73,7 @@ class Memory(NamedTuple):
     errors: np.ndarray  # [child] of the node in hand
     sums: np.ndarray
     rows: np.ndarray
+    tuner: Tuner
 
 
 def window_of(inputs: np.ndarray) -> Window:
@@ -89,18 +92,17 @@ def predictor_of(model: Model) -> Predictor:
     rows = model["octree.table"]
     table = aligned_zeros((rows.shape[1] // SPAN, len(rows), SPAN), np.int16)
     table[:] = rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2)
-    window, network = window_of(model["octree.inputs"]), pack(rows.shape[1] // 8, layers(model, "octree"))
+    window, middle = window_of(model["octree.inputs"]), tuning.tunable(model, "octree", rows.shape[1] // 8)
     output = model["octree.output"] * np.float32(1 / UNIT)
     learning = 2.0 ** -int(model["octree.learning_shift"]), model["octree.priors"].astype(np.float32)
-    return Predictor(window, table, model["octree.siblings"], network, output, *learning)
+    return Predictor(window, table, model["octree.siblings"], middle, output, *learning)
 
 
 def new_memory(predictor: Predictor) -> Memory:
     spans, inputs, _ = predictor.table.shape
     learned = predictor.output.copy(), aligned_zeros((inputs, 8)), np.zeros((_PATTERNS + 256 * 64, 2), np.float32)
-    return Memory(
-        *learned, np.zeros(8, np.float32), aligned_zeros((spans, SPAN), np.int16), rows_for([predictor.network], 1)
-    )
+    scratch = np.zeros(8, np.float32), aligned_zeros((spans, SPAN), np.int16), rows_for([predictor.middle.network], 1)
+    return Memory(*learned, *scratch, tuning.new_tuner(predictor.middle))
 
 
 def new_search(keys: np.ndarray, last: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
@@ -210,8 +212,8 @@ def _code_child(
     odds: np.float32,
     bit: int,
 ) -> int:
-    output, _, biases, errors, _, rows = memory
-    start, terms = evaluate_one(predictor.network, rows, 1), fill16(0)
+    output, _, biases, errors, _, rows, tuner = memory
+    start, terms = evaluate_one(tuner.network, rows, 1), fill16(0)
     for column in range(0, output.shape[1], LANES):
         terms = terms + maximum(load16(rows, (0, start + column)), 0) * load16(output, (child, column))
     for context in contexts:
@@ -219,6 +221,11 @@ def _code_child(
     chance = sigmoid(fill4(total(terms)) * (1 / UNIT) + odds)[0]
     bit = code_bit(coder, max(1, min(ONE - 1, int(chance * np.float32(ONE)))), bit)
     errors[child] = error = np.float32(bit) - chance
+    if tuner.tuning.layers and abs(error) > _NOTABLE and tuning.wants(tuner):
+        for column in range(0, output.shape[1], LANES):
+            slopes = load16(output, (child, column)) * error
+            tuning.set_slopes(tuner, column, where_less(0, load16(rows, (0, start + column)), slopes, 0))
+        tuning.learn(tuner, rows, 0)
     for column in range(0, output.shape[1], LANES):
         change = maximum(load16(rows, (0, start + column)), 0) * (error * np.float32(predictor.learning_rate / UNIT))
         store(output, (child, column), load16(output, (child, column)) + change)

@@ -7,15 +7,16 @@ biases and its weights. It works on rows that hold the input and then each layer
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from pcac_plugin.compute.jit import inline, inner
+from pcac_plugin.compute.jit import inner
 from pcac_plugin.compute.lowering import INT16, INT32, Call, compiles_to
-from pcac_plugin.compute.simd import LANES, aligned_zeros
+from pcac_plugin.compute.simd import LANES, aligned_copy, aligned_zeros
 
 UNIT = 512  # the value 1.0 in inputs, outputs and biases
 WEIGHT_BITS = 11  # fractional bits of a weight
@@ -32,9 +33,17 @@ def pack(inputs: int, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.nda
     for weights, biases in layers:
         panels = weights.reshape(-1, 2, len(biases) // PANEL, PANEL).transpose(2, 0, 3, 1)
         parts += [biases, panels.ravel()]
-    network = aligned_zeros((sum(map(len, parts)),), np.int16)
-    network[:] = np.concatenate(parts)
-    return network
+    return aligned_copy(np.concatenate(parts).astype(np.int16))
+
+
+def weight_places(network: np.ndarray) -> list[np.ndarray]:
+    """For each layer, where in the packed network its weights (outputs, inputs) are."""
+    places, start = [], _HEAD
+    for inputs, outputs in pairwise(network[1 : 2 + network[0]].tolist()):
+        panels = start + outputs + np.arange(inputs * outputs).reshape(outputs // PANEL, -1, PANEL, 2)
+        places.append(panels.transpose(0, 2, 1, 3).reshape(outputs, inputs))
+        start += outputs + inputs * outputs
+    return places
 
 
 def rows_for(networks: Sequence[np.ndarray], count: int) -> np.ndarray:
@@ -114,8 +123,3 @@ def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, in
 
 evaluate = _evaluator(BATCH, strands=1)
 evaluate_one = _evaluator(1, strands=4)  # for coders whose next input depends on this output
-
-
-@inline
-def last_hidden_width(network: np.ndarray) -> int:
-    return int(network[network[0]])

@@ -56,7 +56,7 @@ class Mixture(NamedTuple):
         below = sigmoid((VALUES[:, None] - 0.5 - self.means) * self.sharp) * self.shares
         return join(0, np.floor(total(below) * 65280) + VALUES, 65536)
 
-    def learning_step(self, value: int, signals: Array, hidden: Array) -> Array:
+    def slopes(self, value: int, signals: Array) -> Array:
         means, sharp, shares = self
         error = value - means
         high, low = (error + 0.5) * sharp, (error - 0.5) * sharp
@@ -64,11 +64,9 @@ class Mixture(NamedTuple):
         chances = np.maximum(a - b, 2**-20)
         blame = chances * shares / total(chances * shares)
         by_mean = (a + b - 1) * sharp * blame
-        by_scale = clamp((b * (1 - b) * low - a * (1 - a) * high) / chances, -8, 8) * blame * (1 / 64)
-        by_odds = (blame[0] - shares[0]) * (1 / 32)
-        gains = by_mean * (1 / 256) / (sharp * sharp * total(signals * signals) * (1 / 16) + 1)
-        energy = ordered_sum(join(1, total((hidden * hidden).reshape(-1, 16))))
-        return join(signals[:14] * gains[0], by_scale[0], by_odds, signals[:14] * gains[1], by_scale[1], 0) / energy
+        by_scale = clamp((b * (1 - b) * low - a * (1 - a) * high) / chances, -8, 8) * blame * 0.6875
+        by_odds = blame[0] - shares[0]
+        return join(signals[:14] * by_mean[0], by_scale[0], by_odds, signals[:14] * by_mean[1], by_scale[1], 0)
 
 
 class Predictor:
@@ -76,10 +74,8 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.networks = [Network(model, f"color.{channel}") for channel in "grb"]
-        self.learns = bool(model["color.learns"])
         self.sizes = np.full(8, 2, F)
         self.products = np.zeros(8, F)
-        self.learned = [np.zeros(network.layers[-1][0].shape, F) for network in self.networks]
 
     def decode_node(self, stream: RangeDecoder, place: Array, near: Array, distances: Array) -> tuple[list[int], Array]:
         """A node's G, R and B, and its record."""
@@ -87,12 +83,12 @@ class Predictor:
         mean = ordered_sum(join(near[:4, :3], 1) / (d * d))
         guess = join(mean[:3] / mean[3], 0)
         values, errors, scales = guess.copy(), np.zeros(4, F), np.zeros(4, F)
-        slopes = self.products / (self.products[[0, 5]].repeat(4) + 0.25)
+        trends = self.products / (self.products[[0, 5]].repeat(4) + 0.25)
         decoded: list[int] = []
         for c in range(3):
             green = decoded[0] if c else 0
             offsets = (near - join(values[:3], place, 0, 0)).ravel() * (1 / 16)
-            signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), slopes * (1 / 4)))
+            signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), trends * (1 / 4)))
             inputs = np.concatenate([signed, size_input(join(self.sizes, scales, errors))])
             signals = join(near[:, c] - guess[c], errors[:2], 0, 0)
             value, mixture = self._decode_channel(stream, c, inputs, signals, guess[c] + green)
@@ -107,11 +103,8 @@ class Predictor:
     def _decode_channel(
         self, stream: RangeDecoder, c: int, inputs: Array, signals: Array, base: Array
     ) -> tuple[int, Mixture]:
-        hidden, out = (x.astype(F) * (1 / 512) for x in self.networks[c].activations(inputs)[-2:])
-        if self.learns:
-            out = ordered_sum(np.vstack([out, self.learned[c] * hidden[:, None]]))
-        mixture = Mixture.predicted(out, signals, base)
+        activations = self.networks[c].activations(inputs)
+        mixture = Mixture.predicted(activations[-1].astype(F) * (1 / 512), signals, base)
         value = stream.symbol(mixture.cumulative())
-        if self.learns:
-            self.learned[c] += mixture.learning_step(value, signals, hidden) * hidden[:, None]
+        self.networks[c].offer(activations, mixture.slopes(value, signals))
         return value, mixture

@@ -2,11 +2,12 @@
 
 import hashlib
 import io
+import math
 from pathlib import Path
 
 import numpy as np
 
-from reference_decoder.entropy import Array, clamp
+from reference_decoder.entropy import Array, F, clamp, ordered_sum
 from reference_decoder.errors import Unsupported, require
 
 PUBLISHED = Path(__file__).resolve().parents[2] / "pcac_plugin" / "networks" / "weights"
@@ -23,9 +24,16 @@ def load(name: bytes, folder: Path) -> Model:
 
 
 class Network:
+    """One stream's copy."""
+
     def __init__(self, model: Model, name: str) -> None:
         depth = sum(key.startswith(f"{name}.weights") for key in model)
-        self.layers = [(model[f"{name}.weights{i}"], model[f"{name}.biases{i}"]) for i in range(depth)]
+        self.layers = [(model[f"{name}.weights{i}"].copy(), model[f"{name}.biases{i}"]) for i in range(depth)]
+        tuned, self.gap, self.rate = map(int, model.get(f"{name}.tuning", (0, 1, 0)))
+        self.w = {layer: self.layers[layer][0].astype(F) for layer in reversed(range(depth - tuned, depth))}
+        self.squares = {layer: np.zeros_like(w) for layer, w in self.w.items()}
+        self.offered = self.steps = 0
+        self.samples: list[tuple[list[Array], Array]] = []
 
     def activations(self, x: Array) -> list[Array]:
         """The inputs of each layer, then the outputs of the last."""
@@ -35,5 +43,23 @@ class Network:
             found.append(clamp((sums >> 11) + biases, -32768 if number == len(self.layers) else 0, 32767))
         return found
 
-    def __call__(self, x: Array) -> Array:
-        return self.activations(x)[-1]
+    def offer(self, activations: list[Array], slopes: Array) -> None:
+        if self.offered % self.gap == 0:
+            self.samples.append((activations, slopes))
+        self.offered += 1
+        if len(self.samples) == 64:
+            self._step()
+            self.samples.clear()
+
+    def _step(self) -> None:
+        self.steps = t = self.steps + 1
+        speed, fade = F(self.rate * t / (16 * (t + 8) * math.sqrt(1 + t / 64))), F((t + 127) / (t * 128))
+        slopes = np.array([slope for _, slope in self.samples])
+        for layer, w in self.w.items():
+            x, squares = np.array([activations[layer] for activations, _ in self.samples], F), self.squares[layer]
+            before = np.where(x > 0, ordered_sum(w.T[:, None] * slopes.T[..., None]) * 2**-11, 0)
+            g = ordered_sum(x[..., None] * slopes[:, None])
+            squares += (g * g + 16 - squares) * fade
+            w[:] = np.minimum(np.fmax(w + g * speed / np.sqrt(squares), -32767), 32767)
+            self.layers[layer][0][:] = np.floor(w + 0.5)
+            slopes = before

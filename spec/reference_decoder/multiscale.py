@@ -275,6 +275,19 @@ class Tile:
 # The stream
 
 
+def _shift(table: int) -> int:
+    return max(table - 38, 0) // 6
+
+
+def _scale_slope(tables: list[list[int]], table: int, magnitude: int) -> F:
+    def f(k: int) -> F:
+        s = min(magnitude >> _shift(k), 23)
+        return F(tables[k][s + 1] - tables[k][s]) / 2 ** _shift(k)
+
+    narrower, wider = f(max(table - 1, 0)), f(min(table + 1, 89))
+    return 2 * (wider - narrower) / (wider + narrower)
+
+
 class Decoder:
     """The model, and the state that lasts for the stream."""
 
@@ -307,18 +320,27 @@ class Decoder:
         for rank, c in itertools.product(range(1, tile.sizes.max()), range(3)):
             active = tile.sizes > rank
             signals = tile.signals(rank, c, self.statistics)
-            out = self.networks[c](tile.inputs(rank, signals, self.statistics)[active])
-            signals = signals[active]
+            activations = self.networks[c].activations(tile.inputs(rank, signals, self.statistics)[active])
+            out, signals = activations[-1], signals[active]
             reach = np.minimum(total(abs(signals)) * 2, 2**24)
             tables = clamp(((out[:, 16] + 3072) * 6 + 256) // 512, 0, 89)
             tile.prediction[active, rank, c] = clamp(total(out[:, :16].astype(F) * signals) * (1 / 512), -reach, reach)
             tile.scale[active, rank, c] = rough_exp2(tables.astype(F) * (1 / 6) - 6)
-            tile.residual[active, rank, c] = [self._residual(c, table) for table in tables.tolist()]
+            for row, (block, table) in enumerate(zip(np.flatnonzero(active), tables.tolist(), strict=True)):
+                odd = self.state & 1
+                magnitude, residual = self._residual(c, table)
+                tile.residual[block, rank, c], scale = residual, tile.scale[block, rank, c]
+                if magnitude or table >= 14:
+                    by_mean = residual / (scale * (abs(residual) + scale * 2) + 0.25)
+                    by_scale = _scale_slope(self.tables[c][odd], table, magnitude)
+                    slopes = join(signals[row] * by_mean, by_scale, np.zeros(out.shape[1] - 17, F))
+                    self.networks[c].offer([x[row] for x in activations], slopes)
         tile.set_colors()
         self.statistics = tile.updated(self.statistics)
 
-    def _residual(self, c: int, table: int) -> F:
-        stream, odd, shift = self.stream, self.state & 1, max(table - 38, 0) // 6
+    def _residual(self, c: int, table: int) -> tuple[int, F]:
+        """The magnitude and the residual."""
+        stream, odd, shift = self.stream, self.state & 1, _shift(table)
         s = stream.symbol(self.tables[c][odd][table])
         if s == 23:
             width = 0
@@ -328,8 +350,8 @@ class Decoder:
         magnitude = (s << shift) + stream.bits(shift)
         self.state = NEXT[self.state][magnitude & 1]
         if magnitude == 0:
-            return F(0)
-        return F(2 * magnitude - odd) * (-0.625 if stream.bits(1) else 0.625)
+            return 0, F(0)
+        return magnitude, F(2 * magnitude - odd) * (-0.625 if stream.bits(1) else 0.625)
 
     def _filter(self, level: Level, network: Network) -> None:
         level.set_pulls()
@@ -345,7 +367,8 @@ class Decoder:
             join(np.sqrt(variance[:, :3]) * root, root, level.size[:, :3], self.q),
             join(near[:, 4:7], level.coarseness, level.spread[:, :3], level.turns[level.block_of, None]),
         )
-        out = network(np.hstack([signal_input(a * signs), signal_input(b * signs), size_input(sizes)])).astype(F)
+        inputs = np.hstack([signal_input(a * signs), signal_input(b * signs), size_input(sizes)])
+        out = network.activations(inputs)[-1].astype(F)
         t = out[:, 0:16] * a + out[:, 16:32] * b
         correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root
         strength = join(1, 1, 1)

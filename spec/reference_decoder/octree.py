@@ -97,14 +97,17 @@ class Predictor:
     def _decide(
         self, stream: RangeDecoder, hidden: Array, output: Array, bias: F, contexts: list[Context]
     ) -> tuple[int, F]:
-        """Read whether one child is occupied, and let `output` and the contexts learn from the error."""
-        h = np.maximum(self.network(hidden), 0).astype(F)
+        """Read whether one child is occupied, and let the network, `output` and the contexts learn from the error."""
+        activations = self.network.activations(hidden)
+        h = np.maximum(activations[-1], 0).astype(F)
         terms = ordered_sum((h * output).reshape(-1, 16))
         for context in contexts:
             bias += context.bias
         chance = sigmoid(total(terms) * (1 / 512) + bias)
         occupied = stream.bit(min(max(int(chance * 65536), 1), 65535))
         error = occupied - chance
+        if abs(error) > 2**-10:
+            self.network.offer(activations, np.where(h > 0, output * error, 0))
         output += h * (error * self.rate)
         for context, caution in zip(contexts, self.priors, strict=True):
             context.evidence += chance * (1 - chance) * 0.625

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from conformance import crafting as c
 from conformance.crafting import Vector, noise
-from conformance.ordinary import EFFORTS, encoded
+from conformance.ordinary import encoded
 from lossless.exactness import shell
 from painted import painted_surface
 from reference_decoder.container import DTYPES, USUAL_NAMES, Chunk, checked_parts
@@ -16,6 +16,7 @@ from reference_decoder.header import Coder
 import pcac_plugin as pcac
 from pcac_plugin.geometry import octree
 from pcac_plugin.networks.models import model_for
+from pcac_plugin.options import EFFORTS
 
 UNROUNDED = Coder.COLOR_FORM, b"\5"  # shows every bit of a profile's output
 

@@ -14,7 +14,7 @@ import pcac_plugin as pcac
 from pcac_plugin import chunking
 from pcac_plugin.cloud import rows
 
-EFFORTS = ("fast", "default", "best")
+SIDES = {"fast": 24, "default": 24, "best": 15}  # enough points for each tuned network to take several steps
 
 
 def encoded(cloud, chunk_points=chunking.CHUNK_POINTS, **options):
@@ -69,9 +69,9 @@ def splats(count=40):
 
 
 def vectors():
-    surface, rng = painted_surface(24), np.random.default_rng(4)
-    for effort in EFFORTS:
-        at = f"at effort {effort}"
+    rng = np.random.default_rng(4)
+    for effort, side in SIDES.items():
+        at, surface = f"at effort {effort}", painted_surface(side)
         yield Vector(f"voxels-{effort}", f"Voxels with exact colour, {at}.", encoded(surface, effort=effort))
         yield Vector(f"multiscale-{effort}", f"Lossy colour, {at}.", encoded(surface, q=12, effort=effort))
         yield Vector(f"laser-scan-{effort}", f"Floats with unit normals, {at}.", encoded(laser_scan(), effort=effort))

@@ -82,6 +82,17 @@ def test_a_smooth_surface_costs_little(effort):
     assert 8 * len(learned_color.encode(points, rgb, model)) < bits_of_plain_differences
 
 
+@pytest.mark.parametrize("effort", EFFORTS)
+def test_tuning_learns_a_pattern_that_training_never_showed(effort, monkeypatch):
+    points, rgb = surface(160)
+    rgb = rgb // 2 + (points[:, :1] % 2 * [60, 20, 90]).astype(np.uint8)
+    tuned = models.load(models.model_for(effort))
+    untuned = {name: array for name, array in tuned.items() if not name.endswith(".tuning")}
+    monkeypatch.setattr(models, "load", {f"{effort} tuned": tuned, f"{effort} untuned": untuned}.__getitem__)
+    with_tuning, without = (len(learned_color.encode(points, rgb, f"{effort} {x}")) for x in ("tuned", "untuned"))
+    assert with_tuning < 0.98 * without
+
+
 def test_models_are_named_by_their_content_and_stay_small():
     files = list(models.FOLDER.glob("*.npz"))
     assert {models.model_for(effort).hex() for effort in EFFORTS} <= {file.stem for file in files}

@@ -25,7 +25,7 @@ PARTS = {
         lambda model: octree.encode(np.unique(POINTS, axis=0).astype(np.int32), model),
     ),
     "color": (
-        lambda steps: training.color.Recipe(((32,),) * 3, False, ((4, steps),)),
+        lambda steps: training.color.Recipe(((32,),) * 3, ((4, steps),)),
         lambda model: learned_color.encode(POINTS, RGB, model),
     ),
     "multiscale": (

@@ -48,18 +48,21 @@ from pcac_plugin.compute.simd import (
 )
 from pcac_plugin.entropy.range_coder import RangeCoder, is_writing
 from pcac_plugin.graph.partition import BLOCK
+from pcac_plugin.networks import tuning
 from pcac_plugin.networks.activations import signal_input, size_input
 from pcac_plugin.networks.inference import UNIT, evaluate
 from pcac_plugin.networks.samples import Samples, record
+from pcac_plugin.networks.tuning import Tuner
 
 INPUTS = 96
+_FIRST_DOUBTFUL = 14  # a zero under an earlier table was all but certain, and teaches nothing
 _twelve = picker(*range(12))
 
 
 class Predictor(NamedTuple):
-    """The trained parts, each indexed by channel."""
+    """One stream's trained parts, each indexed by channel."""
 
-    networks: tuple[np.ndarray, ...]
+    tuners: tuple[Tuner, ...]
     tables: np.ndarray  # [channel, quantiser, table, symbol] cumulative
     lengths: np.ndarray  # the same in bits
 
@@ -88,7 +91,7 @@ def code_pass(
             _set_contexts(tile, rank, count)
             for channel in range(3 if count else 0):
                 _set_signals(tile, rank, count, channel)
-                _predict(tile, rank, count, channel, predictor.networks[channel], samples)
+                _predict(tile, rank, count, channel, predictor.tuners[channel].network, samples)
                 _code_run(coder, tile, rank, count, channel, predictor, bit_cost, samples)
         synthesize(level, fields, blocks, tile)
 
@@ -163,6 +166,7 @@ def _code_run(
     samples: Samples,
 ) -> None:
     state, tables, lengths = tile.state[0], predictor.tables[channel], predictor.lengths[channel]
+    tuner = predictor.tuners[channel]
     if is_writing(coder):
         quantizer.search(tile.wanted, tile.tables, count, state, lengths, bit_cost, tile.paths, tile.indices)
     for place in range(count):
@@ -171,5 +175,18 @@ def _code_run(
         tile.coefficients[rank, tile.items[place], RESIDUAL + channel] = quantizer.value_of(state, index)
         if len(samples.inputs):
             samples.counts[channel, state & 1, table, min(abs(index) >> quantizer.shift_of(table), SYMBOLS - 1)] += 1
+        if tuner.tuning.layers and (index or table >= _FIRST_DOUBTFUL) and tuning.wants(tuner):
+            _tune(tuner, tile, rank, place, channel, quantizer.scale_slope(tables, state, table, index))
         state = quantizer.next_state(state, index)
     tile.state[0] = state
+
+
+@inline
+def _tune(tuner: Tuner, tile: Tile, rank: int, place: int, channel: int, by_scale: np.float32) -> None:
+    """Learn from a decoded residual, whose distribution is near a logistic one that quantisation has widened."""
+    item = tile.items[place]
+    own = load16(tile.coefficients, (rank, item))
+    residual, scale = quad1(own), quad2(own)
+    by_mean = residual / (scale * (abs(residual) + scale * 2) + 0.25)
+    tuning.set_slopes(tuner, 0, join(load16(tile.spectra, (rank, item, channel)) * by_mean[channel], by_scale))
+    tuning.learn(tuner, tile.rows, place)

@@ -26,6 +26,7 @@ from pcac_plugin.entropy.range_coder import RangeCoder, writer
 from pcac_plugin.networks.inference import pack
 from pcac_plugin.networks.models import Model, layers
 from pcac_plugin.networks.samples import Samples
+from pcac_plugin.networks.tuning import Tunable, new_tuner, tunable
 
 CHANNELS = ("y", "u", "v")
 _TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.114572, -0.385428, 0.5], [0.5, -0.454153, -0.045847]], np.float32)
@@ -39,7 +40,9 @@ _NO_QUADS = np.empty((0, 4), np.float32)
 class Settings(NamedTuple):
     """One effort's trained parts and the work that it does."""
 
-    predictor: blocks.Predictor
+    networks: tuple[Tunable, ...]  # for each channel, as are the next two
+    tables: np.ndarray
+    lengths: np.ndarray
     filters: tuple[np.ndarray, ...]
     passes: int
     first_sweeps: int  # after the one that gives the first guess
@@ -50,9 +53,9 @@ class Settings(NamedTuple):
 def settings_of(model: Model) -> Settings:
     *work, filters = model["multiscale.settings"].tolist()
     tables = model["multiscale.tables"].astype(np.int32)
-    networks = tuple(pack(blocks.INPUTS, layers(model, f"multiscale.{channel}")) for channel in CHANNELS)
+    networks = tuple(tunable(model, f"multiscale.{channel}", blocks.INPUTS) for channel in CHANNELS)
     stages = tuple(pack(restoration.INPUTS, layers(model, f"multiscale.filter{stage}")) for stage in range(filters))
-    return Settings(blocks.Predictor(networks, tables, code_lengths(tables)), stages, *work)
+    return Settings(networks, tables, code_lengths(tables), stages, *work)
 
 
 def code(
@@ -86,7 +89,8 @@ class _Walk:
 
     def __init__(self, coder: RangeCoder, q: float, settings: Settings, samples: Samples) -> None:
         self.coder, self.q, self.settings, self.samples = coder, q, settings, samples
-        self.tile, self.workspace = new_tile(settings.predictor.networks), new_workspace()
+        self.predictor = blocks.Predictor(tuple(map(new_tuner, settings.networks)), settings.tables, settings.lengths)
+        self.tile, self.workspace = new_tile([start.network for start in settings.networks]), new_workspace()
 
     def code_levels(self, levels: list[Level], count: int, wanted: list[np.ndarray]) -> list[np.ndarray]:
         """The colour and activity of the points, and then of each level's blocks."""
@@ -113,9 +117,7 @@ class _Walk:
                 find_pulls(level, fields)
             queue = np.flatnonzero(level.turns == turn)
             find_bases(level, fields.colors, queue, self.workspace)
-            blocks.code_pass(
-                self.coder, level, seen, queue, facts, settings.predictor, self.tile, bit_cost, self.samples
-            )
+            blocks.code_pass(self.coder, level, seen, queue, facts, self.predictor, self.tile, bit_cost, self.samples)
         for stage, network in enumerate(settings.filters):
             restoration.restore(self.coder, level, fields, facts, network, len(CHANNELS) + stage, self.samples)
         finer = np.empty((count, 8), np.float32)

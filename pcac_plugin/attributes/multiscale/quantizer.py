@@ -124,3 +124,17 @@ def code_index(coder: RangeCoder, tables: np.ndarray, state: int, table: int, in
         symbol += (1 << width) + code_bits(coder, width, excess) - 1
     magnitude = (symbol << shift) + (code_bits(coder, shift, magnitude) if shift else 0)
     return -magnitude if magnitude and code_bits(coder, 1, int(index < 0)) else magnitude
+
+
+@inline
+def scale_slope(tables: np.ndarray, state: int, table: int, index: int) -> np.float32:
+    """How much likelier the next table makes an index than the one before does."""
+    narrower = _frequency(tables, state & 1, max(table - 1, 0), abs(index))
+    wider = _frequency(tables, state & 1, min(table + 1, TABLES - 1), abs(index))
+    return np.float32(2) * (wider - narrower) / (wider + narrower)
+
+
+@inline
+def _frequency(tables: np.ndarray, odd: int, table: int, magnitude: int) -> np.float32:
+    symbol = min(magnitude >> shift_of(table), SYMBOLS - 1)
+    return np.float32(tables[odd, table, symbol + 1] - tables[odd, table, symbol]) / np.float32(1 << shift_of(table))
