@@ -15,7 +15,7 @@ from pcac_plugin.columns.lanes import usual_lanes
 from pcac_plugin.columns.planner import Advice, seldom_changes
 from pcac_plugin.columns.reduction import FEW_POINTS, Reduced
 from pcac_plugin.columns.residuals import LIMIT
-from pcac_plugin.columns.scene import Column, Context, Scene, Search
+from pcac_plugin.columns.scene import MAX_SIBLINGS, Column, Context, Scene, Search
 from pcac_plugin.columns.trees import Guide
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
@@ -119,10 +119,10 @@ class Adviser:
         if turn == 2 and self._radius:
             return advice._replace(context=context._replace(siblings=(0, 1)), guide=Guide.SPHERE, radius=self._radius)
         siblings = tuple(range(min(turn, 2))) if len(self.turns) == 3 else ()
-        if len(siblings) < 2:
+        if len(siblings) < MAX_SIBLINGS:
             ranked = self._rank(index, list(enumerate(self.scene.columns[::-1])))
             siblings += tuple(back for bits, back in ranked if bits > _WORTH_A_SIBLING and back not in siblings)
-        return advice._replace(context=self._with_keys(index, context, siblings[:2]))
+        return advice._replace(context=self._with_keys(index, context, siblings[:MAX_SIBLINGS]))
 
     def _with_keys(self, index: int, context: Context, siblings: tuple[int, ...]) -> Context:
         sample, rows, columns = self._sample(index, context), self._rows[context], self.scene.columns

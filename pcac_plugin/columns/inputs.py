@@ -130,9 +130,8 @@ def _read_sibling(lanes: Lanes, sources: Sources, sibling: int, start: int) -> N
     gather(doubles, _THERE, trace.values, near, (0, start))
     gather(doubles, _OTHER, trace.values, near, (1, start))
     change, second = difference(doubles, _HERE, doubles, _THERE), difference(doubles, _OTHER, doubles, _THERE)
-    if sibling < 2:
-        repeats = same(change) * 2.0 + same(difference(doubles, _HERE, doubles, _OTHER))
-        store(singles, PATTERN, load16(singles, PATTERN) * 4.0 + repeats)
+    repeats = same(change) * 2.0 + same(difference(doubles, _HERE, doubles, _OTHER))
+    store(singles, PATTERN, load16(singles, PATTERN) * 4.0 + repeats)
     gather(doubles, _OTHER, trace.values, near, (2, start))
     error, row = load16(trace.errors, start), _OWN_INPUTS + 3 * sibling
     store(inputs, row, change * gain)

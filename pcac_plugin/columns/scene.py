@@ -14,7 +14,7 @@ from pcac_plugin.entropy.numbers import Reader, Writer, within
 from pcac_plugin.errors import CorruptError
 
 SHARED_COLUMNS = 4  # a field offers its first columns to later fields, and its latest to itself
-MAX_SIBLINGS = 3
+MAX_SIBLINGS = 2  # and as many keys
 MAX_STRIDE = 1 << 20
 
 
@@ -52,7 +52,6 @@ class Search(IntEnum):
     ROWS = 0  # just before it, and a stride before it
     COLUMNS = 1  # the same, with the row a stride before it first
     SPACE = 2  # nearest by position
-    PLANE = 3  # nearest by the values of the first two siblings
 
 
 class Context(NamedTuple):
@@ -73,15 +72,16 @@ class Context(NamedTuple):
 
     @classmethod
     def read(cls, source: Reader, scene: Scene) -> Context:
-        search, stride = Search(source.bits(2)), within("a stride", source.number(), 0, MAX_STRIDE)
-        siblings, keys = (
-            tuple(within("a column", source.number(), 0, len(scene.columns) - 1) for _ in range(source.bits(2)))
-            for _ in range(2)
-        )
-        lacking = len(siblings) < 2 if search == Search.PLANE else search == Search.SPACE and scene.positions is None
-        if stride == 1 or lacking:
+        search = Search(within("a way to search", source.bits(2), 0, max(Search)))
+        stride = within("a stride", source.number(), 0, MAX_STRIDE)
+        if stride == 1 or (search == Search.SPACE and scene.positions is None):
             raise CorruptError("a column is predicted from neighbours that it cannot have")
-        return cls(search, stride, siblings, keys)
+        return cls(search, stride, _read_columns(source, scene), _read_columns(source, scene))
+
+
+def _read_columns(source: Reader, scene: Scene) -> tuple[int, ...]:
+    count = within("a number of siblings or keys", source.bits(2), 0, MAX_SIBLINGS)
+    return tuple(within("a column", source.number(), 0, len(scene.columns) - 1) for _ in range(count))
 
 
 class Scene:
@@ -111,12 +111,9 @@ class Scene:
         return [columns[~sibling] for sibling in context.siblings]
 
     def neighbors(self, context: Context) -> Neighbors:
-        layout, stride, siblings = self.layout, context.stride, self.siblings(context)
+        layout, stride = self.layout, context.stride
         if context.search == Search.SPACE:
             found = layout.remember("space", self._in_space)
-        elif context.search == Search.PLANE:
-            plane = [sibling.trace.values[: layout.count] for sibling in siblings[:2]] + [np.zeros(layout.count)]
-            found = layout.remember(tuple(siblings[:2]), lambda: nearest_earlier(np.stack(plane, axis=1), layout.lanes))
         elif stride == 0:
             found = layout.lagged((1, 2, 3, 4, 5, 6))
         elif context.search == Search.ROWS:
@@ -125,7 +122,7 @@ class Scene:
             found = layout.lagged((stride, 1, 2 * stride, stride + 1, stride - 1, 2))
         if context.keys:
             keys, others = [self.columns[~back] for back in context.keys], found
-            name = (context._replace(siblings=(), keys=()), *keys, *siblings[: 2 * (context.search == Search.PLANE)])
+            name = (context.search, stride, *keys)
             found = layout.remember(name, lambda: with_kin(others, [key.values for key in keys], layout))
         return found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcac_plugin.columns import estimates
 from pcac_plugin.columns.grids import spread_sample
-from pcac_plugin.columns.scene import MAX_SIBLINGS, Context, Scene, Search
+from pcac_plugin.columns.scene import Context, Scene, Search
 from pcac_plugin.columns.trees import GREATEST_GAIN, Guide, Labels, Numbers, Tree
 from pcac_plugin.entropy.numbers import Writer
 
@@ -21,7 +21,7 @@ Variants = Callable[[Numbers | Labels, Scene], Iterator[Numbers | Labels]]
 def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
     least = size_bytes(tree, scene)
     if 8 * least > _WORTH_TRYING * scene.layout.count:
-        siblings: list[Variants] = [functools.partial(_other_siblings, place=place) for place in (2, 1, 0)]
+        siblings: list[Variants] = [functools.partial(_other_siblings, place=place) for place in (1, 0)]
         variants: Variants
         for variants in (
             _other_searches,
@@ -62,8 +62,6 @@ def _other_searches(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | 
     searches = [Search.ROWS] + [Search.COLUMNS] * bool(context.stride)
     if scene.positions is not None:
         searches.append(Search.SPACE)
-    elif len(context.siblings) == 2:
-        searches.append(Search.PLANE)
     return (_with_context(tree, context._replace(search=each), scene) for each in searches if each != context.search)
 
 
@@ -77,8 +75,7 @@ def _other_keys(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labe
 
 def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int) -> Iterator[Numbers | Labels]:
     context = _context(tree)
-    fixed = 2 if context.search == Search.PLANE else 0 if isinstance(tree, Labels) else min(tree.model.guide, 2)
-    if fixed <= place < (2 if isinstance(tree, Labels) else MAX_SIBLINGS):
+    if isinstance(tree, Labels) or place >= tree.model.guide:  # a guide holds on to its siblings
         for back in range(len(scene.columns)):
             if back not in context.siblings:
                 siblings = (*context.siblings[:place], back, *context.siblings[place + 1 :])
@@ -87,7 +84,7 @@ def _other_siblings(tree: Numbers | Labels, scene: Scene, place: int) -> Iterato
 
 def _other_guides(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labels]:
     if isinstance(tree, Numbers) and scene.positions is None and tree.model.guide != Guide.SPHERE:
-        guides = list(Guide)[: min(len(tree.model.context.siblings), 2) + 1]
+        guides = list(Guide)[: len(tree.model.context.siblings) + 1]
         yield from (tree._replace(model=tree.model._replace(guide=each)) for each in guides if each != tree.model.guide)
 
 

@@ -19,6 +19,7 @@ MAX_RANK = 31
 MAX_NESTING = 100
 
 _BASE_BYTES, _EXPANSION = 1 << 30, 1000
+_FIELD_BYTES = 1024  # starting on a field of a chunk is about as much work as decoding this many
 
 
 def point_bytes(fields: Iterable[Field]) -> int:
@@ -46,6 +47,11 @@ def allowed_bytes(file_bytes: int, max_bytes: float | None = None) -> float:
     except ValueError:
         pass
     raise ValueError(f"max_bytes and PCAC_MAX_BYTES must be a number of bytes, not {setting!r}")
+
+
+def check_chunks(chunks: int, fields: int, allowed: float) -> None:
+    """Fields that hold nothing still take time."""
+    check_size(f"the {fields:,} fields of its {chunks:,} chunks", _FIELD_BYTES * chunks * fields, allowed)
 
 
 def check_size(what: str, size_bytes: int, allowed: float) -> None:

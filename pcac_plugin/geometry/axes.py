@@ -10,7 +10,7 @@ from pcac_plugin.columns import estimates
 from pcac_plugin.columns.advice import TURNS, Adviser, Survey
 from pcac_plugin.columns.planner import Advice
 from pcac_plugin.columns.reduction import Reduced
-from pcac_plugin.columns.scene import Context, Scene, Search
+from pcac_plugin.columns.scene import Context, Scene
 from pcac_plugin.columns.trees import Guide
 
 _RAY_MEMORY = 3
@@ -43,11 +43,7 @@ class AxisAdviser(Adviser):
         return usual if self._hasty else min(TURNS, key=bits)
 
     def _predict(self, turn: int, advice: Advice) -> Advice:
-        bits, context, guide = self._choose(self.turns[: turn + 1])
-        if turn == 2 and self._survey.search_space and not guide and not self._hasty:
-            plane = Context(Search.PLANE, siblings=(0, 1))
-            if estimates.predicted_bits(self._sample(self.turns[2], plane), advice.digits) < bits:
-                context = plane
+        _, context, guide = self._choose(self.turns[: turn + 1])
         return advice._replace(context=context, guide=guide, memory=_RAY_MEMORY)
 
     def _choose(self, axes: Axes) -> _Choice:

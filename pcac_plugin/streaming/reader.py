@@ -140,9 +140,11 @@ class Reader:
             for group in self._contents.groups
         )
         plan = [(group, chunks) for group, chunks in touching if chunks]
-        points = sum(chunk.points for _, chunks in plan for chunk in chunks)
+        counts = [chunk.points for _, chunks in plan for chunk in chunks]
+        points = sum(counts)
         with naming(self._source.name):
             limits.check_size(f"its {points:,} points", points * limits.point_bytes(fields), self._allowed_bytes)
+            limits.check_chunks(len(counts), len(self._contents.header.fields), self._allowed_bytes)
         return self._run(plan, frozenset(field.name for field in fields[1:]), box)
 
     def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Found]:

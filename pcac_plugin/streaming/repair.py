@@ -141,6 +141,7 @@ class _Survey:
         point_bytes, number, points = limits.point_bytes(self.header.fields), -1, 0
         if listed:  # then the count is known to be meant, and can be refused before any work
             limits.check_size("its points", self._count * point_bytes, self._allowed_bytes)
+        limits.check_chunks(len(self._parts(layout.CHUNK)), len(self.header.fields), self._allowed_bytes)
         for place in self._parts(layout.CHUNK):
             what = f"the chunk at byte {place.offset:,}"
             with self._noting():

@@ -155,10 +155,11 @@ class Context(NamedTuple):
 
 def read_context(stream: Stream, n: int, scene: Scene) -> Context:
     search, stride = stream.param(2), stream.number(0, 2**20)
-    require(stride != 1, "a stride is 1")
+    require(search != 3 and stride != 1, f"search {search} with stride {stride}")
     siblings, keys = (
         [scene.known[-1 - stream.number(0, len(scene.known) - 1)] for _ in range(stream.param(2))] for _ in range(2)
     )
+    require(max(len(siblings), len(keys)) <= 2, "more than two siblings or keys")
     count = scene.lanes or min(max(math.isqrt(n) // 10, 1), 16)
     lanes = np.array_split(np.arange(n), count)
     first = np.concatenate([lane[:1].repeat(len(lane)) for lane in lanes])  # the first row of each row's lane
@@ -168,13 +169,9 @@ def read_context(stream: Stream, n: int, scene: Scene) -> Context:
     distances = None
     if search < 2:
         neighbors = np.column_stack([_by_lag(lag, first, scene.present) for lag in _lags(search, stride)])
-    elif search == 2:
+    else:
         require(scene.positions is not None, "a search in space has no positions")
         neighbors, distances = _in_space(scene.positions, by_slot, step)
-    else:
-        require(len(siblings) >= 2, "a search among siblings has fewer than two")
-        points = np.column_stack([siblings[0].values, siblings[1].values, np.zeros(n)])
-        neighbors, distances = _in_space(points, by_slot, step)
     fallback = np.arange(n) - (step > 0)
     neighbors = np.where(neighbors == MISSING, fallback[:, None], neighbors)
     if keys:

@@ -32,6 +32,8 @@ def decode(data: bytes, model_folder: Path = models.PUBLISHED, max_bytes: int | 
     header = _header(head.payload)
     entries = _entries(index.payload, body)
     require(header.count * header.point_bytes <= max_bytes, f"the points need over {max_bytes} bytes", Limit)
+    chunks = sum(part.tag == b"CHNK" for part in body)
+    require(1024 * chunks * len(header.types) <= max_bytes, "too many fields in too many chunks", Limit)
     metadata = _metadata(parts, max_bytes)
 
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]

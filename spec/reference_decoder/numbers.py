@@ -81,7 +81,7 @@ class Model:
         require(len(siblings) >= min(guide, 2), "a guide has too few siblings")
         if guide < 2:
             return siblings[0] if guide else None
-        a, b, *_ = siblings
+        a, b = siblings
         if guide == 2:
             return np.sqrt(a * a + b * b)
         radius = stream.real()
@@ -159,12 +159,11 @@ class Lanes:
         base, x, gap = self._neighbor_inputs(rows, near, u)
         x.append(e[0])
         sizes, pattern = [], (u[0] == u[1]).astype(int)
-        for k, (sibling, gain) in enumerate(zip(self.context.siblings, model.gains, strict=True)):
+        for sibling, gain in zip(self.context.siblings, model.gains, strict=True):
             s, s0, s1, s2 = sibling.values[[rows, *near[:3]]].astype(float)
             x += [diff(s, s0) * gain, diff(s1, s0) * gain, diff(s2, s0) * gain]
             sizes += [abs(diff(s, s0)) + 0.5, abs(sibling.errors[rows]) + 0.5]
-            if k < 2:
-                pattern = 4 * pattern + 2 * (s == s0) + (s == s1)
+            pattern = 4 * pattern + 2 * (s == s0) + (s == s1)
         x = np.array(x)
 
         slow = self.value.predict(x)

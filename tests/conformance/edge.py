@@ -166,9 +166,8 @@ def predictions():
         "stride-first": ("Lags that start with the stride.", {"search": 1, "stride": 2}),
         "greatest-stride": ("A stride longer than the column.", {"search": 1, "stride": 2**20}),
         "in-space": ("Neighbours at the positions.", {"search": 2, "memory": 3}),
-        "among-siblings": ("Neighbours at two siblings' values.", {"search": 3, "siblings": (0, 2)}),
         "keys": ("Kin by two keys.", {"search": 2, "keys": (0, 1)}),
-        "siblings": ("Three siblings and the longest memory.", {"siblings": (2, 0, 1), "memory": 7, "gain": 3}),
+        "siblings": ("Two siblings and the longest memory.", {"siblings": (2, 0), "memory": 7, "gain": 3}),
         "greatest-gain": ("The greatest gain, on a huge range.", {"siblings": (0,), "gain": 31, "memory": 1, **huge}),
         "least-gain": ("The least gain.", {"siblings": (0,), "gain": -63}),
         "guide-1": ("A sibling as the guide.", {"siblings": (0,), "guide": 1}),
@@ -226,7 +225,7 @@ def fields():
         c.columns(c.labels(4), lanes=2),
         c.number(1, 0),
         c.columns(c.labels(4)),
-        c.columns(c.numbers(siblings=(0, 4, 7), keys=(4,)), needs=(1, 2, 3, 4)),
+        c.columns(c.numbers(siblings=(0, 7), keys=(4,)), needs=(1, 2, 3, 4)),
     ]
     streams = [(at, Coder.COLUMNS, c.stream(own, noise(at, 300))) for at, own in enumerate(chain, 1)]
     described = [(str(at), c.kind("i4", side)) for at, side in enumerate((5, 1, 0, 1, 1))]

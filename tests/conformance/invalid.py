@@ -55,6 +55,8 @@ def unsupported():
 
 def limits():
     many = [c.chunk(2**18, number=at, start=at << 18) for at in range(30)]
+    single = [c.chunk(1, number=at, start=at) for at in range(300)]
+    empty = [(chr(0x4E00 + at), c.kind("u1", 0)) for at in range(5000)]
     huge = c.Part(b"meta", c.uint(2, 2**40) + c.deflate(b"[]"))
     return {
         "rank 32": with_header(attributes=[("a", c.kind("u1", *[1] * 32))]),
@@ -62,6 +64,7 @@ def limits():
         "huge point": c.file(c.header(0, [("a", c.kind("u1", 2**26))])),
         "too many fields": c.file(c.header(0, [(chr(0x4E00 + at), b"\2") for at in range(2**14)])),
         "2 GB of points": c.file(c.header(30 << 18, [("a", c.kind("u1", 253))]), *many),
+        "many empty fields in many chunks": c.file(c.header(300, empty), *single),
         "huge metadata": c.file(c.header(0), huge),
         "metadata 101 deep": with_metadata("[" * 100 + "0" + "]" * 100),
         "metadata 100,000 deep": with_metadata("[" * 99_999 + "]" * 99_999),
@@ -181,7 +184,9 @@ def trees():
         "stride over 2 to the 20": c.numbers(stride=2**20 + 1),
         "unknown sibling": c.numbers(siblings=(3,)),
         "unknown key": c.numbers(keys=(3,)),
-        "search among one sibling": c.numbers(search=3, siblings=(0,)),
+        "search 3": c.numbers(search=3),
+        "three siblings": c.numbers(siblings=(0, 1, 2)),
+        "three keys": c.numbers(keys=(0, 1, 2)),
         "low too low": c.numbers(low=-(2**60) - 1),
         "high too high": c.numbers(high=2**60 + 1),
         "gain too great": c.numbers(siblings=(0,), gain=32),
