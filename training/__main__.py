@@ -45,14 +45,14 @@ RECIPES = {
     },
     "best": {
         "octree": octree.Recipe(
-            (128, 96, 64),
+            (128, 128, 96, 64),
             node_reach=3.5,
             child_reach=2.5,
-            nodes=16_000_000,
-            steps=14_000,
+            nodes=30_000_000,
+            steps=30_000,
             learning_shift=13,
             priors=(16, 8),
-            tuning=Tuning(2, 1, 40),
+            tuning=Tuning(3, 1, 48),
         ),
         "color": color.Recipe(
             ((256, 128, 96), (192, 96, 64), (128, 96, 64)),

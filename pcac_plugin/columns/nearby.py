@@ -5,6 +5,8 @@ The curves are linked lists from which points are taken out, so the search adapt
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pcac_plugin.columns.lanes import NEIGHBORS, Neighbors, lagged_slots
@@ -13,28 +15,37 @@ from pcac_plugin.geometry.voxels import sort_keys
 
 _CELLS = 1 << 13  # along each axis
 _SHIFTS = (0, 2731, 5461)  # thirds of the grid, so that the curves' seams never coincide
+_WAYS = 2 * len(_SHIFTS)
 _REACH = 6  # candidates on each side, on each curve
 _FAR = 2.0**40
 _SPREAD = np.sum([(np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14)], axis=0)
 
 
+class _Curves(NamedTuple):
+    """Points are numbered along the first curve, which keeps near ones near in memory. A last, far one ends each list."""
+
+    source: np.ndarray  # [point] its row among those given
+    placed: np.ndarray  # float32 [point, axis]
+    links: np.ndarray  # int32 [point, way]: its predecessor and successor on each curve
+    beside: np.ndarray  # int32 [way, reach]: the candidates of the point in hand
+
+
 def nearest_earlier(points: np.ndarray, lanes: int) -> Neighbors:
     """For (N, 3) float64 points by slot: about the nearest ones of earlier steps, nearest first."""
-    placed = _place(points)
-    slots = lagged_slots(len(points), lanes)
+    curves, slots = _curves(points), lagged_slots(len(points), lanes)
     found = Neighbors(slots[:NEIGHBORS].T.copy(), np.full((slots.shape[1], NEIGHBORS), _FAR, np.float32))
-    _search(placed, _curves(placed), lanes, found)
+    point_of = np.empty(len(points), np.int32)
+    point_of[curves.source] = np.arange(len(points), dtype=np.int32)
+    _search(curves, point_of, lanes, found)
     slots[:NEIGHBORS] = found.slots.T
     return Neighbors(slots, found.distances.T.copy())
 
 
 def chain_order(points: np.ndarray) -> np.ndarray:
     """An order of (N, 3) float64 points that always moves on to about the nearest one left."""
-    placed = _place(points)
-    local = sort_keys(morton_keys(placed.astype(np.int64)))[1]  # keeps the walk within the cache
-    placed, order = placed[local], np.empty(len(points), np.int64)
-    _walk(placed, _curves(placed), order)
-    return local[order]
+    order = np.empty(len(points), np.int64)
+    _walk(_curves(points), order)
+    return order
 
 
 def morton_keys(cells: np.ndarray) -> np.ndarray:
@@ -56,32 +67,26 @@ def _place(points: np.ndarray) -> np.ndarray:
         return np.clip(points, 0, _CELLS, out=points).astype(np.float32, order="C")
 
 
-def _curves(placed: np.ndarray) -> np.ndarray:
-    """int32 (N, curve, side): each point's predecessor and successor, or -1."""
-    links = np.full((len(placed), len(_SHIFTS), 2), -1, np.int32)
-    cells = placed.astype(np.int64)
+def _curves(points: np.ndarray) -> _Curves:
+    placed, end = _place(points), len(points)
+    source = sort_keys(morton_keys(placed.astype(np.int32)))[1]
+    placed = np.concatenate([placed.take(source, axis=0), np.full((1, 3), _FAR, np.float32)])
+    links, cells = np.full((end + 1, _WAYS), end, np.int32), placed[:end].astype(np.int32)
     for curve, shift in enumerate(_SHIFTS):
-        order = sort_keys(morton_keys(cells + shift))[1]
-        links[order[1:], curve, 0], links[order[:-1], curve, 1] = order[:-1], order[1:]
-    return links
+        order = sort_keys(morton_keys(cells + shift))[1] if shift else np.arange(end)
+        links[order[1:], 2 * curve], links[order[:-1], 2 * curve + 1] = order[:-1], order[1:]
+    return _Curves(source, placed, links, np.empty((_WAYS, _REACH), np.int32))
 
 
 @kernel
-def _search(placed: np.ndarray, links: np.ndarray, lanes: int, neighbors: Neighbors) -> None:
+def _search(curves: _Curves, point_of: np.ndarray, lanes: int, neighbors: Neighbors) -> None:
     """Here the tables are [slot, neighbour]."""
-    for slot in range(len(placed) - 1, -1, -1):
-        _unlink(links, slot)
-        step_start = slot - slot % lanes
-        for curve in range(links.shape[1]):
-            for side in range(2):
-                other = int(links[slot, curve, side])
-                for _ in range(_REACH):
-                    if other < 0:
-                        break
-                    distance = _distance(placed, slot, other)
-                    if distance < neighbors.distances[slot, NEIGHBORS - 1] and other < step_start:
-                        _insert(neighbors, slot, other, distance)
-                    other = int(links[other, curve, side])
+    for slot in range(len(point_of) - 1, -1, -1):
+        _take_out(curves, point_of[slot])
+        for other in curves.beside.flat:
+            distance = _distance(curves.placed, point_of[slot], other)
+            if distance < neighbors.distances[slot, NEIGHBORS - 1] and curves.source[other] < slot - slot % lanes:
+                _insert(neighbors, slot, curves.source[other], distance)
 
 
 @inline
@@ -99,34 +104,33 @@ def _insert(neighbors: Neighbors, slot: int, other: int, distance: float) -> Non
 
 
 @kernel
-def _walk(placed: np.ndarray, links: np.ndarray, order: np.ndarray) -> None:
+def _walk(curves: _Curves, order: np.ndarray) -> None:
     point = 0
     for turn in range(len(order)):
-        order[turn] = point
-        _unlink(links, point)
-        best, least = point, _FAR
-        for curve in range(links.shape[1]):
-            for side in range(2):
-                other = int(links[point, curve, side])
-                for _ in range(_REACH):
-                    if other < 0:
-                        break
-                    distance = _distance(placed, point, other)
-                    if distance < least:
-                        best, least = other, distance
-                    other = int(links[other, curve, side])
+        order[turn], best, least = curves.source[point], point, _FAR
+        _take_out(curves, point)
+        for other in curves.beside.flat:
+            distance = _distance(curves.placed, point, other)
+            if distance < least:
+                best, least = int(other), distance
         point = best
 
 
 @inline
-def _unlink(links: np.ndarray, point: int) -> None:
-    for curve in range(links.shape[1]):
-        for side in range(2):
-            if links[point, curve, side] >= 0:
-                links[links[point, curve, side], curve, 1 - side] = links[point, curve, 1 - side]
+def _take_out(curves: _Curves, point: int) -> None:
+    """Unlink a point and list those beside it. The ways are followed together, so that their loads overlap."""
+    links, beside, end = curves.links, curves.beside, len(curves.source)
+    for way in range(_WAYS):
+        beside[way, 0] = other = links[np.uint32(point), way]
+        if other != end:
+            links[np.uint32(other), way ^ 1] = links[np.uint32(point), way ^ 1]
+    for reach in range(1, _REACH):
+        for way in range(_WAYS):
+            beside[way, reach] = links[np.uint32(beside[way, reach - 1]), way]
 
 
 @inline
-def _distance(placed: np.ndarray, a: int, b: int) -> float:
+def _distance(placed: np.ndarray, first: int, second: int) -> float:
+    a, b = np.uint32(first), np.uint32(second)
     x, y, z = placed[a, 0] - placed[b, 0], placed[a, 1] - placed[b, 1], placed[a, 2] - placed[b, 2]
     return x * x + y * y + z * z

@@ -14,7 +14,6 @@ from pcac_plugin.columns.residuals import Digits
 
 FEW_POINTS = 2048  # below this the encoder skips searches that would take longer than the coding
 
-_TOO_WIDE = ((32, 4), (1024, 256))  # fewer rows than this, and more columns than that
 _PIECE = 1 << 18
 _MISFITS = 1 / 16  # the share of values off a grid at which it is worth looking for another
 
@@ -53,7 +52,7 @@ def word_type(dtype: np.dtype) -> np.dtype:
 def table_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
     """The rows and columns of words. Many short columns are coded as a few long ones."""
     count, width = shape[0], math.prod(shape[1:]) * dtype.itemsize // word_type(dtype).itemsize
-    if not any(count < rows and width > columns for rows, columns in _TOO_WIDE):
+    if width <= 4 or count >= min(16 * width, 1024):
         return count, width
     pieces = -(-count * width // _PIECE)
     return -(-count * width // pieces), pieces

@@ -77,7 +77,7 @@ class Field:
         self.word = _word_type(dtype)
         self.words = math.prod(shape) * dtype.itemsize // self.word.itemsize
         self.height, self.width = shape[0], self.words // shape[0]
-        self.by_column = (self.height < 32 and self.width > 4) or (self.height < 1024 and self.width > 256)
+        self.by_column = self.width > 4 and self.height < min(16 * self.width, 1024)
         if self.by_column:
             self.width = math.ceil(self.words / 2**18)
             self.height = math.ceil(self.words / self.width)

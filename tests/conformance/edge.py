@@ -208,11 +208,14 @@ def fields():
     yield Vector(
         "long-double", "f16, which a reader may refuse.", c.attribute(c.columns(*[c.plain(0, 32)] * 4), "f16", count=3)
     )
-    data = c.attribute(c.columns(*(c.plain(-(2**62) - at, 2) for at in range(40))), shape=(40,), count=32)
+    data = c.attribute(c.columns(*(c.plain(-(2**62) - at, 2) for at in range(40))), shape=(40,), count=640)
     yield Vector("long-parameters", "More than 255 bytes of parameters.", data)
-    data = c.attribute(c.columns(c.plain(0, 1)), "u1", (257,), count=33)
-    yield Vector("wide-rows", "Over 256 words a point fill one column.", data)
-    data = c.attribute(c.columns(c.plain(0, 5), *[c.numbers(siblings=(0, at)) for at in (3, 4, 5, 6, 6)]), "i2", (6,))
+    for count, width, trees in (79, 5, 1), (80, 5, 5), (1023, 65, 1), (1024, 65, 65):
+        data = c.attribute(c.columns(*(c.plain(at, int(at < 5)) for at in range(trees))), "u1", (width,), count=count)
+        yield Vector(f"table-{count}-by-{width}", "Whether many short columns are coded as one.", data)
+    data = c.attribute(
+        c.columns(c.plain(0, 5), *[c.numbers(siblings=(0, at)) for at in (3, 4, 5, 6, 6)]), "i2", (6,), count=96
+    )
     yield Vector("own-siblings", "A field knows only its last four columns.", data)
     for turn in range(6):
         own = c.columns(c.plain(0, 3), c.plain(10, 3), c.numbers(siblings=(0,)), turn=turn)
@@ -229,7 +232,7 @@ def fields():
     ]
     streams = [(at, Coder.COLUMNS, c.stream(own, noise(at, 300))) for at, own in enumerate(chain, 1)]
     described = [(str(at), c.kind("i4", side)) for at, side in enumerate((5, 1, 0, 1, 1))]
-    yield Vector("needs", "Four needs, of which two offer nothing.", c.one_chunk(60, [c.cube(), *streams], described))
+    yield Vector("needs", "Four needs, of which two offer nothing.", c.one_chunk(80, [c.cube(), *streams], described))
 
 
 def voxel_file(voxels, model, after=""):
