@@ -29,7 +29,7 @@ def encode_chunk(cloud: Cloud, header: Header, options: Options) -> tuple[list[S
     streams, order, dense = _encode_positions(cloud, header, options, commons, survey)
     positions = _take(cloud.positions, order)
     commons.positions = _searchable(positions)
-    survey = survey if order is None else Survey(positions, options.effort)
+    survey = survey if order is None else Survey(positions, options.effort, reordered=True)
     for index, (name, _, _) in enumerate(header.fields):
         if index == 0 or name not in cloud.attributes:
             continue

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pcac_plugin.attributes import learned_color
+from pcac_plugin.attributes.patches import sample_patches
 from pcac_plugin.columns import field
 from pcac_plugin.columns.advice import Adviser, Survey
 from pcac_plugin.columns.field import Commons, Head
@@ -15,6 +17,10 @@ from pcac_plugin.columns.planner import find_lattice
 from pcac_plugin.columns.reduction import FEW_POINTS, Reduced, reduce_table, to_table
 from pcac_plugin.columns.trees import Lattice
 from pcac_plugin.errors import CorruptError
+
+_TRIAL_PATCHES, _PATCH_POINTS = 2, 2048
+_WORTH_A_TRIAL = 16_000  # points; fewer are coded both ways
+_HEAD_START = 0.95  # the networks have less to learn than the columns, so a sample flatters them
 
 
 def encode(
@@ -30,10 +36,12 @@ def encode(
     table = to_table(values)
     reduced = reduce_table(table, [hints] * table.shape[1] if hints else ())
     learned = None
-    promising = dense or survey.thorough or (commons.count >= FEW_POINTS and survey.search_space)
+    promising = dense or survey.thorough or (commons.count >= FEW_POINTS and survey.beyond_rows)
     if model is not None and promising and _can_be_learned(reduced, table.shape[1], commons):
-        learned = _encode_learned(reduced, commons, model)
-        if learned and dense:
+        by_trial = not dense and not survey.thorough and commons.count > _WORTH_A_TRIAL
+        if not by_trial or _learned_wins_trial(reduced, commons, model):
+            learned = _encode_learned(reduced, commons, model)
+        if learned and (dense or by_trial):
             return learned
     data = _encode_columns(reduced, index, commons, survey)
     if learned and sum(map(len, learned)) < len(data):
@@ -75,6 +83,19 @@ def _encode_columns(reduced: Reduced, index: int, commons: Commons, survey: Surv
 def _can_be_learned(reduced: Reduced, width: int, commons: Commons) -> bool:
     whole = width == 3 and reduced.rows == commons.count and reduced.present is None
     return whole and commons.positions is not None and bool(np.isfinite(commons.positions).all())
+
+
+def _learned_wins_trial(reduced: Reduced, commons: Commons, model: bytes) -> bool:
+    assert commons.positions is not None
+    with np.errstate(over="ignore"):
+        rows = sample_patches(commons.positions.astype(np.float64), _TRIAL_PATCHES, _PATCH_POINTS)
+    sample, patches = replace(reduced.reordered(rows), rows=len(rows)), Commons(len(rows))
+    patches.positions = commons.positions[rows]
+    if learned := _encode_learned(sample, patches, model):
+        return sum(map(len, learned)) < _HEAD_START * len(
+            _encode_columns(sample, 1, patches, Survey(patches.positions))
+        )
+    return False
 
 
 def _encode_learned(reduced: Reduced, commons: Commons, model: bytes) -> tuple[bytes, bytes] | None:

@@ -33,8 +33,8 @@ _UNLIKE_A_SCAN = 4.0
 class Survey:
     """What the encoder learns of a chunk's order, only if it asks, and what the effort lets it spend."""
 
-    def __init__(self, positions: np.ndarray | None = None, effort: str = "default") -> None:
-        self._positions, self._effort = positions, effort
+    def __init__(self, positions: np.ndarray | None = None, effort: str = "default", reordered: bool = False) -> None:
+        self._positions, self._effort, self._reordered = positions, effort, reordered
         self.thorough = effort == "best"
         self._signatures: dict[tuple[Column, Context], np.ndarray] = {}
 
@@ -54,6 +54,11 @@ class Survey:
     def search_space(self) -> bool:
         """Whether to look for neighbours by position. In a scan, the rows before are nearly as good and far cheaper."""
         return self.thorough or (self._effort != "fast" and not self.stride and self.scatter > _UNLIKE_A_SCAN)
+
+    @property
+    def beyond_rows(self) -> bool:
+        """Whether the points are in no scanner's order, and the effort allows a coder that ignores their order."""
+        return self.search_space or (self._reordered and self._effort != "fast")
 
     def at_default(self) -> Survey:
         """The same without trials."""

@@ -22,7 +22,7 @@ _SPREAD = np.sum([(np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14
 
 
 class _Curves(NamedTuple):
-    """Points are numbered along the first curve, which keeps near ones near in memory. A last, far one ends each list."""
+    """Points are numbered along the first curve, so near ones are near in memory. A last, far one ends each list."""
 
     source: np.ndarray  # [point] its row among those given
     placed: np.ndarray  # float32 [point, axis]
