@@ -23,7 +23,7 @@ RECIPES = {
         "octree": octree.Recipe((32,), node_reach=1.5, child_reach=1.0, nodes=4_000_000, steps=6000),
         "color": color.Recipe(((32,),) * 3, ((30, 500), (100, 1000), (700, 8000)), Tuning(1, 4, 48)),
         "multiscale": multiscale.Recipe(
-            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0)), Tuning(1, 3, 40)
+            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0))
         ),
     },
     "default": {
