@@ -35,6 +35,7 @@ class Header:
     keep_order: bool
     lossy: LossyColor | None = None
     steps: tuple[tuple[int, float], ...] = ()  # fields that were rounded, with their steps: a record, not for decoding
+    target: tuple[str, float] | None = None  # "psnr" or "bpp" and its value, if q was found for one: a record too
 
 
 class Coder(IntEnum):
@@ -47,7 +48,7 @@ class Coder(IntEnum):
     PAPER_COEFFICIENTS = 5
     COLOR_EXCEPTIONS = 6
     COLUMNS = 7
-    COLOR_FORM = 15
+    COLOR_FORM = 8
 
 
 class Stream(NamedTuple):

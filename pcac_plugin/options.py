@@ -10,6 +10,7 @@ from numbers import Integral, Real
 COLOR_RANGES = (1, 255, 65535)
 EFFORTS = ("fast", "default", "best")
 PROFILES = ("multiscale", "paper")
+TARGETS = ("psnr", "bpp")
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ class Options:
         return {name: step for name, step in self.q.items() if name != "colors"} if isinstance(self.q, Mapping) else {}
 
     @property
-    def has_target(self) -> bool:
-        """Whether q is to be found from `psnr` or `bpp`."""
-        return self.psnr is not None or self.bpp is not None
+    def target(self) -> tuple[str, float] | None:
+        """The name and value of the option that q is to be found from."""
+        return next(((name, value) for name in TARGETS if (value := getattr(self, name))), None)
 
     @property
     def lossy_color(self) -> bool:
-        return self.color_step is not None or self.has_target
+        return self.color_step is not None or self.target is not None
 
     def _check_numbers(self) -> None:
         """Also makes each a Python float, so that a NumPy scalar gives the same file."""

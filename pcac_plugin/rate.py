@@ -94,7 +94,7 @@ def meet_target(parts: Sequence[Part], header: Header, options: Options, run: Ma
             f"{target.name}={target.value:g} is out of reach for these colours: "
             f"the nearest is {best.psnr:.2f} dB in {best.bpp:.4g} bits a point, at q={best.q:g}"
         )
-    return dataclasses.replace(header, lossy=header.lossy._replace(q=best.q)), best.streams
+    return dataclasses.replace(header, lossy=header.lossy._replace(q=best.q), target=options.target), best.streams
 
 
 def _target(options: Options) -> Target | None:

@@ -112,7 +112,7 @@ def _print_info(path: str, facts: pcac.Info) -> None:
     if facts.bounds is not None:
         rows.append(("bounds", " to ".join("({:.9g}, {:.9g}, {:.9g})".format(*corner) for corner in facts.bounds)))
     if "colors" in facts.attributes:
-        lossy = {"q": facts.q, "r": facts.r, "alpha": facts.alpha, "beta": facts.beta}
+        lossy = {name: getattr(facts, name) for name in ("psnr", "bpp", "q", "r", "alpha", "beta")}
         settings = [f"{name} = {value:.6g}" for name, value in lossy.items() if value is not None]
         rows.append(("colour", ", ".join([facts.profile or "lossless", *settings, f"range {facts.color_range}"])))
     if steps := ({"positions": facts.precision} if facts.precision else {}) | facts.steps:

@@ -40,6 +40,8 @@ Header = cs.Struct(
     "r" / cs.If(this.profile > 0, Real),
     "alpha" / cs.If(this.profile == 2, Real),
     "beta" / cs.If(this.profile == 2, Real),
+    "target" / cs.If(this.profile > 0, cs.Byte),
+    "wanted" / cs.If(this.target, Real),
 )
 
 Stream = cs.Struct("kind" / Uint, "data" / Blob)

@@ -13,7 +13,9 @@ from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.header import Field, Header, LossyColor, Stream
-from pcac_plugin.options import COLOR_RANGES, PROFILES
+from pcac_plugin.options import COLOR_RANGES, PROFILES, TARGETS
+
+_HIGHEST = {"color_range": len(COLOR_RANGES) - 1, "keep_order": 1, "profile": len(PROFILES), "target": len(TARGETS)}
 
 
 class Chunk(NamedTuple):
@@ -51,6 +53,8 @@ def build_header(header: Header, count: int) -> bytes:
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
             "steps": [{"field": field, "step": step} for field, step in header.steps],
             "profile": PROFILES.index(header.lossy.profile) + 1 if header.lossy else 0,
+            "target": TARGETS.index(header.target[0]) + 1 if header.target else 0,
+            "wanted": header.target[1] if header.target else None,
         }
     )
 
@@ -58,8 +62,8 @@ def build_header(header: Header, count: int) -> bytes:
 def parse_header(payload: bytes) -> tuple[Header, int]:
     """The header and the file's point count."""
     parsed = layout.parse(layout.Header, payload, "the header")
-    for name, highest in (("color_range", len(COLOR_RANGES) - 1), ("keep_order", 1), ("profile", len(PROFILES))):
-        if parsed[name] > highest:
+    for name, highest in _HIGHEST.items():
+        if (parsed[name] or 0) > highest:
             raise UnsupportedError(f"the header has the unknown {name} {parsed[name]}")
     fields = (Field("positions", *parsed.positions), *(Field(each.name, *each.type) for each in parsed.attributes))
     limits.check_fields(fields)
@@ -72,16 +76,17 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
     if not all(field < len(fields) and 0 < step < math.inf for field, step in steps):
         raise CorruptError("the header has a bad rounding step")
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
-    header = Header(fields, COLOR_RANGES[parsed.color_range], parsed.model, bool(parsed.keep_order), lossy, steps)
-    return header, parsed["count"]
+    target = (TARGETS[parsed.target - 1], parsed.wanted) if parsed.target else None
+    color_range, keep_order = COLOR_RANGES[parsed.color_range], bool(parsed.keep_order)
+    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target), parsed["count"]
 
 
 def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:
     if "colors" not in names:
         raise CorruptError("the header asks for lossy colour, but lists no colours")
     numbers = {name: parsed[name] for name in LossyColor._fields[1:] if parsed[name] is not None}
-    for name, number in numbers.items():
-        if not 0 < number < math.inf:
+    for name, number in (*numbers.items(), ("its target", parsed.wanted)):
+        if number is not None and not 0 < number < math.inf:
             raise CorruptError(f"the header gives {name} the value {number}")
     return LossyColor(PROFILES[parsed.profile - 1], **numbers)
 

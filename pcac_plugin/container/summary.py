@@ -40,6 +40,8 @@ class Info:
     r: float | None = None
     alpha: float | None = None
     beta: float | None = None
+    psnr: float | None = None  # the target that q was found for, as asked
+    bpp: float | None = None
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -56,6 +58,7 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
     if orders := sum(group.order.size_bytes for group in contents.groups if group.order):
         streams.append(StreamSize("positions", "chunk_order", orders))
     described = (layout.METADATA, layout.EMBEDDING)
+    settings = header.lossy._asdict() | dict([header.target] if header.target else []) if header.lossy else {}
     return Info(
         count=contents.count,
         fields=header.fields,
@@ -69,5 +72,5 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
         streams=tuple(streams),
         precision=dict(header.steps).get(0),
         steps={header.fields[field].name: step for field, step in header.steps if field},
-        **{name: value for name, value in (header.lossy._asdict() if header.lossy else {}).items() if value},
+        **{name: value for name, value in settings.items() if value},
     )

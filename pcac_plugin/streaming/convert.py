@@ -7,7 +7,6 @@ import dataclasses
 import errno
 import functools
 import itertools
-import math
 import os
 import time
 from collections import Counter
@@ -212,7 +211,9 @@ def _was_made_with(info: Info, options: Options) -> bool:
     asked = options.keep_order, options.precision, options.steps, options.profile if lossy else None
     if (info.keep_order, info.precision, info.steps, info.profile) != asked:
         return False
-    return info.q is None or options.color_step is None or math.isclose(info.q, options.color_step, rel_tol=0.005)
+    if lossy and options.target:
+        return (info.psnr, info.bpp) == (options.psnr, options.bpp)
+    return not lossy or info.q == options.color_step
 
 
 def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Batches:

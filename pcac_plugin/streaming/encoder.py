@@ -99,7 +99,7 @@ def write_cloud(
     groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))
     pieces: list[codec.Piece] = []
     results: list[codec.Encoded] = []
-    if header.lossy and options.has_target:  # the header waits for q, so every chunk is coded first
+    if header.lossy and options.target:  # the header waits for q, so every chunk is coded first
         pieces = [piece for group in groups for piece in codec.cut(group, header, cloud.metadata, options.effort)]
         header, results = codec.encode_to_target([piece.cloud for piece in pieces], header, options, executor)
     with contextlib.closing(Encoder(file, header, cloud.metadata, options, executor, progress)) as encoder:

@@ -105,7 +105,7 @@ class Writer:
         self._first.metadata = dict(batch.metadata)
         self._metadata = dict(rounded.metadata if self._given_metadata is None else self._given_metadata)
         self._group_points = codec.group_points(codec.fields_of(rounded), self._metadata)
-        hold_all = self._options.has_target or faces_must_follow(self._metadata, self._options)
+        hold_all = self._options.target or faces_must_follow(self._metadata, self._options)
         self._batcher = Batcher(1 << 62 if hold_all else self._group_points)
 
     def _conform(self, batch: Cloud, rounded: Cloud) -> Cloud:

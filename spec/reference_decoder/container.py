@@ -117,6 +117,8 @@ Header = cs.Struct(
     r=cs.If(cs.this.profile > 0, Real),
     alpha=cs.If(cs.this.profile == 2, Real),
     beta=cs.If(cs.this.profile == 2, Real),
+    target=cs.If(cs.this.profile > 0, cs.Byte),
+    wanted=cs.If(cs.this.target, Real),
 )
 Chunk = cs.Struct(
     number=Uint, start=Uint, label=Uint, count=Uint, streams=cs.PrefixedArray(Uint, cs.Struct(kind=Uint, data=Blob))
@@ -189,6 +191,7 @@ def _header(payload: bytes) -> cs.Container:
     header = _parse(Header, payload, "the header")
     require(header.color_range <= 2, f"color_range {header.color_range}", Unsupported)
     require(header.keep_order <= 1, f"keep_order {header.keep_order}", Unsupported)
+    require((header.target or 0) <= 2, f"target {header.target}", Unsupported)
     header.full_color = (1, 255, 65535)[header.color_range]
     header.names = [None] + [attribute.name for attribute in header.attributes]
     header.types = [header.positions] + [attribute.type for attribute in header.attributes]
@@ -199,7 +202,7 @@ def _header(payload: bytes) -> cs.Container:
     require(len(set(header.names)) == len(header.names), "two attributes have one name")
     require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
     require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
-    settings = [header.q, header.r, header.alpha, header.beta, *(step.step for step in header.steps)]
+    settings = [header.q, header.r, header.alpha, header.beta, header.wanted, *(step.step for step in header.steps)]
     require(all(value is None or 0 < value < math.inf for value in settings), "a setting is not finite and above 0")
     return header
 

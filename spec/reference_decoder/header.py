@@ -17,7 +17,7 @@ class Coder(enum.IntEnum):
     PAPER_COEFFICIENTS = 5
     COLOR_EXCEPTIONS = 6
     COLUMNS = 7
-    COLOR_FORM = 15
+    COLOR_FORM = 8
 
 
 class Settings(NamedTuple):

@@ -70,11 +70,13 @@ class Part(NamedTuple):
         return covered + struct.pack("<I", zlib.crc32(covered))
 
 
-def header(count, attributes=(), positions=b"\x42", flags=b"\1\1", model=b"", steps=(), profile=0, settings=()):
+def header(
+    count, attributes=(), positions=b"\x42", flags=b"\1\1", model=b"", steps=(), profile=0, settings=(), target=b"\0"
+):
     """By default the positions are `u1`, and `flags` say that the colour range is 255 and the order is kept."""
     described = positions + listed([name(text) + each for text, each in attributes])
     rounding = listed([uint(field) + real(step) for field, step in steps])
-    lossy = bytes([profile]) + real(*settings)
+    lossy = bytes([profile]) + real(*settings) + (target if profile else b"")
     return Part(b"HEAD", struct.pack("<Q", count) + flags + blob(model) + described + rounding + lossy)
 
 

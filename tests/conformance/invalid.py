@@ -49,6 +49,9 @@ def unsupported():
         "unknown color_range": with_header(flags=b"\3\1"),
         "unknown keep_order": with_header(flags=b"\1\2"),
         "unknown profile": with_header(attributes=[("colors", c.kind("u1", 3))], profile=3, settings=(1, 1)),
+        "unknown target": with_header(
+            attributes=[("colors", c.kind("u1", 3))], profile=1, settings=(1, 1), target=b"\3\x10"
+        ),
         "unknown form of shape": with_header(attributes=[("a", b"\x82")]),
     }
 

@@ -97,6 +97,14 @@ def test_a_stale_cut_or_lossy_output_is_neither_skipped_nor_overwritten(pairs):
     assert not any(each.error or each.skipped for each in outcomes(pairs, overwrite=True))
 
 
+@pytest.mark.parametrize("other", [{"psnr": 40}, {"bpp": 30}, {"q": 16}])
+def test_only_an_output_made_for_the_same_target_is_skipped(pairs, other):
+    outcomes(pairs, psnr=30)
+    assert (pcac.info(pairs[0][1]).psnr, pcac.info(pairs[0][1]).bpp) == (30, None)
+    assert all(each.skipped for each in outcomes(pairs, psnr=30))
+    assert all("other options" in str(each.error) for each in outcomes(pairs, **other))
+
+
 def test_outputs_may_not_clash_with_each_other_or_with_inputs(pairs):
     (a, shared), (b, _), (c, _), last = pairs
     before = last[0].read_bytes()
