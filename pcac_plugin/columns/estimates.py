@@ -30,6 +30,13 @@ def sample_rows(scene: Scene, context: Context) -> np.ndarray:
     return layout.rows.view(np.int64).take(np.concatenate([slots[None], neighbors.slots[:3].take(slots, axis=1)]))
 
 
+def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct int64 values in ascending order, and how often each occurs."""
+    distinct, counts = np.sort(values), np.zeros(len(values), np.int64)
+    size = _count_repeats(distinct, counts)
+    return distinct[:size], counts[:size]
+
+
 def predicted_bits(sample: np.ndarray, digits: Digits | None = None, guide: np.ndarray = _NO_GUIDE) -> float:
     """The cost under the best of three simple predictions."""
     units = units_of(sample[0].astype(np.float64), digits) if digits and digits.count else _NO_UNITS
@@ -100,6 +107,17 @@ def scan_pattern(positions: np.ndarray) -> tuple[int, float]:
     lags, excesses = zip(*found, strict=True)
     votes, stride = max(((lags.count(lag), lag) for lag in lags if lag >= 12), default=(0, 0))
     return stride if votes > len(lags) / 4 else 0, math.sqrt(sorted(excesses)[len(excesses) // 2])
+
+
+@kernel
+def _count_repeats(ordered: np.ndarray, counts: np.ndarray) -> int:
+    """Move the distinct values to the front, and return their number."""
+    last = 0
+    for value in ordered:
+        last += value != ordered[last]
+        ordered[last] = value
+        counts[last] += 1
+    return last + 1
 
 
 @kernel

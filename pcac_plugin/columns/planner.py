@@ -115,7 +115,7 @@ class _Column:
         width, count = (self.high - self.low).bit_length(), len(self.values)
         yield _Option(width + 1 - 100 / count, lambda: Plain(self.values, self.low, width))
         bits = float(width)
-        distinct, counts = _tally(self.sample[0])
+        distinct, counts = estimates.tally(self.sample[0])
         few = len(distinct) <= _FEW_LABELS and self.high - self.low < SYMBOLS - 1 and self.depth < MAX_DEPTH
         if not few and (self.high - self.low <= LIMIT or max(-self.low, self.high) <= LIMIT):
             yield (option := self._numbers())
@@ -162,7 +162,7 @@ class _Column:
     def _steps(self) -> Iterator[_Option]:
         """The steps as labels: a few that recur, as between a scanner's pulses."""
         steps = self.sample[0] - self.values.take(self.rows[0] - 1)
-        distinct, counts = _tally(steps)
+        distinct, counts = estimates.tally(steps)
         table, missed = _commonest(distinct, counts)
         is_table = np.count_nonzero(steps <= 0) <= 1
         if missed < 1 / 8 and (self.depth == 0 or is_table):
@@ -186,7 +186,7 @@ class _Column:
             counts = np.bincount(self.values - self.low)
             distinct, counts = np.flatnonzero(counts) + self.low, counts[counts > 0]
         else:
-            distinct, counts = _tally(self.values)
+            distinct, counts = estimates.tally(self.values)
         whole = self._ranks_in(distinct) if len(distinct) < _GAPLESS * span else None
         yield from [whole] if whole else []
         popular = counts >= _POPULAR
@@ -216,20 +216,12 @@ class _Column:
         return trials.refine(tree, self.scene) if self.advice.thorough else tree
 
 
-def _tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values in ascending order, and how often each occurs."""
-    ordered = np.sort(values)
-    ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(values) - 1)
-    counts = ends + 1
-    counts[1:] -= ends[:-1] + 1
-    return ordered[ends], counts
-
-
 def _commonest(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
     """A sorted table of labels, and the share of the sample that it misses."""
-    common = np.argsort(-counts, kind="stable")[: SYMBOLS - 1]
-    if len(counts) >= SYMBOLS:
-        common = common[counts[common] > 1]
+    if len(counts) < SYMBOLS:
+        return distinct, 0.0
+    common = np.flatnonzero(counts > 1)
+    common = common[np.argsort(-counts[common], kind="stable")[: SYMBOLS - 1]]
     return np.sort(distinct[common]), 1 - counts[common].sum() / counts.sum()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcac_plugin.bounds import Box, union
 from pcac_plugin.container import layout
@@ -58,7 +58,9 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
     if orders := sum(group.order.size_bytes for group in contents.groups if group.order):
         streams.append(StreamSize("positions", "chunk_order", orders))
     described = (layout.METADATA, layout.EMBEDDING)
-    settings = header.lossy._asdict() | dict([header.target] if header.target else []) if header.lossy else {}
+    settings: dict[str, Any] = (
+        header.lossy._asdict() | dict([header.target] if header.target else []) if header.lossy else {}
+    )
     return Info(
         count=contents.count,
         fields=header.fields,

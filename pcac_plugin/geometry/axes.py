@@ -67,7 +67,9 @@ class AxisAdviser(Adviser):
     def _bits(self, axes: Axes, context: Context) -> float:
         """The cost of the last axis, guided by all the others."""
         *siblings, sample = (self._sample(axis, context) for axis in axes)
-        if not siblings and len(table := np.unique(sample[0])) < len(sample[0]) / 8:  # a camera's depths are few
+        if (
+            not siblings and len(table := estimates.tally(sample[0])[0]) < len(sample[0]) / 8
+        ):  # a camera's depths are few
             return estimates.predicted_bits(np.searchsorted(table, sample))
         guide = estimates.guide_of(Guide(len(siblings)), siblings)
         return estimates.predicted_bits(sample, self.reduced.digits[axes[-1]], guide) + _WORTH_A_GUIDE * bool(siblings)

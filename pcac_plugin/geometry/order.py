@@ -51,10 +51,15 @@ def code_shuffle(coder: RangeCoder, order: np.ndarray) -> np.ndarray:
 
 
 def _is_sorted(sorting: int, columns: Sequence[np.ndarray]) -> bool:
-    keys = _keys(sorting, columns)
-    if keys is not None:
-        return bool(np.all(keys[1:] >= keys[:-1]))
-    return sorting < MORTON and bool(np.all(np.diff(sorting_order(sorting, columns)) == 1))
+    if sorting >= MORTON:
+        keys = _keys(sorting, columns)
+        return keys is not None and bool(np.all(keys[1:] >= keys[:-1]))
+    tied = np.ones(len(columns[0]) - 1, bool)
+    for column in (columns[axis] for axis in TURNS[sorting - RASTER]):
+        if np.any(tied & (column[1:] < column[:-1])):
+            return False
+        tied &= column[1:] == column[:-1]
+    return True
 
 
 def _keys(sorting: int, columns: Sequence[np.ndarray]) -> np.ndarray | None:
