@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 import pcac_plugin
 from pcac_plugin.cloud import Cloud
 from pcac_plugin.errors import PcacError
+from pcac_plugin.tasks import run_in_order
 
 RGB_TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])  # BT.709
 
@@ -49,8 +51,8 @@ class Comparison:
 class Sites(NamedTuple):
     """A cloud's distinct finite positions, each with the mean colour of the points on it."""
 
-    positions: np.ndarray  # (N, 3) float64
-    rgb: np.ndarray | None  # (N, 3) float64 in 255ths of the range
+    positions: np.ndarray  # (N, 3)
+    rgb: np.ndarray | None  # (N, 3) in 255ths of the range
     eight_bit: bool  # pc_error keeps means of such colours whole
 
 
@@ -83,8 +85,11 @@ def compare(
     points, differing = (len(first), len(second)), _differing(first, second)
     if not {"positions", "colors"} & set(differing):
         return Comparison(points, differing, 0.0, 0.0, Psnr(np.inf, np.inf, np.inf) if has_rgb(first) else None)
-    ours, theirs = sites_of(first), sites_of(second)
-    matches = match(ours, theirs, threads), match(theirs, ours, threads)
+    tasks = (functools.partial(sites_of, cloud) for cloud in (first, second))
+    ours, theirs = run_in_order(tasks, threads if len(first) > _BATCH_POINTS else 1)
+    matches = [match(ours, theirs, threads)]
+    if not np.array_equal(ours.positions, theirs.positions):  # otherwise the way back has the same errors
+        matches.append(match(theirs, ours, threads))
     errors = [_yuv_mse(found.rgb_error) for found in matches if found.rgb_error is not None]
     return Comparison(
         points,
@@ -113,10 +118,12 @@ def sites_of(cloud: Cloud) -> Sites:
     """Equal sets of positions come out in the same order."""
     order, is_first = _canonical_order(cloud.positions)
     starts = np.flatnonzero(is_first)
-    positions = cloud.positions.take(order[starts], axis=0).astype(np.float64, copy=False)
+    positions = cloud.positions.take(order if len(starts) == len(order) else order[starts], axis=0)
     if not has_rgb(cloud):
         return Sites(positions, None, False)
     colors, top = cloud.attributes["colors"].take(order, axis=0), cloud.full_color()
+    if colors.dtype == np.uint8 and top == 255 and len(starts) == len(order):
+        return Sites(positions, colors, True)
     rgb, eight_bit = np.multiply(colors, 255 / top, dtype=np.float64), colors.dtype.kind != "f" and top <= 255
     with np.errstate(invalid="ignore"):
         if not eight_bit and (np.abs(rgb - np.rint(rgb)) < 1e-4).all():  # k / 255 as a float32 still counts
@@ -135,7 +142,9 @@ def match(source: Sites, target: Sites, threads: int | None = None) -> Match:
         raise PcacError("one of the clouds has no finite points to compare")
     else:
         distance, rgb = _nearest(source.positions, target, threads)
-    return Match(distance, None if source.rgb is None or rgb is None else source.rgb - rgb)
+    if source.rgb is None or rgb is None:
+        return Match(distance, None)
+    return Match(distance, np.subtract(source.rgb, rgb, dtype=np.result_type(source.rgb, rgb, np.int16)))
 
 
 def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -143,7 +152,7 @@ def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple
     from scipy.spatial import KDTree
 
     tree = KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)  # faster, near or far
-    colors = np.zeros_like(target.positions) if target.rgb is None else target.rgb
+    colors = np.zeros(target.positions.shape) if target.rgb is None else target.rgb.astype(np.float64, copy=False)
     distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
     for start in range(0, len(positions), _BATCH_POINTS):
         rows = np.arange(start, min(start + _BATCH_POINTS, len(positions)))
@@ -165,30 +174,39 @@ def _canonical_order(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
         order, is_first = _canonical_order(positions[finite])
         return finite[order], is_first
-    keys = _sort_keys(positions)
-    order = np.argsort(keys)
-    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    row_bits = len(positions).bit_length()
+    keys = _sort_keys(positions, row_bits)
+    keys.sort()
+    order = keys & (1 << row_bits) - 1
+    keys >>= row_bits
+    repeats = np.flatnonzero(keys[1:] == keys[:-1])
     colliding = np.union1d(repeats, repeats + 1)
     rows = order[colliding]
-    order[colliding] = rows[np.lexsort((*positions[rows].T, keys[rows]))]
+    order[colliding] = rows[np.lexsort((*positions[rows].T, keys[colliding]))]
     is_first = np.ones(len(order), bool)
     is_first[repeats + 1] = (positions[order[repeats]] != positions[order[repeats + 1]]).any(axis=1)
     return order, is_first
 
 
-def _sort_keys(positions: np.ndarray) -> np.ndarray:
-    """A cell of a coarse grid, which keeps near points near in memory, above a hash of the position."""
-    keys = np.empty(len(positions), np.uint64)
-    limits = [(float(column.min()) / 2, float(column.max()) / 2) for column in positions.T if len(column)]
+def _sort_keys(positions: np.ndarray, row_bits: int) -> np.ndarray:
+    """A cell of a coarse grid, which keeps near points near in memory, above a hash of the position and the row."""
+    keys = np.arange(len(positions), dtype=np.int64)
+    limits = [(_trimmed(column, 0.01) / 2, _trimmed(column, 0.99) / 2) for column in positions.T if len(column)]
     for start in range(0, len(positions), _BATCH_POINTS):
         batch = positions[start : start + _BATCH_POINTS]
         cell, digest = np.zeros((2, len(batch)), np.uint64)
         for column, (low, high) in zip(batch.T, limits, strict=True):
             half = column.astype(np.float64) / 2 + 0.0  # no extent overflows, and -0.0 becomes 0.0
-            cell = cell << 8 | ((half - low) / ((high - low) or 1) * 255).astype(np.uint64)
+            cell = cell << 8 | ((half.clip(low, high) - low) / ((high - low) or 1) * 255).astype(np.uint64)
             digest = (digest ^ digest >> 29 ^ half.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        keys[start : start + _BATCH_POINTS] = cell << 40 | digest >> 24
+        keys[start : start + _BATCH_POINTS] |= ((cell << 39 | digest >> 25) >> row_bits << row_bits).view(np.int64)
     return keys
+
+
+def _trimmed(values: np.ndarray, share: float) -> float:
+    """A quantile, so that stray points do not crowd all others into one cell."""
+    place = int(share * len(values))
+    return float(np.partition(values, place)[place])
 
 
 def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
@@ -204,7 +222,10 @@ def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
 
 def _differing(first: Cloud, second: Cloud) -> tuple[str, ...]:
     def same(a: np.ndarray | None, b: np.ndarray | None) -> bool:
-        return a is not None and b is not None and (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+        if a is None or b is None or (a.dtype, a.shape) != (b.dtype, b.shape):
+            return False
+        batches = (slice(start, start + _BATCH_POINTS) for start in range(0, len(a), _BATCH_POINTS))
+        return all(a[rows].tobytes() == b[rows].tobytes() for rows in batches)
 
     ours, theirs = first.attributes, second.attributes
     names = [name for name in ours | theirs if not same(ours.get(name), theirs.get(name))]
@@ -212,10 +233,13 @@ def _differing(first: Cloud, second: Cloud) -> tuple[str, ...]:
 
 
 def _yuv_mse(rgb_error: np.ndarray) -> np.ndarray:
-    if not np.isfinite(rgb_error).all():
-        rgb_error = rgb_error[np.isfinite(rgb_error).all(axis=1)]
-    moments = rgb_error.T @ rgb_error / max(len(rgb_error), 1)
-    return np.einsum("ci,ij,cj->c", RGB_TO_YUV, moments, RGB_TO_YUV)
+    moments, count = np.zeros((3, 3)), 0
+    for start in range(0, len(rgb_error), _BATCH_POINTS):
+        batch = rgb_error[start : start + _BATCH_POINTS].astype(np.float64)
+        if not np.isfinite(batch).all():
+            batch = batch[np.isfinite(batch).all(axis=1)]
+        moments, count = moments + batch.T @ batch, count + len(batch)
+    return np.einsum("ci,ij,cj->c", RGB_TO_YUV, moments / max(count, 1), RGB_TO_YUV)
 
 
 def _decibels(mse: np.ndarray, peak: float) -> Psnr:

@@ -129,7 +129,7 @@ def comparison_panels(
     forward, backward = metrics.match(first, second), metrics.match(second, first)
     distances = np.concatenate([forward.distance, backward.distance])  # both ways, to show what is missing or extra
     if forward.rgb_error is not None and (forward.rgb_error.any() or not distances.any()):
-        errors = np.sqrt(np.mean(forward.rgb_error**2, axis=1))
+        errors = np.sqrt(np.mean(np.square(forward.rgb_error, dtype=np.float64), axis=1))
         panels.append(_error_map(first.positions, errors, camera, "colour error, RMS of RGB in 255ths"))
     if forward.rgb_error is None or distances.any():
         positions = np.concatenate([first.positions, second.positions])
@@ -149,6 +149,6 @@ def draw_panel(figure: FigureBase, axes: Axes, panel: Panel) -> None:
 
 
 def _error_map(positions: np.ndarray, errors: np.ndarray, camera: render.Camera, title: str) -> Panel:
-    raster, errors = render.rasterize(positions, camera), np.nan_to_num(errors, posinf=0)
+    raster, errors = render.rasterize(positions.astype(np.float64), camera), np.nan_to_num(errors, posinf=0)
     key = ScalarMappable(Normalize(0, np.percentile(errors, 99.5) or errors.max() or 1), colormaps["inferno"])
     return Panel(render.paint(raster, key.to_rgba(errors, bytes=True)[:, :3] / np.float32(255)), title, key)
