@@ -9,13 +9,13 @@ import numpy as np
 from pcac_plugin.attributes import exact, lossy
 from pcac_plugin.cloud import Cloud
 from pcac_plugin.columns import field
-from pcac_plugin.columns.advice import Survey
+from pcac_plugin.columns.advice import Arrangement, Survey
 from pcac_plugin.columns.field import Commons
 from pcac_plugin.columns.forms import Form, step_form
 from pcac_plugin.columns.reduction import reduce_table, to_table, word_type
 from pcac_plugin.entropy.numbers import Reader, within
 from pcac_plugin.errors import CorruptError
-from pcac_plugin.geometry.positions import PositionEncoder, decode_positions
+from pcac_plugin.geometry.positions import Coded, PositionEncoder, decode_positions
 from pcac_plugin.header import Coder, Header, Stream
 from pcac_plugin.options import Options
 
@@ -26,10 +26,12 @@ def encode_chunk(cloud: Cloud, header: Header, options: Options) -> tuple[list[S
     A field of the header that the cloud lacks is left for the caller to code.
     """
     commons, survey = Commons(len(cloud)), Survey(cloud.positions, options.effort)
-    streams, order, dense = _encode_positions(cloud, header, options, commons, survey)
+    coded = _encode_positions(cloud, header, options, commons, survey)
+    streams, order = _streams(0, Coder.OCTREE, coded.data, coded.octree), coded.order
     positions = _take(cloud.positions, order)
     commons.positions = _searchable(positions)
-    survey = survey if order is None else Survey(positions, options.effort, reordered=True)
+    if coded.arrangement != Arrangement.GIVEN:
+        survey = Survey(positions, options.effort, coded.arrangement)
     for index, (name, _, _) in enumerate(header.fields):
         if index == 0 or name not in cloud.attributes:
             continue
@@ -40,7 +42,7 @@ def encode_chunk(cloud: Cloud, header: Header, options: Options) -> tuple[list[S
             hints = [step_form(options.steps[name])] if name in options.steps else []
             model = header.model if name == "colors" else None
             streams += _streams(
-                index, Coder.LEARNED_COLOR, *exact.encode(values, hints, index, commons, survey, model, dense)
+                index, Coder.LEARNED_COLOR, *exact.encode(values, hints, index, commons, survey, model, coded.dense)
             )
     return streams, order
 
@@ -72,17 +74,15 @@ def decode_chunk(
     return positions, attributes
 
 
-def _encode_positions(
-    cloud: Cloud, header: Header, options: Options, commons: Commons, survey: Survey
-) -> tuple[list[Stream], np.ndarray | None, bool]:
-    """The streams, the order in which they decode, and whether the points are dense voxels."""
+def _encode_positions(cloud: Cloud, header: Header, options: Options, commons: Commons, survey: Survey) -> Coded:
+    """Here the order takes in the holes too."""
     reduced = reduce_table(to_table(cloud.positions), _position_hints(cloud, options))
     kept = {name: values for name, values in cloud.attributes.items() if not (header.lossy and name == "colors")}
     coded = PositionEncoder(reduced, commons, survey, header.model, options.keep_order).encode(kept)
     commons.offers[0], order = coded.offers, coded.order
     if order is not None and reduced.present is not None:
         order = np.concatenate([np.flatnonzero(reduced.present)[order], np.flatnonzero(~reduced.present)])
-    return _streams(0, Coder.OCTREE, coded.data, coded.octree), order, coded.dense
+    return coded._replace(order=order)
 
 
 def _position_hints(cloud: Cloud, options: Options) -> list[list[Form]]:

@@ -10,9 +10,11 @@ import numpy as np
 from pcac_plugin.attributes import learned_color
 from pcac_plugin.attributes.patches import sample_patches
 from pcac_plugin.columns import field
-from pcac_plugin.columns.advice import Adviser, Survey
+from pcac_plugin.columns.advice import Adviser, Arrangement, Survey
+from pcac_plugin.columns.estimates import tally
 from pcac_plugin.columns.field import Commons, Head
 from pcac_plugin.columns.forms import Form
+from pcac_plugin.columns.grids import spread_sample
 from pcac_plugin.columns.planner import find_lattice
 from pcac_plugin.columns.reduction import FEW_POINTS, Reduced, reduce_table, to_table
 from pcac_plugin.columns.trees import Lattice
@@ -20,6 +22,7 @@ from pcac_plugin.errors import CorruptError
 
 _TRIAL_PATCHES, _PATCH_POINTS = 2, 2048
 _WORTH_A_TRIAL = 16_000  # points; fewer are coded both ways
+_VARIED = 0.4  # the share of a sample of colours that is distinct
 _HEAD_START = 0.95  # the networks have less to learn than the columns, so a sample flatters them
 
 
@@ -36,12 +39,15 @@ def encode(
     table = to_table(values)
     reduced = reduce_table(table, [hints] * table.shape[1] if hints else ())
     learned = None
-    promising = dense or survey.thorough or (commons.count >= FEW_POINTS and survey.beyond_rows)
-    if model is not None and promising and _can_be_learned(reduced, table.shape[1], commons):
-        by_trial = not dense and not survey.thorough and commons.count > _WORTH_A_TRIAL
-        if not by_trial or _learned_wins_trial(reduced, commons, model):
+    if (
+        model is not None
+        and (dense or _are_promising(commons.count, survey))
+        and _can_be_learned(reduced, table.shape[1], commons)
+    ):
+        both = _is_palette(reduced) or (not dense and (survey.thorough or commons.count <= _WORTH_A_TRIAL))
+        if both or dense or _learned_wins_trial(reduced, commons, model):
             learned = _encode_learned(reduced, commons, model)
-        if learned and (dense or by_trial):
+        if learned and not both:
             return learned
     data = _encode_columns(reduced, index, commons, survey)
     if learned and sum(map(len, learned)) < len(data):
@@ -83,6 +89,17 @@ def _encode_columns(reduced: Reduced, index: int, commons: Commons, survey: Surv
 def _can_be_learned(reduced: Reduced, width: int, commons: Commons) -> bool:
     whole = width == 3 and reduced.rows == commons.count and reduced.present is None
     return whole and commons.positions is not None and bool(np.isfinite(commons.positions).all())
+
+
+def _are_promising(count: int, survey: Survey) -> bool:
+    """In a scanner's order, columns are nearly as small as the networks and several times as fast."""
+    return survey.thorough or (count >= FEW_POINTS and (survey.order != Arrangement.GIVEN or survey.search_space))
+
+
+def _is_palette(reduced: Reduced) -> bool:
+    """Whether colours repeat as labels and colour maps do. The networks know only photographs."""
+    red, green, blue = (spread_sample(column, 1024) for column in reduced.integers)
+    return len(tally(red << 32 ^ green << 16 ^ blue)[0]) < _VARIED * len(red)
 
 
 def _learned_wins_trial(reduced: Reduced, commons: Commons, model: bytes) -> bool:

@@ -6,6 +6,7 @@ import copy
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
+from enum import Enum, auto
 
 import numpy as np
 
@@ -30,11 +31,21 @@ _FEW_LANES = 4
 _UNLIKE_A_SCAN = 4.0
 
 
+class Arrangement(Enum):
+    """Where the order of a chunk's rows comes from."""
+
+    GIVEN = auto()  # a scanner, or chance
+    SORTED = auto()  # their coordinates, which puts most of a point's neighbours far from its row
+    CHAINED = auto()  # a walk from each point to the nearest
+
+
 class Survey:
     """What the encoder learns of a chunk's order, only if it asks, and what the effort lets it spend."""
 
-    def __init__(self, positions: np.ndarray | None = None, effort: str = "default", reordered: bool = False) -> None:
-        self._positions, self._effort, self._reordered = positions, effort, reordered
+    def __init__(
+        self, positions: np.ndarray | None = None, effort: str = "default", order: Arrangement = Arrangement.GIVEN
+    ) -> None:
+        self._positions, self._effort, self.order = positions, effort, order
         self.thorough = effort == "best"
         self._signatures: dict[tuple[Column, Context], np.ndarray] = {}
 
@@ -53,12 +64,9 @@ class Survey:
     @functools.cached_property
     def search_space(self) -> bool:
         """Whether to look for neighbours by position. In a scan, the rows before are nearly as good and far cheaper."""
-        return self.thorough or (self._effort != "fast" and not self.stride and self.scatter > _UNLIKE_A_SCAN)
-
-    @property
-    def beyond_rows(self) -> bool:
-        """Whether the points are in no scanner's order, and the effort allows a coder that ignores their order."""
-        return self.search_space or (self._reordered and self._effort != "fast")
+        if self._effort != "default":
+            return self.thorough
+        return self.order == Arrangement.SORTED or (not self.stride and self.scatter > _UNLIKE_A_SCAN)
 
     def at_default(self) -> Survey:
         """The same without trials."""
@@ -67,9 +75,7 @@ class Survey:
         return quick
 
     def for_chain(self) -> Survey:
-        chained = Survey(None, self._effort)
-        chained.search_space = self._effort != "fast"
-        return chained
+        return Survey(None, self._effort, Arrangement.CHAINED)
 
     def lanes(self, reduced: Reduced) -> int:
         """0 for the usual number. Each lane's first scan line has none above it, so grids get fewer."""

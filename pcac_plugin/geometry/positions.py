@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.columns import estimates, field
-from pcac_plugin.columns.advice import TURNS, Adviser, Survey
+from pcac_plugin.columns.advice import TURNS, Adviser, Arrangement, Survey
 from pcac_plugin.columns.field import Commons, Head
 from pcac_plugin.columns.grids import spread
 from pcac_plugin.columns.nearby import chain_order, morton_keys
@@ -38,6 +38,7 @@ class Coded(NamedTuple):
     octree: bytes | None
     order: np.ndarray | None  # of the rows that are present, as they will be decoded
     offers: list[Column]
+    arrangement: Arrangement  # of the rows as they will be decoded
     dense: bool = False
 
     @property
@@ -129,7 +130,7 @@ class PositionEncoder:
         kind = AxisAdviser if len(self._columns) == 3 else Adviser
         field.write_columns(out, kind(reduced, scene, survey, turns))
         out.number(AS_CODED)
-        return Coded(field.write_tail(out, reduced), None, None, scene.first)
+        return Coded(field.write_tail(out, reduced), None, None, scene.first, self._arrangement())
 
     def _along_chain(self) -> Coded:
         order = chain_order(self._points())
@@ -152,7 +153,8 @@ class PositionEncoder:
             return []
 
         coded = self._in_order(voxels.order, write)
-        return coded._replace(octree=octree.encode(voxels.cells.T, self._model), dense=voxels.dense)
+        tree = octree.encode(voxels.cells.T, self._model)
+        return coded._replace(octree=tree, arrangement=Arrangement.SORTED, dense=voxels.dense)
 
     def _in_order(self, order: np.ndarray | None, write: Callable[[Writer, Reduced], list[Column]]) -> Coded:
         """The stream around points that `write` codes in `order`."""
@@ -165,7 +167,13 @@ class PositionEncoder:
             inverse = np.empty_like(order)
             inverse[order] = np.arange(len(order))
             code_shuffle(out.coder, inverse)
-        return Coded(field.write_tail(out, reduced), None, None if restore else order, [] if restore else offers)
+        data = field.write_tail(out, reduced)
+        if restore:
+            return Coded(data, None, None, [], self._arrangement())
+        return Coded(data, None, order, offers, Arrangement.CHAINED)
+
+    def _arrangement(self) -> Arrangement:
+        return Arrangement.SORTED if self._sorting and not self._survey.stride else Arrangement.GIVEN
 
     def _points(self) -> np.ndarray:
         steps = [form.factor / form.divisor for form in self._reduced.forms] or [1.0] * 3

@@ -1,11 +1,13 @@
 """The encoder finds each kind of structure: sizes are near what the data's own randomness needs."""
 
+import io
 import itertools
 import math
 
 import numpy as np
 import pytest
 from lossless.exactness import assert_same_bits, round_trip, shell, walk
+from painted import painted_surface
 
 import pcac_plugin as pcac
 from pcac_plugin.columns import field
@@ -161,3 +163,27 @@ def test_the_search_finds_nearly_the_nearest_earlier_point():
 def test_a_chain_visits_every_point_once():
     points = np.random.default_rng(0).integers(0, 9, (2000, 3)).astype(float)
     assert np.array_equal(np.sort(chain_order(points)), np.arange(len(points)))
+
+
+def test_labels_of_sorted_voxels_are_predicted_from_all_around():
+    voxels = np.unique(shell(40), axis=0)
+    labels = (np.sin(voxels / 9).sum(axis=1) * 2 + 6).astype(np.uint8)
+    fast, default = (
+        round_trip(pcac.Cloud(voxels, {"label": labels}), effort=effort) - round_trip(pcac.Cloud(voxels), effort=effort)
+        for effort in ("fast", "default")
+    )
+    assert default < 0.9 * fast
+
+
+def test_a_palette_on_voxels_costs_about_what_its_indices_do():
+    voxels, rng = np.unique(shell(40), axis=0), np.random.default_rng(0)
+    palette, indices = rng.integers(0, 256, (4, 3), np.uint8), rng.integers(0, 4, len(voxels))
+    assert attribute_bits(voxels, colors=palette[indices]) < 2.5
+
+
+@pytest.mark.parametrize(("side", "count"), [(250, 5_000), (600, 20_000)])
+def test_sparse_sorted_points_get_the_colour_networks(side, count):
+    cloud = painted_surface(side)
+    cloud = cloud.take(np.sort(np.random.default_rng(0).choice(len(cloud), count, replace=False)))
+    streams = pcac.info(io.BytesIO(pcac.encode(cloud))).streams
+    assert "learned_color" in [stream.coder for stream in streams]
