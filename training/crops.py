@@ -71,11 +71,14 @@ def _vary(points: np.ndarray, colors: np.ndarray, random: np.random.Generator, s
     points = turned(points[chosen], random)
     if shrink > 1:
         points = Rotation.random(rng=random).apply(points) / shrink
-    voxels, colors = voxelize(points, colors[chosen])
+    colors = colors[chosen]
+    if random.random() < 0.06:
+        points, colors = _thickened(points, colors, random)
+    voxels, colors = voxelize(points, colors)
     chosen = random.random(len(voxels)) < kept
     voxels, colors = voxels[chosen], colors[chosen]
-    if random.random() < 0.45:
-        colors = _draped(voxels, random)
+    if (paint := random.random()) < 0.48:
+        colors = _draped(voxels, random) if paint < 0.4 else _mapped(voxels, random)
     if random.random() < 0.5:
         grey = colors.mean(axis=1, keepdims=True)
         tint = Rotation.from_rotvec(np.full(3, random.uniform(0, 3.7))).apply(colors - grey)
@@ -83,6 +86,21 @@ def _vary(points: np.ndarray, colors: np.ndarray, random: np.random.Generator, s
     if random.random() < 0.4:
         colors = colors + _noise(voxels, colors, random)
     return voxels, np.clip(np.rint(colors), 0, 255).astype(np.uint8)
+
+
+def _thickened(points: np.ndarray, colors: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Points that fill a volume, as those of foliage and of simulations do."""
+    depth = 2 ** random.uniform(-0.5, 3)
+    rows = random.choice(around(points, random, int(len(points) / (1 + 3 * depth))), 2 * len(points))
+    return points[rows] + random.normal(size=(len(rows), 3)) * depth, colors[rows]
+
+
+def _mapped(voxels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Colours that a program gave: smooth functions of position, at times cut into flat bands."""
+    waves = np.sin(voxels @ random.normal(size=(3, 4)) * 2 ** random.uniform(-6, -3) + random.uniform(0, 7, 4))
+    if random.random() < 0.3:
+        waves = np.rint(waves * random.uniform(0.7, 2))
+    return 128 + waves @ (random.normal(size=(4, 3)) + random.normal(size=(4, 1))) * 25
 
 
 @functools.cache

@@ -56,10 +56,13 @@ def _levels(positions: Array, passes: int) -> list["Level"]:
     while len(positions) > 1:
         nodes = graph.nearest(positions)
         blocks = _blocks(nodes)
+        loosening = F(1)
         if len(blocks) < len(positions):
+            d = int(np.minimum(nodes.distances[:, 11], 2048).sum()) / (256 * len(positions))
+            loosening = F(math.sqrt(3 / min(max(d, 1), 3)))
             levels.append(level := Level(nodes, mass[nodes.items], blocks, passes))
             positions, mass = level.block_sums(nodes.positions * level.share), level.block_mass
-        positions = positions * (1 / 2.4)
+        positions = positions * (1 / 2.4) * loosening
     return levels
 
 

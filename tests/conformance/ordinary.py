@@ -76,6 +76,10 @@ def vectors():
         yield Vector(f"multiscale-{effort}", f"Lossy colour, {at}.", encoded(surface, q=12, effort=effort))
         yield Vector(f"laser-scan-{effort}", f"Floats with unit normals, {at}.", encoded(laser_scan(), effort=effort))
     yield Vector("multiscale-floats", "Lossy colour on unevenly spaced floats.", encoded(scattered(300), q=6))
+    solid = np.indices((6, 6, 6), np.uint8).reshape(3, -1).T
+    yield Vector(
+        "multiscale-solid", "Lossy colour in a volume.", encoded(pcac.Cloud(solid, {"colors": solid * 40}), q=6)
+    )
     yield Vector("target", "The header records the PSNR that was asked for.", encoded(painted_surface(7), psnr=35))
     yield Vector("paper", "Lossy colour in the paper profile.", encoded(painted_surface(14), q=12, profile="paper"))
     yield Vector("survey", "The fields of a LAS file.", encoded(survey()))

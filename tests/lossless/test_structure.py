@@ -181,7 +181,7 @@ def test_a_palette_on_voxels_costs_about_what_its_indices_do():
     assert attribute_bits(voxels, colors=palette[indices]) < 2.5
 
 
-@pytest.mark.parametrize(("side", "count"), [(250, 5_000), (600, 20_000)])
+@pytest.mark.parametrize(("side", "count"), [(150, 5_000), (600, 20_000)])
 def test_sparse_sorted_points_get_the_colour_networks(side, count):
     cloud = painted_surface(side)
     cloud = cloud.take(np.sort(np.random.default_rng(0).choice(len(cloud), count, replace=False)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from pcac_plugin.graph.neighbors import DISTANCE_UNIT, NEIGHBORS, Neighborhood, 
 from pcac_plugin.graph.partition import BLOCK, partition
 
 GROWTH = 2.4  # of the spacing from one level to the next
+_CROWDED = 3  # squared spacings to the last neighbour; on a surface it is about 4
 _SOFTENING = 0.05  # added to squared distances, so that coincident nodes have a finite weight
 _twelve = picker(*range(NEIGHBORS))
 
@@ -59,8 +61,15 @@ def build(positions: np.ndarray, passes: int) -> list[Level]:
         _merge(found, members, mass, level, blocks)
         _connect(found, members, level, np.empty(count, np.uint32))
         levels.append(level)
-        positions, mass = blocks[:3], blocks[3]
+        positions, mass = blocks[:3] * _loosening(found), blocks[3]
     return levels
+
+
+def _loosening(found: Neighborhood) -> np.float32:
+    """GROWTH suits surfaces. Nodes that fill a volume would crowd closer at each level, unless they were spread."""
+    reaches = np.minimum(found.distances[:-1, NEIGHBORS - 1], 8 * DISTANCE_UNIT)
+    mean = int(reaches.sum(dtype=np.int64)) / (len(reaches) * DISTANCE_UNIT)
+    return np.float32(math.sqrt(_CROWDED / min(max(mean, 1), _CROWDED)))
 
 
 @inline
