@@ -23,7 +23,7 @@ RECIPES = {
         "octree": octree.Recipe((32,), node_reach=1.5, child_reach=1.0, nodes=4_000_000, steps=6000),
         "color": color.Recipe(((32,),) * 3, ((30, 500), (100, 1000), (700, 8000)), Tuning(1, 4, 48)),
         "multiscale": multiscale.Recipe(
-            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0))
+            (32,), (32,), (), 2, 0, 1, False, (*_FIRST_ROUNDS, *[(160, 2500)] * 4, (120, 0)), Tuning(1, 4, 48)
         ),
     },
     "default": {
@@ -39,7 +39,7 @@ RECIPES = {
             2,
             2,
             True,
-            (*_FIRST_ROUNDS, *[(160, 2500)] * 7, (120, 0)),
+            (*_FIRST_ROUNDS, *[(220, 4000)] * 11, (120, 0)),
             Tuning(2, 2, 32),
         ),
     },
@@ -67,7 +67,7 @@ RECIPES = {
             3,
             3,
             True,
-            (*_FIRST_ROUNDS, *[(160, 2500)] * 10, (120, 0)),
+            (*_FIRST_ROUNDS, *[(220, 4000)] * 11, (120, 0)),
             Tuning(3, 1, 14),
         ),
     },

@@ -228,8 +228,8 @@ class Tile:
 
     def signals(self, rank: int, c: int, statistics: Array) -> Array:
         *_, RY, RU = statistics
-        usual_luma = RY / (RY[0] + 1)
-        usual_u = RU[2] / (RU[1] + 1) if c == 2 else 0
+        usual_luma = clamp(RY / (RY[0] + 1), -2, 2)
+        usual_u = clamp(RU[2] / (RU[1] + 1), -2, 2) if c == 2 else 0
         luma, u = self.residual[:, rank, 0:1], self.residual[:, rank, 1:2]
         luma_slope, u_slope = self.luma_slope[:, c, None], self.u_slope[:, c, None]
         return join(

@@ -93,6 +93,20 @@ def test_tuning_learns_a_pattern_that_training_never_showed(effort, monkeypatch)
     assert with_tuning < 0.98 * without
 
 
+def test_a_bad_prediction_cannot_feed_on_itself(monkeypatch):
+    """The model gives a gain of -8 to the signal that the earlier residuals of V set."""
+    points, rgb = surface(128)
+    model = {name: array.copy() for name, array in models.load(models.model_for("fast")).items()}
+    model["multiscale.v.weights1"][:, 15], model["multiscale.v.biases1"][15] = 0, -4000
+    del model["multiscale.v.tuning"]
+    lossy = LossyColor("multiscale", 4, 2.0)
+    sound, _ = multiscale.encode(points, rgb.astype(np.float32), lossy, models.model_for("fast"))
+    monkeypatch.setattr(models, "load", {"misled": model}.__getitem__)
+    data, decoded = multiscale.encode(points, rgb.astype(np.float32), lossy, "misled")
+    assert len(data) < 2.2 * len(sound)
+    assert np.abs(decoded - rgb).max() < 20
+
+
 def test_models_are_named_by_their_content_and_stay_small():
     files = list(models.FOLDER.glob("*.npz"))
     assert {models.model_for(effort).hex() for effort in EFFORTS} <= {file.stem for file in files}

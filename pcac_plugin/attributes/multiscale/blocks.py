@@ -40,6 +40,7 @@ from pcac_plugin.compute.simd import (
     load4,
     load16,
     maximum,
+    minimum,
     picker,
     rough_exp2,
     store,
@@ -56,6 +57,7 @@ from pcac_plugin.networks.tuning import Tuner
 
 INPUTS = 96
 _FIRST_DOUBTFUL = 14  # a zero under an earlier table was all but certain, and teaches nothing
+_STEEPEST = np.float32(2)  # a wrong prediction enters the slopes between channels, and must not feed on itself
 _twelve = picker(*range(12))
 
 
@@ -122,6 +124,7 @@ def _set_signals(tile: Tile, rank: int, count: int, channel: int) -> None:
     """Complete a channel's signals with what the earlier channels' residuals suggest, and make them inputs."""
     products = load16(tile.statistics, 1)
     on_luma, on_u = quad2(products) / (products[8] + np.float32(1)), products[14] / (products[13] + np.float32(1))
+    on_luma, on_u = minimum(maximum(on_luma, -_STEEPEST), _STEEPEST), max(-_STEEPEST, min(_STEEPEST, on_u))
     usual_luma, usual_u = on_luma[channel], on_u if channel == 2 else np.float32(0)
     for place in range(count):
         item = tile.items[place]
