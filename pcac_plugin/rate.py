@@ -25,7 +25,8 @@ from pcac_plugin.options import Options
 Part = tuple[np.ndarray, np.ndarray]  # positions and colours
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-_MAX_TRIALS = 16
+_MAX_TRIALS = 32
+_NUDGES = [1.005 ** ((step + 1) // 2 * (-1) ** step) for step in range(2 * _MAX_TRIALS)]
 _LONGEST_STRIDE = math.log(8)
 _PATCH_POINTS = 1024
 _MAX_PATCHES = 16
@@ -187,11 +188,16 @@ def _solve(
 
 
 def _next_q(trials: list[Trial], slope: float) -> float:
-    """A step from the last trial, or the middle of what the trials leave open if the step would leave that."""
+    """A step from the last trial, or else a new q near the middle of what the trials leave open.
+
+    On a small cloud the miss is ragged, so a q just outside that gap may still hit.
+    """
     last = trials[-1]
-    q = last.q * math.exp(min(max(-last.miss / slope, -_LONGEST_STRIDE), _LONGEST_STRIDE))
+    stride = min(max(-last.miss / slope, -_LONGEST_STRIDE), _LONGEST_STRIDE)
+    q = short_value(last.q * math.exp(stride), STEP_RANGE)
     too_fine = max((trial.q for trial in trials if trial.miss > 0), default=None)
     too_coarse = min((trial.q for trial in trials if trial.miss < 0), default=None)
-    if too_fine and too_coarse and last.miss and not too_fine < q < too_coarse:
-        q = math.sqrt(too_fine * too_coarse)
-    return short_value(q, STEP_RANGE)
+    if not (too_fine and too_coarse and last.miss) or too_fine < q < too_coarse:
+        return q
+    nearby = (short_value(math.sqrt(too_fine * too_coarse) * nudge, STEP_RANGE) for nudge in _NUDGES)
+    return next((each for each in nearby if all(each != trial.q for trial in trials)), q)

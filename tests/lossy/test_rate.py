@@ -53,3 +53,9 @@ def test_a_target_out_of_reach_is_an_error(target):
     cloud = pcac.Cloud(CLOUD.positions, {"colors": COLORS / 256.3})
     with pytest.raises(ValueError, match=r"out of reach.*the nearest is"):
         pcac.encode(cloud, **target)
+
+
+def test_coarse_targets_are_met_where_psnr_is_ragged_in_q():
+    cloud = painted_surface(96)
+    for psnr in np.arange(25, 29, 0.25):
+        assert luma_psnr(cloud, pcac.encode(cloud, psnr=psnr)) == pytest.approx(psnr, abs=0.1)
