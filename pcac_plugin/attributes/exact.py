@@ -41,7 +41,7 @@ def encode(
     learned = None
     if model and (dense or _are_promising(commons.count, survey)) and _can_be_learned(reduced, table.shape[1], commons):
         both = _is_palette(reduced) or (not dense and (survey.thorough or commons.count <= _WORTH_A_TRIAL))
-        if both or dense or _learned_wins_trial(reduced, commons, survey.order, model):
+        if both or dense or _learned_wins_trial(reduced, commons, survey, model):
             learned = _encode_learned(reduced, commons, model)
         if learned and not both:
             return learned
@@ -98,14 +98,14 @@ def _is_palette(reduced: Reduced) -> bool:
     return len(tally(red << 32 ^ green << 16 ^ blue)[0]) < _VARIED * len(red)
 
 
-def _learned_wins_trial(reduced: Reduced, commons: Commons, order: Arrangement, model: bytes) -> bool:
+def _learned_wins_trial(reduced: Reduced, commons: Commons, survey: Survey, model: bytes) -> bool:
     assert commons.positions is not None
     with np.errstate(over="ignore"):
         rows = sample_patches(commons.positions.astype(np.float64), _TRIAL_PATCHES, _PATCH_POINTS)
     sample, patches = replace(reduced.reordered(rows), rows=len(rows)), Commons(len(rows))
     patches.positions = commons.positions[rows]
     learned = _encode_learned(sample, patches, model)
-    columns = _encode_columns(sample, 1, patches, Survey(patches.positions, order=order))
+    columns = _encode_columns(sample, 1, patches, survey.for_sample(patches.positions))
     return learned is not None and sum(map(len, learned)) < _HEAD_START * len(columns)
 
 

@@ -74,6 +74,9 @@ class Survey:
         quick.search_space, quick.thorough = self.search_space, False
         return quick
 
+    def for_sample(self, positions: np.ndarray) -> Survey:
+        return Survey(positions, self._effort, self.order)
+
     def for_chain(self) -> Survey:
         return Survey(None, self._effort, Arrangement.CHAINED)
 

@@ -1,15 +1,15 @@
 """The encoder finds each kind of structure: sizes are near what the data's own randomness needs."""
 
-import io
 import itertools
 import math
 
 import numpy as np
 import pytest
 from lossless.exactness import assert_same_bits, round_trip, shell, walk
-from painted import painted_surface
+from painted import color_bpp, painted_surface
 
 import pcac_plugin as pcac
+from pcac_plugin.attributes import exact
 from pcac_plugin.columns import field
 from pcac_plugin.columns.field import decode_array, encode_array
 from pcac_plugin.columns.nearby import chain_order, morton_keys, nearest_earlier
@@ -181,9 +181,11 @@ def test_a_palette_on_voxels_costs_about_what_its_indices_do():
     assert attribute_bits(voxels, colors=palette[indices]) < 2.5
 
 
-@pytest.mark.parametrize(("side", "count"), [(150, 5_000), (600, 20_000)])
-def test_sparse_sorted_points_get_the_colour_networks(side, count):
-    cloud = painted_surface(side)
+@pytest.mark.parametrize("effort", ["fast", "default"])
+@pytest.mark.parametrize("count", [10_000, 20_000])
+def test_the_colours_of_sparse_sorted_points_are_predicted_from_all_around(count, effort, monkeypatch):
+    cloud = painted_surface(600)
     cloud = cloud.take(np.sort(np.random.default_rng(0).choice(len(cloud), count, replace=False)))
-    streams = pcac.info(io.BytesIO(pcac.encode(cloud))).streams
-    assert "learned_color" in [stream.coder for stream in streams]
+    found = color_bpp(pcac.encode(cloud, effort=effort))
+    monkeypatch.setattr(exact, "_are_promising", lambda *_: False)
+    assert found < 0.95 * color_bpp(pcac.encode(cloud, effort="fast"))
