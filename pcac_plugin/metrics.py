@@ -115,7 +115,7 @@ def with_settled_ranges(first: Cloud, second: Cloud, color_range: int | None = N
 
 
 def sites_of(cloud: Cloud) -> Sites:
-    """Equal sets of positions come out in the same order."""
+    """The same positions in any order come out in one order."""
     order, is_first = _canonical_order(cloud.positions)
     starts = np.flatnonzero(is_first)
     positions = cloud.positions.take(order if len(starts) == len(order) else order[starts], axis=0)
