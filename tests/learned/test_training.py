@@ -21,15 +21,15 @@ CLOUD = painted_surface(96)
 POINTS, RGB = CLOUD.positions - CLOUD.positions.min(axis=0), CLOUD.attributes["colors"]
 PARTS = {
     "octree": (
-        lambda steps: training.octree.Recipe((32, 32), 1.8, 1.0, 20_000, steps),
+        lambda steps: training.octree.Recipe((32, 32), 1.8, 1.0, 80_000, steps),
         lambda model: octree.encode(np.unique(POINTS, axis=0).astype(np.int32), model),
     ),
     "color": (
-        lambda steps: training.color.Recipe(((32,),) * 3, ((4, steps),)),
+        lambda steps: training.color.Recipe(((32,),) * 3, ((12, steps),) * 3),
         lambda model: learned_color.encode(POINTS, RGB, model),
     ),
     "multiscale": (
-        lambda steps: training.multiscale.Recipe((32,), (32,), ((32,),), 2, 0, 1, False, ((4, steps), (2, 0))),
+        lambda steps: training.multiscale.Recipe((32,), (32,), ((32,),), 2, 0, 1, False, (*[(8, steps)] * 3, (4, 0))),
         lambda model: multiscale.encode(POINTS, RGB.astype(np.float32), LossyColor("multiscale", 16, 2), model)[0],
     ),
 }
