@@ -25,6 +25,7 @@ from pcac_plugin.options import Options
 Part = tuple[np.ndarray, np.ndarray]  # positions and colours
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
+_TOLERANCE_AND_SLOPE = {"psnr": (0.095, -6.0), "bpp": (0.018, -1.2)}
 _MAX_TRIALS = 32
 _NUDGES = [1.005 ** ((step + 1) // 2 * (-1) ** step) for step in range(2 * _MAX_TRIALS)]
 _LONGEST_STRIDE = math.log(8)
@@ -99,11 +100,7 @@ def meet_target(parts: Sequence[Part], header: Header, options: Options, run: Ma
 
 
 def _target(options: Options) -> Target | None:
-    if options.psnr is not None:
-        return Target("psnr", options.psnr, 0.095, -6.0)
-    if options.bpp is not None:
-        return Target("bpp", options.bpp, 0.018, -1.2)
-    return None
+    return Target(*options.target, *_TOLERANCE_AND_SLOPE[options.target[0]]) if options.target else None
 
 
 def _settle_paper(cloud: Cloud, lossy: LossyColor, options: Options, color_range: int) -> LossyColor:

@@ -104,9 +104,10 @@ def _learned_wins_trial(reduced: Reduced, commons: Commons, survey: Survey, mode
         rows = sample_patches(commons.positions.astype(np.float64), _TRIAL_PATCHES, _PATCH_POINTS)
     sample, patches = replace(reduced.reordered(rows), rows=len(rows)), Commons(len(rows))
     patches.positions = commons.positions[rows]
-    learned = _encode_learned(sample, patches, model)
+    if (learned := _encode_learned(sample, patches, model)) is None:
+        return False
     columns = _encode_columns(sample, 1, patches, survey.for_sample(patches.positions))
-    return learned is not None and sum(map(len, learned)) < _HEAD_START * len(columns)
+    return sum(map(len, learned)) < _HEAD_START * len(columns)
 
 
 def _encode_learned(reduced: Reduced, commons: Commons, model: bytes) -> tuple[bytes, bytes] | None:

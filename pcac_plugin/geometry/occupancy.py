@@ -13,6 +13,7 @@ import numpy as np
 from pcac_plugin.compute.jit import inline, inner, kernel
 from pcac_plugin.compute.simd import (
     LANES,
+    aligned_copy,
     aligned_zeros,
     fill4,
     fill8,
@@ -90,8 +91,7 @@ def window_of(inputs: np.ndarray) -> Window:
 
 def predictor_of(model: Model) -> Predictor:
     rows = model["octree.table"]
-    table = aligned_zeros((rows.shape[1] // SPAN, len(rows), SPAN), np.int16)
-    table[:] = rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2)
+    table = aligned_copy(rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2))
     window, middle = window_of(model["octree.inputs"]), tuning.tunable(model, "octree", rows.shape[1] // 8)
     output = model["octree.output"] * np.float32(1 / UNIT)
     learning = 2.0 ** -int(model["octree.learning_shift"]), model["octree.priors"].astype(np.float32)

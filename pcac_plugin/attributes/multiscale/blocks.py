@@ -17,7 +17,6 @@ from pcac_plugin.attributes.multiscale.hierarchy import Level
 from pcac_plugin.attributes.multiscale.quads import quad0, quad1, quad2, three
 from pcac_plugin.attributes.multiscale.quantizer import (
     LOWEST_OCTAVE,
-    SYMBOLS,
     TABLES,
     TABLES_PER_OCTAVE,
 )
@@ -177,7 +176,7 @@ def _code_run(
         index = quantizer.code_index(coder, tables, state, table, tile.indices[place])
         tile.coefficients[rank, tile.items[place], RESIDUAL + channel] = quantizer.value_of(state, index)
         if len(samples.inputs):
-            samples.counts[channel, state & 1, table, min(abs(index) >> quantizer.shift_of(table), SYMBOLS - 1)] += 1
+            samples.counts[channel, state & 1, table, quantizer.symbol_of(table, abs(index))] += 1
         if tuner.tuning.layers and (index or table >= _FIRST_DOUBTFUL) and tuning.wants(tuner):
             _tune(tuner, tile, rank, place, channel, quantizer.scale_slope(tables, state, table, index))
         state = quantizer.next_state(state, index)

@@ -47,6 +47,11 @@ def shift_of(table: int) -> int:
 
 
 @inline
+def symbol_of(table: int, magnitude: int) -> int:
+    return min(magnitude >> shift_of(table), SYMBOLS - 1)
+
+
+@inline
 def next_state(state: int, magnitude: int) -> int:
     return (_NEXT_PACKED >> 3 * (2 * state + (magnitude & 1))) & 7
 
@@ -94,14 +99,14 @@ def _candidates(
     size: np.float32, odd: int, table: int, lengths: np.ndarray, price: np.float32, paths: np.ndarray, i: int
 ) -> tuple[np.float32, np.float32]:
     """The cost of one quantiser's best even and best odd magnitude, which go into `paths`."""
-    below, shift = int(size + np.float32(odd)) >> 1, shift_of(table)
+    below = int(size + np.float32(odd)) >> 1
     even_magnitude, odd_magnitude = (below + 1) & ~1, below | 1
     even_error, odd_error = size - np.float32(2 * even_magnitude - odd), size - np.float32(2 * odd_magnitude - odd)
     zero = size * size + price * lengths[odd, table, 0]
-    even = even_error * even_error + price * lengths[odd, table, min(even_magnitude >> shift, SYMBOLS - 1)]
+    even = even_error * even_error + price * lengths[odd, table, symbol_of(table, even_magnitude)]
     paths[i, STATES + 2 * odd] = even_magnitude if even < zero else 0
     paths[i, STATES + 2 * odd + 1] = odd_magnitude
-    odd_cost = odd_error * odd_error + price * lengths[odd, table, min(odd_magnitude >> shift, SYMBOLS - 1)]
+    odd_cost = odd_error * odd_error + price * lengths[odd, table, symbol_of(table, odd_magnitude)]
     return min(even, zero), odd_cost
 
 
@@ -109,7 +114,7 @@ def _candidates(
 def code_index(coder: RangeCoder, tables: np.ndarray, state: int, table: int, index: int) -> int:
     """Write or read one index under tables[quantiser, table]."""
     shift, magnitude, odd = shift_of(table), abs(index), state & 1
-    symbol = min(magnitude >> shift, SYMBOLS - 1)
+    symbol = symbol_of(table, magnitude)
     if not is_writing(coder):
         point, symbol = peek(coder), 0
         while tables[odd, table, symbol + 1] <= point:
@@ -136,5 +141,5 @@ def scale_slope(tables: np.ndarray, state: int, table: int, index: int) -> np.fl
 
 @inline
 def _frequency(tables: np.ndarray, odd: int, table: int, magnitude: int) -> np.float32:
-    symbol = min(magnitude >> shift_of(table), SYMBOLS - 1)
+    symbol = symbol_of(table, magnitude)
     return np.float32(tables[odd, table, symbol + 1] - tables[odd, table, symbol]) / np.float32(1 << shift_of(table))
