@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud
 
 
 def cases(count: int) -> Iterator[tuple[str, str, Cloud]]:

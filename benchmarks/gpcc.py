@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import pcac_plugin as pcac
 from benchmarks.scores import RatePoint
-from pcac_plugin.metrics import Psnr
+from pcac_plugin.analysis.metrics import Psnr
 
 QPS = (22, 28, 34, 40, 46)  # their steps are those of q = 8, 16, 32, 64 and 128
 LOSSLESS_QP = 4

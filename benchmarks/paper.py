@@ -20,12 +20,12 @@ import pcac_plugin as pcac
 from benchmarks import gpcc, usage
 from benchmarks.paper_ablations import SequentialCoder, kd_tree_blocks, octree_blocks
 from benchmarks.scores import RatePoint, bd_rate, print_table
-from pcac_plugin.attributes.paper import blocks, coder, references, symbols
-from pcac_plugin.attributes.paper.search import rate_distortion_cost
-from pcac_plugin.attributes.patches import sample_patches
-from pcac_plugin.graph.laplacian import learn_weights
-from pcac_plugin.header import LossyColor
-from pcac_plugin.metrics import color_psnr
+from pcac_plugin.analysis.metrics import color_psnr
+from pcac_plugin.coders.paper import blocks, coder, references, symbols
+from pcac_plugin.coders.paper.search import rate_distortion_cost
+from pcac_plugin.coders.patches import sample_patches
+from pcac_plugin.container.header import LossyColor
+from pcac_plugin.numerics.graph.laplacian import learn_weights
 
 FRAMES = ("longdress_vox10_1300", "loot_vox10_1200", "redandblack_vox10_1550")
 STEPS = (8.0, 16.0, 32.0, 64.0, 128.0)

@@ -10,12 +10,12 @@ from unittest import mock
 import numpy as np
 from sklearn.neighbors import BallTree
 
-from pcac_plugin.attributes.paper import blocks as blocks_module
-from pcac_plugin.attributes.paper.blocks import MAX_BLOCK_POINTS, Blocks, analyze, split_blocks, synthesize
-from pcac_plugin.attributes.paper.coder import to_rgb, to_ycbcr
-from pcac_plugin.attributes.paper.references import inverse_distance_weights, morton_codes
-from pcac_plugin.attributes.paper.symbols import SymbolCoder
-from pcac_plugin.header import LossyColor
+from pcac_plugin.coders.paper import blocks as blocks_module
+from pcac_plugin.coders.paper.blocks import MAX_BLOCK_POINTS, Blocks, analyze, split_blocks, synthesize
+from pcac_plugin.coders.paper.coder import to_rgb, to_ycbcr
+from pcac_plugin.coders.paper.references import inverse_distance_weights, morton_codes
+from pcac_plugin.coders.paper.symbols import SymbolCoder
+from pcac_plugin.container.header import LossyColor
 
 _CANDIDATES = 48
 

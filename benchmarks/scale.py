@@ -25,8 +25,8 @@ import numpy as np
 import pcac_plugin as pcac
 from benchmarks import usage
 from benchmarks.scores import print_table
-from pcac_plugin import chunking
 from pcac_plugin.container import limits
+from pcac_plugin.pipeline import chunking
 
 THREADS = 2
 LEAST_TILE_POINTS = 100_000

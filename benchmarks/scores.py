@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from pcac_plugin.metrics import Psnr
+from pcac_plugin.analysis.metrics import Psnr
 
 LEAST_OVERLAP = 0.7  # of the anchor's PSNR range; a mean over less would say little about the whole curve
 

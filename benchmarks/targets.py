@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pcac_plugin as pcac
 from benchmarks.scores import print_table
-from pcac_plugin.metrics import color_psnr
+from pcac_plugin.analysis.metrics import color_psnr
 
 TARGETS = ("psnr", 32.0), ("psnr", 42.0), ("bpp", 0.2), ("bpp", 1.5)
 

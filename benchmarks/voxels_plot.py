@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from benchmarks.gpcc import Sizes
 from benchmarks.scores import RatePoint, bd_rates, log_rate
-from pcac_plugin.pictures import figures
+from pcac_plugin.analysis.pictures import figures
 
 EFFORT_COLORS = {"fast": figures.PALETTE[2], "default": figures.PALETTE[0], "best": figures.PALETTE[1]}
 

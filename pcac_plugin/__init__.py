@@ -8,23 +8,23 @@ Each public name is imported on first use, so that importing the package costs n
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pcac_plugin.lazy import importing
+from pcac_plugin.runtime.lazy import importing
 
 if TYPE_CHECKING:
-    from pcac_plugin.api import decode, encode, info, open, read, write
-    from pcac_plugin.attributes.paper.search import RadiusSearch, search_radius
-    from pcac_plugin.cloud import Cloud
+    from pcac_plugin.analysis.metrics import Comparison, compare
+    from pcac_plugin.api.convert import Conversion, convert, convert_many
+    from pcac_plugin.api.files import decode, encode, info, open, read, write
+    from pcac_plugin.coders.paper.search import RadiusSearch, search_radius
     from pcac_plugin.container.summary import Info
-    from pcac_plugin.errors import CorruptError, DataLossError, LimitError, PcacError, UnsupportedError
-    from pcac_plugin.graph.laplacian_learning import learn_laplacian
-    from pcac_plugin.metrics import Comparison, compare
+    from pcac_plugin.model.cloud import Cloud
+    from pcac_plugin.model.errors import CorruptError, DataLossError, LimitError, PcacError, UnsupportedError
+    from pcac_plugin.model.options import Options
+    from pcac_plugin.numerics.graph.laplacian_learning import learn_laplacian
     from pcac_plugin.open3d_io import from_open3d, read_point_cloud, register, to_open3d, unregister, write_point_cloud
-    from pcac_plugin.options import Options
-    from pcac_plugin.streaming.convert import Conversion, convert, convert_many
-    from pcac_plugin.streaming.reader import Reader
-    from pcac_plugin.streaming.repair import Report, recover, verify
-    from pcac_plugin.streaming.writer import Writer
-    from pcac_plugin.tasks import dask_executor
+    from pcac_plugin.pipeline.reader import Reader
+    from pcac_plugin.pipeline.repair import Report, recover, verify
+    from pcac_plugin.pipeline.writer import Writer
+    from pcac_plugin.runtime.tasks import dask_executor
 
 _PUBLIC = {
     "api": ("decode", "encode", "info", "open", "read", "write"),

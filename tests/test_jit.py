@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from pcac_plugin.compute import jit
+from pcac_plugin.numerics import jit
 
 CALLEE = """
-from pcac_plugin.compute.jit import inline
+from pcac_plugin.numerics.jit import inline
 
 @inline
 def scale(value):
@@ -18,7 +18,7 @@ def scale(value):
 """
 CALLER = """
 {callee_import}
-from pcac_plugin.compute.jit import kernel
+from pcac_plugin.numerics.jit import kernel
 
 @kernel
 def total(values):
@@ -85,10 +85,10 @@ def outcome(process):
 
 def install(root, caller=FROM_IMPORT):
     installation = Installation(root)
-    compute = installation.package / "compute"
-    compute.mkdir(parents=True)
-    shutil.copy(jit.__file__, compute)
-    (compute / "__init__.py").touch()
+    numerics = installation.package / "numerics"
+    numerics.mkdir(parents=True)
+    shutil.copy(jit.__file__, numerics)
+    (numerics / "__init__.py").touch()
     (installation.package / "__init__.py").touch()
     (installation.package / "callee.py").write_text(CALLEE.format(factor=2))
     (installation.package / "caller.py").write_text(CALLER.format(**caller))

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcac_plugin.compute.jit import kernel
-from pcac_plugin.entropy.range_coder import ONE, code_bit, code_bits, finish, reader, writer
+from pcac_plugin.numerics.entropy.range_coder import ONE, code_bit, code_bits, finish, reader, writer
+from pcac_plugin.numerics.jit import kernel
 
 
 @kernel

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pcac_plugin.networks.tuning import Tuning
-from pcac_plugin.options import EFFORTS
+from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.numerics.networks.tuning import Tuning
 from training import color, crops, multiscale, octree, store
 
 CROP_POINTS = 20_000

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from pcac_plugin.attributes import learned_color
-from pcac_plugin.entropy import range_coder
-from pcac_plugin.geometry.voxels import typical_spacing
-from pcac_plugin.networks.samples import new_samples
-from pcac_plugin.networks.tuning import UNTUNED, Tuning
+from pcac_plugin.coders import learned_color
+from pcac_plugin.numerics.entropy import range_coder
+from pcac_plugin.numerics.networks.samples import new_samples
+from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
+from pcac_plugin.numerics.voxels import typical_spacing
 from training.crops import Crop
 from training.fitting import Network, fit
 

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from skimage import data
 
 from pcac_plugin import formats
-from pcac_plugin.geometry.voxels import raster_keys
+from pcac_plugin.numerics.voxels import raster_keys
 
 # Those of scikit-image's photographs that are CC0 or in the public domain.
 PHOTOGRAPHS = (

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcac_plugin.networks.inference import PANEL, UNIT, WEIGHT_BITS
+from pcac_plugin.numerics.networks.inference import PANEL, UNIT, WEIGHT_BITS
 
 
 class Network(nn.Module):

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcac_plugin.compute.jit import kernel
-from pcac_plugin.geometry import occupancy, octree
-from pcac_plugin.networks.inference import UNIT
-from pcac_plugin.networks.tuning import UNTUNED, Tuning
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.coders.octree import occupancy
+from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.numerics.networks.inference import UNIT
+from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from training import surfaces
 from training.crops import Crop, turned
 from training.fitting import export_layers, fit, rounded

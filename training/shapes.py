@@ -7,7 +7,7 @@ import click
 import numpy as np
 from tqdm import trange
 
-from pcac_plugin.pictures.figures import save_figure
+from pcac_plugin.analysis.pictures.figures import save_figure
 from pcac_plugin.shapes.embedding import DEFAULT_MODEL
 from pcac_plugin.shapes.pictures import loss_figure
 from pcac_plugin.shapes.sampling import POINTS, to_shape

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 
-from pcac_plugin.networks.models import EFFORTS_FILE, FOLDER, load, name_of
+from pcac_plugin.numerics.networks.models import EFFORTS_FILE, FOLDER, load, name_of
 
 
 def install(effort: str, part: str, arrays: dict[str, np.ndarray]) -> str:

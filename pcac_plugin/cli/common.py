@@ -55,7 +55,7 @@ def stacked(*decorators: Decorator) -> Decorator:
 
 def check_output(path: str | os.PathLike[str], force: bool, *inputs: str | os.PathLike[str]) -> None:
     """Raise, before any work is done, if writing `path` would replace an input, or any file without `force`."""
-    from pcac_plugin.atomic import refuse_same_file
+    from pcac_plugin.runtime.atomic import refuse_same_file
 
     for source in inputs:
         refuse_same_file(source, path)

@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from pcac_plugin.errors import PcacError
+from pcac_plugin.model.errors import PcacError
 
 Progress = Callable[[int, int | None], None]  # how much is done, and how much there is in all if known
 

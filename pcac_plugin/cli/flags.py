@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from pcac_plugin.cli.common import option, stacked
-from pcac_plugin.options import COLOR_RANGES, EFFORTS, PROFILES, Options
+from pcac_plugin.model.options import COLOR_RANGES, EFFORTS, PROFILES, Options
 
 LOSS, CODING, READING, PAPER = "Loss (none by default)", "Coding", "Reading", "Paper profile"
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from pcac_plugin.cli import console
-from pcac_plugin.errors import PcacError
+from pcac_plugin.model.errors import PcacError
 
 COMMANDS = {
     "encode": "cli.converting",
@@ -27,8 +27,8 @@ COMMANDS = {
     "curve": "cli.viewing",
     "view": "cli.viewing",
     "demo": "cli.viewing",
-    "shapes": "shapes.commands",
-    "hook": "open3d_io.commands",
+    "shapes": "cli.shapes",
+    "hook": "cli.hook",
 }
 EXPECTED_ERRORS = (PcacError, OSError, ValueError, ImportError, MemoryError)
 

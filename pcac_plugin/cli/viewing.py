@@ -11,11 +11,11 @@ import click
 
 import pcac_plugin as pcac
 from pcac_plugin.cli import common, console, flags
-from pcac_plugin.errors import naming
+from pcac_plugin.model.errors import naming
 
 if TYPE_CHECKING:
-    from pcac_plugin.curve import CurvePoint
-    from pcac_plugin.metrics import Psnr
+    from pcac_plugin.analysis.curve import CurvePoint
+    from pcac_plugin.analysis.metrics import Psnr
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".svg", ".pdf")
 CAMERA = "Camera (guessed by default)"
@@ -52,7 +52,7 @@ def compare(
         else:
             console.say(f"{reference} against {other}: {_verdict(result)}")
         if png:
-            from pcac_plugin.pictures import figures, render
+            from pcac_plugin.analysis.pictures import figures, render
 
             detail = f"\nY PSNR {result.psnr.y:.2f} dB" if result.psnr and result.psnr.y < float("inf") else ""
             titles = os.path.basename(reference), os.path.basename(other) + detail
@@ -79,8 +79,8 @@ def compare(
 @common.stacked(flags.bounds, flags.columns, flags.color_range, flags.max_bytes)
 def curve(source: str, steps: list[float], png: str | None, force: bool, as_json: bool, **settings: Any) -> None:
     """Encode and decode FILE at several q, list the size and PSNR of each, and plot them."""
-    from pcac_plugin.curve import curve_point
-    from pcac_plugin.pictures import figures
+    from pcac_plugin.analysis.curve import curve_point
+    from pcac_plugin.analysis.pictures import figures
 
     reading = {name: settings.pop(name) for name in ("bounds", "columns", "max_bytes")}
     options = flags.given(settings | {"q": min(steps, default=0)})
@@ -110,7 +110,8 @@ def curve(source: str, steps: list[float], png: str | None, force: bool, as_json
 @common.stacked(flags.bounds, flags.columns, flags.color_range, flags.max_bytes)
 def view(source: str, png: str | None, size: int, force: bool, color_range: int | None, **settings: Any) -> None:
     """Show FILE, in any format. A cloud without colours is coloured by intensity or by height."""
-    from pcac_plugin.pictures import render, window
+    from pcac_plugin.analysis.pictures import render
+    from pcac_plugin.open3d_io import window
 
     camera = render.View(*_take_camera(settings))
     if png:
@@ -119,7 +120,7 @@ def view(source: str, png: str | None, size: int, force: bool, color_range: int 
     cloud.color_range = color_range or cloud.color_range
     with naming(source):
         if png:
-            from pcac_plugin.pictures.figures import save_image
+            from pcac_plugin.analysis.pictures.figures import save_image
 
             save_image(render.render(cloud, size, camera), png)
             console.say(f"{source} -> {png}: {console.plural(len(cloud), 'point')}")
@@ -132,7 +133,7 @@ def view(source: str, png: str | None, size: int, force: bool, color_range: int 
 @common.force_option
 def demo(folder: Path | None, force: bool) -> None:
     """Encode, decode, compare and plot a built-in cloud. The files go to FOLDER, or to a new one named pcac-demo."""
-    from pcac_plugin import demo as steps
+    from pcac_plugin.analysis import demo as steps
 
     if folder is None:
         names = itertools.chain(["pcac-demo"], (f"pcac-demo-{number}" for number in itertools.count(2)))

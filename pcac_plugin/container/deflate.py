@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable
 
-from pcac_plugin.errors import CorruptError
+from pcac_plugin.model.errors import CorruptError
 
 _RAW = -15
 _SMALL_BYTES = 1 << 12

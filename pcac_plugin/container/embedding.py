@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from pcac_plugin.atomic import FilePath, replacing
 from pcac_plugin.container import layout
 from pcac_plugin.container.index import leading_parts, read_contents
 from pcac_plugin.container.source import File, opened
+from pcac_plugin.runtime.atomic import FilePath, replacing
 
 _COPY_BYTES = 1 << 22
 

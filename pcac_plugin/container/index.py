@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pcac_plugin.bounds import Box
 from pcac_plugin.container import layout, limits, payloads
+from pcac_plugin.container.header import Header
 from pcac_plugin.container.source import Part, Source
-from pcac_plugin.errors import CorruptError, UnsupportedError
-from pcac_plugin.header import Header
+from pcac_plugin.model.bounds import Box
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 NO_BOUNDS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 

@@ -10,7 +10,7 @@ import construct as cs
 from construct import this
 
 from pcac_plugin.container.scalars import Blob, Name, Real, Type, Uint
-from pcac_plugin.errors import CorruptError
+from pcac_plugin.model.errors import CorruptError
 
 MAGIC = b"PCAC"
 VERSION = 1

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pcac_plugin.errors import LimitError
-from pcac_plugin.header import Field
+from pcac_plugin.container.header import Field
+from pcac_plugin.model.errors import LimitError
 
 MAX_CHUNK_POINTS = 1 << 19
 MAX_CHUNK_BYTES = 1 << 26

@@ -11,9 +11,9 @@ import numpy as np
 
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate, inflate
-from pcac_plugin.errors import CorruptError, UnsupportedError
-from pcac_plugin.header import Field, Header, LossyColor, Stream
-from pcac_plugin.options import COLOR_RANGES, PROFILES, TARGETS
+from pcac_plugin.container.header import Field, Header, LossyColor, Stream
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
+from pcac_plugin.model.options import COLOR_RANGES, PROFILES, TARGETS
 
 _HIGHEST = {"color_range": len(COLOR_RANGES) - 1, "keep_order": 1, "profile": len(PROFILES), "target": len(TARGETS)}
 

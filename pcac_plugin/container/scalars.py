@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import construct as cs
 import numpy as np
 
-from pcac_plugin.errors import UnsupportedError
+from pcac_plugin.model.errors import UnsupportedError
 
 USUAL_NAMES = (
     *("colors", "normals", "alpha", "intensity", "covariances", "curvature", "label", "ring"),

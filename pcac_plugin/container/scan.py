@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pcac_plugin.container import layout
 from pcac_plugin.container.index import Place, check_known
 from pcac_plugin.container.source import Source
-from pcac_plugin.errors import CorruptError, LimitError
+from pcac_plugin.model.errors import CorruptError, LimitError
 
 _ANY_TAG = re.compile(b"|".join(layout.TAGS))
 _WINDOW_BYTES = 1 << 14

@@ -13,9 +13,9 @@ from typing import BinaryIO, NamedTuple, cast
 
 import construct as cs
 
-from pcac_plugin.atomic import FilePath, copying_to, replacing
 from pcac_plugin.container import layout
-from pcac_plugin.errors import CorruptError, UnsupportedError, naming
+from pcac_plugin.model.errors import CorruptError, UnsupportedError, naming
+from pcac_plugin.runtime.atomic import FilePath, copying_to, replacing
 
 File = FilePath | BinaryIO
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pcac_plugin.bounds import Box, union
 from pcac_plugin.container import layout
+from pcac_plugin.container.header import Coder, Field
 from pcac_plugin.container.index import Contents
-from pcac_plugin.header import Coder, Field
+from pcac_plugin.model.bounds import Box, union
 
 
 class StreamSize(NamedTuple):

@@ -16,7 +16,7 @@ import numpy as np
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.array_filter import Filter, filter_array, restore_array
 from pcac_plugin.container.deflate import deflate, inflate
-from pcac_plugin.errors import CorruptError, LimitError
+from pcac_plugin.model.errors import CorruptError, LimitError
 
 _DTYPE = re.compile(r"[<>|](b1|[iufcSU][1-9]\d{0,8}|[mM]8(\[([1-9]\d{0,5})?[A-Za-z]{1,2}\])?)")
 _OBJECT_BYTES = 32  # of memory, at worst, for a byte of text

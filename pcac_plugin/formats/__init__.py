@@ -15,11 +15,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import PcacError, UnsupportedError
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.source import Columns, Source
-from pcac_plugin.options import COLOR_RANGES
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import PcacError, UnsupportedError
+from pcac_plugin.model.options import COLOR_RANGES
 
 Path = str | bytes | os.PathLike
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import DataLossError
 from pcac_plugin.formats.job import ROUNDING, Job
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import DataLossError
 
 _FLOAT_ERROR = 1e-6  # of the full range: covers float32 and six decimals
 

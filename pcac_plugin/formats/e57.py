@@ -12,11 +12,11 @@ import numpy as np
 from pye57 import libe57
 from pye57.utils import convert_spherical_to_cartesian, get_fields, get_node
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import fields, scans
 from pcac_plugin.formats.source import Source
-from pcac_plugin.options import COLOR_RANGES
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
+from pcac_plugin.model.options import COLOR_RANGES
 
 _BLOCK_POINTS = 1 << 16
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")

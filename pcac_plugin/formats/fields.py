@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import names
 from pcac_plugin.formats.job import Job, exactly
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 ByteOrder = Literal["<", ">", "="]
 

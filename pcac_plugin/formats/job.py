@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import DataLossError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import DataLossError
 
 ALL = "all"
 ROUNDING = "rounding"

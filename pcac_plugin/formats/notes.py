@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import crs
 from pcac_plugin.formats.job import Job
-from pcac_plugin.options import COLOR_RANGES
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.model.options import COLOR_RANGES
 
 # These describe the file that the cloud came from, or follow from the points, so a conversion need not keep them.
 _OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "position_grid", "embedding"}

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats.job import exactly
+from pcac_plugin.model.errors import CorruptError
 
 BLOCK_ROWS = 1 << 15
 _EXACT_INTEGERS = 2.0**53

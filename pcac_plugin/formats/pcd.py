@@ -15,11 +15,11 @@ import lzf
 import numpy as np
 from pypcd4.pypcd4 import DEFAULT_VIEWPOINT, PCD_TYPE_TO_NUMPY_TYPE, MetaData
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import colors, fields, names, notes, numbers
 from pcac_plugin.formats.job import ROUNDING, Job
 from pcac_plugin.formats.source import Source, check_field_count, parse_count
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _STYLE = fields.Style(fields.Style().unsafe + "|^_$", ("normal_x", "normal_y", "normal_z"))
 _BANNER = ["# .PCD v0.7 - Point Cloud Data file format"]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import fields, numbers, scans
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.source import Source, parse_count
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
 
 _XYZI = ["x", "y", "z", "intensity"]
 _NAMES = {3: _XYZI[:3], 4: _XYZI, 7: [*_XYZI, "red", "green", "blue"]}

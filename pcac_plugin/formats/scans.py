@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud
 
 
 def place(scan: Cloud, rotation: np.ndarray, translation: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError, LimitError
+from pcac_plugin.model.errors import CorruptError, LimitError
 
 Columns = int | str | Sequence[str] | None
 

@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import fields, notes
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
 
 _USUAL = {".bin": ["x", "y", "z", "intensity"], ".pcd.bin": ["x", "y", "z", "intensity", "ring"]}
 _VALUE = np.dtype("<f4")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.open3d_io import splats
 from pcac_plugin.open3d_io.library import import_open3d
 

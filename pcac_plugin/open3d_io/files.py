@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin import api, atomic
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, DataLossError
+from pcac_plugin.api import files as api
 from pcac_plugin.formats import notes, suffix_of
 from pcac_plugin.formats.job import ALL, Job
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, DataLossError
 from pcac_plugin.open3d_io.convert import LEGACY_SHAPES, fits_legacy, from_open3d, to_open3d
+from pcac_plugin.runtime import atomic
 
 
 def read_point_cloud(

@@ -12,13 +12,13 @@ import io
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from pcac_plugin import api
-from pcac_plugin.atomic import FilePath
+from pcac_plugin.api import files as api
 from pcac_plugin.container import MAGIC
 from pcac_plugin.formats import suffix_of
+from pcac_plugin.model.options import Options
 from pcac_plugin.open3d_io import convert, files, splats, startup
 from pcac_plugin.open3d_io.library import import_open3d
-from pcac_plugin.options import Options
+from pcac_plugin.runtime.atomic import FilePath
 
 Function = Callable[..., Any]
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
 from pcac_plugin.formats.names import group, splat_places
+from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.open3d_io.library import import_open3d
 
 Arrays = dict[str, np.ndarray]

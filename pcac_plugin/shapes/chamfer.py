@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcac_plugin.compute.jit import kernel
+from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.shapes.sampling import POINTS
 
 _INDEX = POINTS - 1

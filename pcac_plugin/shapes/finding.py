@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pcac_plugin.errors import PcacError
+from pcac_plugin.model.errors import PcacError
 from pcac_plugin.shapes.embedding import Embedding, model_hash, similarity, stored_embedding
 from pcac_plugin.shapes.files import FilePath, files_under, is_pcac
 

@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from pcac_plugin import api, errors, formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, PcacError
+from pcac_plugin import formats
+from pcac_plugin.api import files as api
+from pcac_plugin.model import errors
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, PcacError
 from pcac_plugin.shapes.files import FilePath, files_under
 from pcac_plugin.shapes.sampling import POINTS, Frame, to_shape
 

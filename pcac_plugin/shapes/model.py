@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pcac_plugin.errors import CorruptError, UnsupportedError
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 from pcac_plugin.shapes.embedding import DEFAULT_MODEL, WIDTHS, model_hash
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.silhouettes import SIDE

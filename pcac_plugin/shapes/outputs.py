@@ -68,7 +68,7 @@ class Outputs:
             self.save(completion_figure(title, given, new, self.up))
 
     def save(self, figure: Figure) -> None:
-        from pcac_plugin.pictures.figures import save_figure
+        from pcac_plugin.analysis.pictures.figures import save_figure
 
         for path in self.pictures:
             save_figure(figure, path)
@@ -89,7 +89,7 @@ def save_vectors(path: Path, embeddings: Mapping[str, Embedding]) -> None:
     """An .npy file of a row for each embedding, or an .npz file of these `vectors`, their `names` and the `model`."""
     import numpy as np
 
-    from pcac_plugin.atomic import replacing
+    from pcac_plugin.runtime.atomic import replacing
 
     vectors = np.stack([embedding.vector for embedding in embeddings.values()])
     with replacing(path) as file:

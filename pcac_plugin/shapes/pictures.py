@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from pcac_plugin.pictures.figures import INK, PALETTE, draw_image, new_figure, style_plot
+from pcac_plugin.analysis.pictures.figures import INK, PALETTE, draw_image, new_figure, style_plot
 from pcac_plugin.shapes.sampling import Frame, usable
 from pcac_plugin.shapes.silhouettes import project
 

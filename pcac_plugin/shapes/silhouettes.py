@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy import ndimage
 
-from pcac_plugin.errors import CorruptError
+from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.sampling import turn
 

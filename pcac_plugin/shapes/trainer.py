@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from pcac_plugin.atomic import replacing
-from pcac_plugin.errors import CorruptError
+from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.runtime.atomic import replacing
 
 # Takes the step's random numbers and the share of the budget spent. Gives the loss and the Chamfer distance in it.
 Step = Callable[[np.random.Generator, float], tuple[Tensor, Tensor]]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pcac_plugin.atomic import replacing
+from pcac_plugin.runtime.atomic import replacing
 from pcac_plugin.shapes import stages
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.model import Model, best_device

@@ -13,9 +13,9 @@ import torch
 from PIL import Image
 from scipy.spatial import KDTree
 
-from pcac_plugin.cloud import Cloud
 from pcac_plugin.container import write_embedding
-from pcac_plugin.errors import UnsupportedError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import UnsupportedError
 from pcac_plugin.shapes.embedding import Embedding, stored_embedding
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.inputs import CloudLike, naming, shape_of, to_cloud

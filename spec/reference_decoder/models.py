@@ -10,7 +10,7 @@ import numpy as np
 from reference_decoder.entropy import Array, F, clamp, ordered_sum
 from reference_decoder.errors import Unsupported, require
 
-PUBLISHED = Path(__file__).resolve().parents[2] / "pcac_plugin" / "networks" / "weights"
+PUBLISHED = Path(__file__).resolve().parents[2] / "pcac_plugin" / "numerics" / "networks" / "weights"
 
 Model = dict[str, Array]
 

@@ -10,7 +10,7 @@ import pytest
 
 import pcac_plugin as pcac
 from benchmarks import features, generated, gpcc, scores, voxels
-from pcac_plugin.metrics import Psnr, color_psnr
+from pcac_plugin.analysis.metrics import Psnr, color_psnr
 
 needs_tmc3 = pytest.mark.skipif("TMC3" not in os.environ, reason="TMC3 does not name G-PCC's program")
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pcac_plugin as pcac
-from pcac_plugin import metrics
+from pcac_plugin.analysis import metrics
 
 
 def crowded_cloud(seed, count, side):

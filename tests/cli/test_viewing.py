@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import pcac_plugin as pcac
-from pcac_plugin import demo
-from pcac_plugin.pictures import figures, render
+from pcac_plugin.analysis import demo
+from pcac_plugin.analysis.pictures import figures, render
 
 FRONT = render.View("y", 0, 0)
 

@@ -14,9 +14,9 @@ from reference_decoder.container import DTYPES, USUAL_NAMES, Chunk, checked_part
 from reference_decoder.header import Coder
 
 import pcac_plugin as pcac
-from pcac_plugin.geometry import octree
-from pcac_plugin.networks.models import model_for
-from pcac_plugin.options import EFFORTS
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.numerics.networks.models import model_for
 
 UNROUNDED = Coder.COLOR_FORM, b"\5"  # shows every bit of a profile's output
 

@@ -7,8 +7,8 @@ from conformance import crafting as c
 from conformance.crafting import Vector
 from reference_decoder.header import Coder
 
-from pcac_plugin.geometry import octree
-from pcac_plugin.networks.models import model_for
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.numerics.networks.models import model_for
 
 HEAD, CHUNK = c.header(2), c.chunk(2)
 SOUND = c.file(HEAD, CHUNK)

@@ -11,8 +11,8 @@ from lossless.exactness import shell, walk
 from painted import painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin import chunking
-from pcac_plugin.cloud import rows
+from pcac_plugin.model.cloud import rows
+from pcac_plugin.pipeline import chunking
 
 SIDES = {"fast": 24, "default": 24, "best": 15}  # enough points for each tuned network to take several steps
 

@@ -10,7 +10,7 @@ from reference_decoder import container, embedding, errors, models
 from reference_decoder.header import Coder
 
 import pcac_plugin as pcac
-from pcac_plugin import header
+from pcac_plugin.container import header
 
 VECTORS = suite.vectors()
 SPEC = suite.FOLDER.parent

@@ -6,10 +6,10 @@ import struct
 import numpy as np
 
 import pcac_plugin as pcac
-from pcac_plugin.cloud import arrays_of, rows
 from pcac_plugin.container import layout
 from pcac_plugin.container.scan import scan_parts
 from pcac_plugin.container.source import Source
+from pcac_plugin.model.cloud import arrays_of, rows
 
 
 def scattered(count, seed=0, metadata=None):

@@ -1,7 +1,7 @@
 import pytest
 
-from pcac_plugin import chunking
-from pcac_plugin.streaming import convert
+from pcac_plugin.api import convert
+from pcac_plugin.pipeline import chunking
 
 
 @pytest.fixture

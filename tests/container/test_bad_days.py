@@ -10,7 +10,7 @@ import pytest
 from container.clouds import scattered
 
 import pcac_plugin as pcac
-from pcac_plugin.atomic import replacing
+from pcac_plugin.runtime.atomic import replacing
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits, links and pipes")
 
@@ -62,7 +62,7 @@ def test_a_kill_during_a_write(tmp_path):
     path = tmp_path / "a.pcac"
     path.write_bytes(b"old")
     script = (
-        "import sys; from pcac_plugin.atomic import replacing\n"
+        "import sys; from pcac_plugin.runtime.atomic import replacing\n"
         "with replacing(sys.argv[1]) as file: file.write(bytes(99999)); print(flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:

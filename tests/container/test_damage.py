@@ -21,10 +21,10 @@ from container.clouds import (
 )
 
 import pcac_plugin as pcac
-from pcac_plugin import chunking
-from pcac_plugin.cloud import rows
 from pcac_plugin.container import layout
 from pcac_plugin.container.deflate import deflate
+from pcac_plugin.model.cloud import rows
+from pcac_plugin.pipeline import chunking
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import DataLossError, UnsupportedError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import DataLossError, UnsupportedError
 
 DTYPES = ["?", "i1", "u1", "i2", ">u2", "i4", "u4", "i8", "u8", "f2", "f4", ">f8"]
 NAMES = st.sampled_from(["x", "X", "red", "nx", "rgb", "_", "a b", "%20", "é", "1", "#", "a__0", "alpha", "a"])

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import PcacError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import PcacError
 
 CASES = int(os.environ.get("FUZZ_CASES", 250))
 WORDS = b"0 -1 255 4294967296 99999999999999999999 1e999 nan list element property double int64 x _ rgb face".split()

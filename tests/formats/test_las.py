@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, DataLossError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, DataLossError
 
 WKT = 'PROJCS["a long name ' + "x " * 1000 + '"]'
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud
 
 
 def header(fields, size, kind, count, points, data):

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, DataLossError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, DataLossError
 
 ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
 XYZ = "property float x\nproperty float y\nproperty float z\n"

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pye57 import libe57
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, DataLossError
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, DataLossError
 
 QUARTER_TURN = {"w": 0.5**0.5, "x": 0.0, "y": 0.0, "z": 0.5**0.5}
 

@@ -6,9 +6,9 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import PcacError
 from pcac_plugin.formats import numbers
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import PcacError
 
 
 @given(arrays(st.sampled_from(["f4", "f8", "i1", "u2", "i8", "u8"]), st.integers(1, 30)))

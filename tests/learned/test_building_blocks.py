@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcac_plugin.compute.jit import kernel
-from pcac_plugin.compute.simd import load16, lowest, rough_exp2, rough_log2, store, total, where_less
-from pcac_plugin.geometry.voxels import on_grid, raster_order, typical_spacing
-from pcac_plugin.graph.eigen import diagonalize
-from pcac_plugin.graph.neighbors import DISTANCE_UNIT, FAR, NEIGHBORS, nearest
-from pcac_plugin.graph.partition import BLOCK, partition
-from pcac_plugin.networks.inference import evaluate, evaluate_one, pack, rows_for
+from pcac_plugin.numerics.graph.eigen import diagonalize
+from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, FAR, NEIGHBORS, nearest
+from pcac_plugin.numerics.graph.partition import BLOCK, partition
+from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.numerics.networks.inference import evaluate, evaluate_one, pack, rows_for
+from pcac_plugin.numerics.simd import load16, lowest, rough_exp2, rough_log2, store, total, where_less
+from pcac_plugin.numerics.voxels import on_grid, raster_order, typical_spacing
 
 seeds = st.integers(0, 2**32)
 

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from painted import painted_surface
 
-from pcac_plugin.attributes import learned_color, multiscale
-from pcac_plugin.errors import CorruptError, UnsupportedError
-from pcac_plugin.geometry import octree
-from pcac_plugin.header import LossyColor
-from pcac_plugin.metrics import color_psnr
-from pcac_plugin.networks import models
-from pcac_plugin.options import EFFORTS
+from pcac_plugin.analysis.metrics import color_psnr
+from pcac_plugin.coders import learned_color, multiscale
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.container.header import LossyColor
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
+from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.numerics.networks import models
 
 seeds, efforts = st.integers(0, 2**32), st.sampled_from(EFFORTS)
 extents = st.sampled_from([1, 2, 9, 100, 2**20])

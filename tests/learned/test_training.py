@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from painted import painted_surface
 
-from pcac_plugin.attributes import learned_color, multiscale
-from pcac_plugin.geometry import octree
-from pcac_plugin.header import LossyColor
-from pcac_plugin.networks import models
+from pcac_plugin.coders import learned_color, multiscale
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.container.header import LossyColor
+from pcac_plugin.numerics.networks import models
 
 pytest.importorskip("skimage")
 torch = pytest.importorskip("torch")

@@ -7,12 +7,12 @@ import pytest
 from lossless.exactness import shell, walk
 
 import pcac_plugin as pcac
-from pcac_plugin.chunk import decode_chunk, encode_chunk
-from pcac_plugin.columns.field import decode_array
-from pcac_plugin.errors import CorruptError
-from pcac_plugin.header import Coder, Field, Header, Stream
-from pcac_plugin.networks.models import model_for
-from pcac_plugin.options import Options
+from pcac_plugin.coders.chunk import decode_chunk, encode_chunk
+from pcac_plugin.coders.columns.field import decode_array
+from pcac_plugin.container.header import Coder, Field, Header, Stream
+from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.model.options import Options
+from pcac_plugin.numerics.networks.models import model_for
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 from lossless.exactness import assert_same_bits, round_trip, shell, walk
 
 import pcac_plugin as pcac
-from pcac_plugin.columns.field import decode_array, encode_array
+from pcac_plugin.coders.columns.field import decode_array, encode_array
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

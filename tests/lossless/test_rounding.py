@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 from lossless.exactness import assert_same_bits, walk
 
 import pcac_plugin as pcac
-from pcac_plugin.columns.rounding import round_to_step
+from pcac_plugin.pipeline.rounding import round_to_step
 
 STEPS = st.sampled_from([1e-9, 0.001, 0.003, 0.25, 1, 2, 2.5, 7, 1000, 1e30])
 

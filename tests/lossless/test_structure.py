@@ -9,10 +9,10 @@ from lossless.exactness import assert_same_bits, round_trip, shell, walk
 from painted import color_bpp, painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin.attributes import exact
-from pcac_plugin.columns import field
-from pcac_plugin.columns.field import decode_array, encode_array
-from pcac_plugin.columns.nearby import chain_order, morton_keys, nearest_earlier
+from pcac_plugin.coders.columns import field
+from pcac_plugin.coders.columns.field import decode_array, encode_array
+from pcac_plugin.coders.columns.nearby import chain_order, morton_keys, nearest_earlier
+from pcac_plugin.coders.exact import attributes as exact
 
 COUNT = 8000
 WALK_BITS = math.log2(41)

@@ -9,11 +9,11 @@ from hypothesis.extra.numpy import arrays
 from painted import painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin.attributes.lossy import decode_colors, encode_colors
-from pcac_plugin.codec import fields_of
-from pcac_plugin.header import Coder, Header, LossyColor
-from pcac_plugin.metrics import color_psnr
-from pcac_plugin.networks.models import model_for
+from pcac_plugin.analysis.metrics import color_psnr
+from pcac_plugin.coders.lossy_color.coder import decode_colors, encode_colors
+from pcac_plugin.container.header import Coder, Header, LossyColor
+from pcac_plugin.numerics.networks.models import model_for
+from pcac_plugin.pipeline.codec import fields_of
 
 CLOUD = painted_surface(32)
 POSITIONS, LEVELS = CLOUD.positions, CLOUD.attributes["colors"]

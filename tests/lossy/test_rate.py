@@ -3,8 +3,8 @@ import pytest
 from painted import color_bpp, painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin.attributes.lossy import ColorEncoder
-from pcac_plugin.metrics import color_psnr
+from pcac_plugin.analysis.metrics import color_psnr
+from pcac_plugin.coders.lossy_color.coder import ColorEncoder
 
 CLOUD = painted_surface(90)
 COLORS = CLOUD.attributes["colors"]

@@ -131,7 +131,7 @@ def test_the_hook_switches_one_environment_on_and_off(run, environment):
     python, libraries = environment
 
     def hook(command):
-        return run("from pcac_plugin.open3d_io.commands import hook; hook()", command, python=python)
+        return run("from pcac_plugin.cli.hook import hook; hook()", command, python=python)
 
     assert hook("install") == hook("install")
     assert str(libraries.parent) in hook("status")
@@ -144,7 +144,7 @@ def test_the_hook_switches_one_environment_on_and_off(run, environment):
 
 def test_the_hook_is_harmless_without_open3d_or_pcac(run, environment):
     python, libraries = environment
-    run("from pcac_plugin.open3d_io.commands import hook; hook()", "install", python=python)
+    run("from pcac_plugin.cli.hook import hook; hook()", "install", python=python)
     libraries.unlink()
     assert run("import importlib.util; print(importlib.util.find_spec('open3d'))", python=python) == "None"
     libraries.with_name("open3d.py").write_text("loaded = True")

@@ -6,11 +6,11 @@ from hypothesis.extra.numpy import arrays
 from painted import painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin.attributes.paper.blocks import SIGNAL_SCALE, find_blocks
-from pcac_plugin.attributes.paper.coder import to_ycbcr
-from pcac_plugin.attributes.paper.references import close_gaps, find_references
-from pcac_plugin.attributes.patches import sample_patches
-from pcac_plugin.graph.laplacian import learn_weights
+from pcac_plugin.coders.paper.blocks import SIGNAL_SCALE, find_blocks
+from pcac_plugin.coders.paper.coder import to_ycbcr
+from pcac_plugin.coders.paper.references import close_gaps, find_references
+from pcac_plugin.coders.patches import sample_patches
+from pcac_plugin.numerics.graph.laplacian import learn_weights
 
 
 def eq_15(laplacian, y, alpha=10, beta=5):

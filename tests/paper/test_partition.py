@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from painted import painted_surface
 
-from pcac_plugin.attributes.paper.blocks import MAX_BLOCK_POINTS, find_blocks, fourier_bases
-from pcac_plugin.attributes.paper.references import close_gaps, find_references, morton_codes, seeded_order
-from pcac_plugin.graph.laplacian import learn_weights
-from pcac_plugin.header import LossyColor
+from pcac_plugin.coders.paper.blocks import MAX_BLOCK_POINTS, find_blocks, fourier_bases
+from pcac_plugin.coders.paper.references import close_gaps, find_references, morton_codes, seeded_order
+from pcac_plugin.container.header import LossyColor
+from pcac_plugin.numerics.graph.laplacian import learn_weights
 
 RNG = np.random.default_rng(0)
 SURFACE = painted_surface(40).positions.astype(np.float64)

@@ -12,11 +12,11 @@ from painted import painted_surface
 
 import pcac_plugin as pcac
 from benchmarks.paper_ablations import SequentialCoder, kd_tree_blocks, octree_blocks
-from pcac_plugin.attributes.paper import blocks, coder
-from pcac_plugin.attributes.paper.search import rate_distortion_cost, ternary_search
-from pcac_plugin.attributes.paper.symbols import SymbolCoder
-from pcac_plugin.header import LossyColor
-from pcac_plugin.metrics import color_psnr
+from pcac_plugin.analysis.metrics import color_psnr
+from pcac_plugin.coders.paper import blocks, coder
+from pcac_plugin.coders.paper.search import rate_distortion_cost, ternary_search
+from pcac_plugin.coders.paper.symbols import SymbolCoder
+from pcac_plugin.container.header import LossyColor
 
 CLOUD = painted_surface(64)
 POINTS, RGB = CLOUD.positions.astype(np.float64), CLOUD.attributes["colors"].astype(np.float32)
@@ -79,8 +79,8 @@ def test_differences_come_back_exactly(differences):
 def test_plain_python_gives_the_same_bytes_and_colors():
     script = """
 import hashlib, numpy as np
-from pcac_plugin.attributes.paper import coder
-from pcac_plugin.header import LossyColor
+from pcac_plugin.coders.paper import coder
+from pcac_plugin.container.header import LossyColor
 points = np.random.default_rng(0).random((70, 3)) * (6, 6, 1)
 streams, rgb = coder.encode(points, (points ** 2 * 7).astype("f4"), LossyColor("paper", 3.0, 1.5, 10.0, 5.0))
 print(streams, hashlib.sha256(rgb).hexdigest())

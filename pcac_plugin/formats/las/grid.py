@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.errors import DataLossError
 from pcac_plugin.formats.job import ROUNDING, Job, exactly
 from pcac_plugin.formats.las import points
+from pcac_plugin.model.errors import DataLossError
 
 _LIMIT = 2**31 - 1
 _ROOM_IF_EXACT, _ROOM_IF_ROUNDING = 8, 1024  # times the first batch's extent that later batches may span

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 Record = dict[str, Any]  # user, id, description, data
 

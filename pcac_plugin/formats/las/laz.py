@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import lazrs
 import numpy as np
 
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _STEP_BYTES = 1 << 25  # so that a false count fails before it has claimed much memory
 _TABLE_PLACE = struct.Struct("<q")

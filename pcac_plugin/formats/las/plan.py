@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
 from pcac_plugin.formats import colors, fields, names
 from pcac_plugin.formats.fields import Field
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.las import header, points
 from pcac_plugin.formats.las.points import Slot
+from pcac_plugin.model.cloud import Cloud
 
 _MAX_NAME_BYTES = 32
 _MAX_EXTRAS = header.MAX_VLR_BYTES // points.DESCRIPTOR_BYTES

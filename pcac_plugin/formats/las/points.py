@@ -12,10 +12,10 @@ from laspy.errors import LaspyException
 from laspy.point.dims import COMPOSED_FIELDS
 from laspy.vlrs.known import ExtraBytesStruct
 
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import fields
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.las import header
+from pcac_plugin.model.errors import CorruptError
 
 STYLE = fields.Style(r"[\x00-\x1f\ud800-\udfff]")
 FORMATS = range(11)

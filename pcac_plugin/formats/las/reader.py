@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import fields, notes
 from pcac_plugin.formats.las import header, laz, points
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _COPC_USER = "copc"
 

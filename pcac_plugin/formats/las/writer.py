@@ -7,12 +7,12 @@ from typing import Any, BinaryIO
 import lazrs
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
 from pcac_plugin.formats import colors, crs, notes
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.las import grid, header, laz, plan, points
 from pcac_plugin.formats.las.header import Record
 from pcac_plugin.formats.las.plan import Plan
+from pcac_plugin.model.cloud import Cloud
 
 NON_FINITE = "non-finite"
 _NEW_FILE: dict[str, Any] = {"version": [1, 4], "system": "OTHER", "software": "pcac"}

@@ -14,11 +14,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError
 from pcac_plugin.formats import fields, numbers
 from pcac_plugin.formats.fields import ByteOrder
 from pcac_plugin.formats.ply.header import Element, Property
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.errors import CorruptError
 
 Values = Any
 Fetch = Callable[[np.ndarray, np.dtype], np.ndarray]

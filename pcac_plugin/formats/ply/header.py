@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats.fields import ByteOrder, check_distinct
 from pcac_plugin.formats.source import Source, check_field_count, parse_count
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 BYTE_ORDERS: dict[str, ByteOrder] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 DEFAULT_ENCODING = "binary_little_endian"

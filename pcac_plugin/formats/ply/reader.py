@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import LimitError, UnsupportedError
 from pcac_plugin.formats import fields, notes, numbers
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, Element, Header, parse
 from pcac_plugin.formats.source import Source
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import LimitError, UnsupportedError
 
 _MAX_PADDING = 64  # times the numbers that ragged vertex lists really hold
 

@@ -7,13 +7,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
 from pcac_plugin.formats import colors, fields, names, notes
 from pcac_plugin.formats.fields import Field
 from pcac_plugin.formats.job import Job, exactly
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, COMMENT_KEYWORDS, DEFAULT_ENCODING, Element, Header, Property
+from pcac_plugin.model.cloud import Cloud
 
 _POINT_INDICES = ("vertex_indices", "vertex_index", "vertex1", "vertex2")
 _STYLE = fields.Style()

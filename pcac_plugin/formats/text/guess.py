@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcac_plugin.errors import UnsupportedError
+from pcac_plugin.model.errors import UnsupportedError
 
 _RGB = ["red", "green", "blue"]
 _NORMAL = ["nx", "ny", "nz"]

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import CorruptError, UnsupportedError
 from pcac_plugin.formats import fields, names
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.source import Source
 from pcac_plugin.formats.text import guess
 from pcac_plugin.formats.text.table import SKIP, Head, Rows, cells_of, of_one_type, read_head
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _COMMON = ("intensity", "alpha", "classification", "gps_time", "return_number", "number_of_returns", "label", "ring")
 _COMMON_BY_KEY = {names.key(name): name for name in _COMMON}

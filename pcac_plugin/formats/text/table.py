@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pcac_plugin.errors import CorruptError, LimitError, UnsupportedError
 from pcac_plugin.formats import names, numbers
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.source import MAX_HEADER_BYTES, check_field_count
+from pcac_plugin.model.errors import CorruptError, LimitError, UnsupportedError
 
 SKIP = "_"
 SEPARATORS = (";", "|", ",", "\t", " ")

@@ -7,12 +7,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.cloud import Cloud
-from pcac_plugin.errors import UnsupportedError
 from pcac_plugin.formats import colors, fields, names, notes, numbers
 from pcac_plugin.formats.fields import Field
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.text import guess, table
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import UnsupportedError
 
 # A name must not break a row, nor start as a spreadsheet's formula, a comment or a number does.
 _UNSAFE = r"""[,;|"\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|^[-+=@#/\s]|\s$|^_$"""

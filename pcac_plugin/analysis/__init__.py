@@ -1,0 +1,1 @@
+"""Measuring and showing clouds: comparisons, rate-distortion curves and pictures."""

@@ -1,0 +1,154 @@
+"""The house style of every figure, and the figures that the command line draws."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure, FigureBase
+
+from pcac_plugin.analysis import metrics
+from pcac_plugin.analysis.curve import CurvePoint
+from pcac_plugin.analysis.pictures import render
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.runtime.atomic import replacing
+
+INK, MUTED, RULE = "#1f2933", "#6b7785", "#e3e7eb"
+PALETTE = ("#0b6bcb", "#e8710a", "#1a9c6b", "#9350c4", "#d1395c")
+DOTS_PER_INCH = 150
+PANEL_PIXELS = 900
+
+
+def new_figure(width_inches: float, height_inches: float) -> Figure:
+    """A figure that belongs to no window, and that lays itself out."""
+    return Figure((width_inches, height_inches), DOTS_PER_INCH, facecolor="white", layout="constrained")
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write the whole picture or nothing, in the format that the suffix names."""
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix.removeprefix(".") or "png")
+
+
+def save_image(image: np.ndarray, path: str | os.PathLike[str]) -> None:
+    """Write a rendered cloud pixel for pixel, on white."""
+    figure = Figure((image.shape[1], image.shape[0]), dpi=1, facecolor="white")
+    figure.figimage(image)
+    save_figure(figure, path)
+
+
+def style_plot(axes: Axes, title: str = "", x_label: str = "", y_label: str = "") -> None:
+    """Light rules, no box, and a title flush left."""
+    axes.set_title(title, loc="left", color=INK, fontsize=11, fontweight="bold", parse_math=False)
+    axes.set_xlabel(x_label, color=MUTED)
+    axes.set_ylabel(y_label, color=MUTED)
+    axes.grid(color=RULE, linewidth=0.8)
+    axes.set_axisbelow(True)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(which="both", length=0, colors=MUTED, labelsize=9)
+
+
+def use_log_rate(axes: Axes) -> None:
+    """A logarithmic horizontal axis with plain numbers on it."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 400 * low else (1, 3)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+
+
+def draw_image(axes: Axes, image: np.ndarray, title: str = "") -> None:
+    """A rendered cloud under a caption."""
+    axes.imshow(image, interpolation="hanning")
+    axes.set_title(title, color=INK, fontsize=10, parse_math=False)
+    axes.set_axis_off()
+
+
+def draw_curve(axes: Axes, curve: Sequence[CurvePoint], title: str) -> None:
+    """PSNR against colour bits per point, with each point's q beside it."""
+    shown = [point for point in curve if point.color_bpp > 0]
+    rates = [point.color_bpp for point in shown]
+    for channel in (2, 1, 0):
+        width = 2.2 if channel == 0 else 1.1
+        decibels = [point.psnr[channel] for point in shown]
+        axes.plot(rates, decibels, "o-", color=PALETTE[channel], lw=width, ms=2.6 * width, label="YUV"[channel])
+    for point in shown:
+        place = point.color_bpp, point.psnr.y
+        axes.annotate(f"q = {point.q:g}", place, (6, -11), textcoords="offset points", color=PALETTE[0], fontsize=9)
+    style_plot(axes, title, "colour bits per point", "PSNR, dB")
+    axes.set_xscale("log")
+    axes.margins(0.12, 0.1)
+    use_log_rate(axes)
+    axes.legend(frameon=False, labelcolor=INK, loc="lower right", reverse=True)
+
+
+def curve_figure(curve: Sequence[CurvePoint], title: str) -> Figure:
+    """The rate-distortion plot of one cloud."""
+    figure = new_figure(7.5, 4.8)
+    draw_curve(figure.subplots(), curve, title)
+    return figure
+
+
+def comparison_figure(
+    reference: Cloud, other: Cloud, titles: Sequence[str], view: render.View, color_range: int | None = None
+) -> Figure:
+    """Two clouds side by side, and maps of their differences."""
+    camera = render.aim_camera(reference.positions, PANEL_PIXELS, view)
+    panels = comparison_panels(reference, other, titles, camera, color_range)
+    width, height = 0.75 * camera.width / DOTS_PER_INCH, 0.75 * camera.height / DOTS_PER_INCH
+    columns = 2 if len(panels) == 4 and width > height else len(panels)
+    rows = len(panels) // columns
+    figure = new_figure(columns * max(width, 2.8) + 0.3, rows * (height + 0.5) + 0.5)
+    for axes, panel in zip(figure.subplots(rows, columns).flat, panels, strict=True):
+        draw_panel(figure, axes, panel)
+    return figure
+
+
+class Panel(NamedTuple):
+    """A rendered cloud, and the key to its colours if they stand for numbers."""
+
+    image: np.ndarray
+    title: str
+    key: ScalarMappable | None = None
+
+
+def comparison_panels(
+    reference: Cloud, other: Cloud, titles: Sequence[str], camera: render.Camera, color_range: int | None = None
+) -> list[Panel]:
+    """Both clouds, then a map of colour error and one of position error, each only where it has something to say."""
+    clouds = metrics.with_settled_ranges(reference, other, color_range)
+    panels = [Panel(render.photograph(cloud, camera), title) for cloud, title in zip(clouds, titles, strict=True)]
+    first, second = map(metrics.sites_of, clouds)
+    forward, backward = metrics.match(first, second), metrics.match(second, first)
+    distances = np.concatenate([forward.distance, backward.distance])  # both ways, to show what is missing or extra
+    if forward.rgb_error is not None and (forward.rgb_error.any() or not distances.any()):
+        errors = np.sqrt(np.mean(np.square(forward.rgb_error, dtype=np.float64), axis=1))
+        panels.append(_error_map(first.positions, errors, camera, "colour error, RMS of RGB in 255ths"))
+    if forward.rgb_error is None or distances.any():
+        positions = np.concatenate([first.positions, second.positions])
+        panels.append(_error_map(positions, distances, camera, "distance to the other cloud"))
+    return panels
+
+
+def draw_panel(figure: FigureBase, axes: Axes, panel: Panel) -> None:
+    """An image, with its key beneath it."""
+    draw_image(axes, panel.image, panel.title)
+    if panel.key is not None:
+        bar = figure.colorbar(panel.key, axes.inset_axes((0.15, -0.05, 0.7, 0.022)), orientation="horizontal")
+        bar.ax.spines[:].set_visible(False)
+        bar.ax.xaxis.set_major_locator(ticker.MaxNLocator(4))
+        bar.ax.xaxis.set_major_formatter("{x:.3g}")
+        bar.ax.tick_params(length=0, colors=MUTED, labelsize=8)
+
+
+def _error_map(positions: np.ndarray, errors: np.ndarray, camera: render.Camera, title: str) -> Panel:
+    raster, errors = render.rasterize(positions.astype(np.float64), camera), np.nan_to_num(errors, posinf=0)
+    key = ScalarMappable(Normalize(0, np.percentile(errors, 99.5) or errors.max() or 1), colormaps["inferno"])
+    return Panel(render.paint(raster, key.to_rgba(errors, bytes=True)[:, :3] / np.float32(255)), title, key)

@@ -1,0 +1,136 @@
+"""The calls that most users need: encode and decode for memory, read and write for files (docs/api.md)."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, overload
+
+from pcac_plugin.container.layout import MAGIC
+from pcac_plugin.container.source import File, created, is_local, name_of
+from pcac_plugin.container.summary import Info
+from pcac_plugin.model.bounds import as_box
+from pcac_plugin.model.cloud import Cloud, as_names, without
+from pcac_plugin.model.errors import naming
+from pcac_plugin.model.options import Options
+from pcac_plugin.pipeline.encoder import prepare, write_cloud
+from pcac_plugin.pipeline.reader import Reader, chosen_attributes
+from pcac_plugin.pipeline.writer import Writer
+
+
+def encode(cloud: Cloud, **options: Any) -> bytes:
+    """The bytes of a .pcac file. They hold every bit of the cloud unless `options` (see Options) allow a loss."""
+    settings, file = Options(**options), io.BytesIO()
+    write_cloud(file, prepare(cloud, settings), settings)
+    return file.getvalue()
+
+
+def decode(
+    data: bytes | bytearray | memoryview,
+    *,
+    bounds: Any = None,
+    attributes: Iterable[str] | None = None,
+    threads: int | None = None,
+    max_bytes: float | None = None,
+) -> Cloud:
+    """The cloud in the bytes of a .pcac file. The keywords are those of `read`."""
+    return read(io.BytesIO(data), bounds=bounds, attributes=attributes, threads=threads, max_bytes=max_bytes)
+
+
+def read(
+    file: File,
+    *,
+    bounds: Any = None,
+    attributes: Iterable[str] | None = None,
+    columns: Any = None,
+    threads: int | None = None,
+    max_bytes: float | None = None,
+) -> Cloud:
+    """Read a path in any supported format, or a .pcac URL or binary file.
+
+    bounds: (low, high), to read only the points in that box, faces included.
+    attributes: the names of those to read, if not all.
+    columns: what the columns of a text file or a raw sweep mean.
+    max_bytes: how much a .pcac file may decode to, if the default limit is too low.
+    """
+    if reads_as_pcac(file):
+        with Reader(file, threads=threads, max_bytes=max_bytes) as reader:
+            return reader.read(bounds=bounds, attributes=attributes)
+    from pcac_plugin import formats
+
+    return select(formats.read(str(name_of(file)), columns=columns), bounds, attributes, name_of(file))
+
+
+def write(file: File, cloud: Cloud, *, drop: Collection[str] = (), **options: Any) -> None:
+    """Write a path in the format that its suffix names, or .pcac to a binary file. A failure leaves the old file.
+
+    drop: the names of what may be left out, where the format would otherwise refuse to lose it.
+    """
+    settings, suffix = Options(**options), foreign_suffix(file, options)
+    drop = as_names(drop)
+    with naming(name_of(file)), created(file) as output:
+        if suffix is None:
+            write_cloud(output, without(prepare(cloud, settings), drop), settings)
+        else:
+            from pcac_plugin import formats
+
+            formats.write(output, suffix, prepare(cloud, settings), drop=drop)
+
+
+def info(file: File) -> Info:
+    """The facts of a .pcac file, from its header and index alone."""
+    with Reader(file) as reader:
+        return reader.info
+
+
+@overload
+def open(file: File, mode: Literal["r", "rb"] = "r", **options: Any) -> Reader: ...
+@overload
+def open(file: File, mode: Literal["w", "wb"], **options: Any) -> Writer: ...
+def open(file: File, mode: str = "r", **options: Any) -> Reader | Writer:
+    """Open a .pcac file to read it chunk by chunk ("r") or to write it batch by batch ("w")."""
+    if mode in ("r", "rb"):
+        return Reader(file, **options)
+    if mode not in ("w", "wb"):
+        raise ValueError(f"mode must be 'r' or 'w', not {mode!r}")
+    from pcac_plugin import formats
+
+    if foreign_suffix(file, {}) in formats.READABLE:
+        raise ValueError(f"{name_of(file)}: open writes only .pcac files; use write or convert for other formats")
+    return Writer(file, **options)
+
+
+def select(cloud: Cloud, bounds: Any, attributes: Iterable[str] | None, name: str | None) -> Cloud:
+    """Apply `read`'s keywords to a cloud from another format."""
+    names = chosen_attributes(list(cloud.attributes), attributes, name)
+    cloud.attributes = {key: values for key, values in cloud.attributes.items() if key in names}
+    with naming(name):
+        return cloud if bounds is None else cloud.take(as_box(bounds).indices_inside(cloud.positions))
+
+
+def reads_as_pcac(file: File) -> bool:
+    """Whether the file is .pcac by name or by its first bytes."""
+    if _named_pcac(file):
+        return True
+    if not os.path.isfile(file):  # type: ignore[arg-type]
+        return False
+    with builtins.open(file, "rb") as stream:  # type: ignore[arg-type]
+        return stream.read(len(MAGIC)) == MAGIC
+
+
+def foreign_suffix(target: File, options: Mapping[str, Any]) -> str | None:
+    """The suffix of the format to write, or None for .pcac, which alone takes the codec's options."""
+    if _named_pcac(target):
+        return None
+    from pcac_plugin import formats
+
+    given = [name for name, value in options.items() if value != getattr(Options, name)]
+    if unused := [name for name in given if name not in ("threads", "color_range")]:
+        raise ValueError(f"{name_of(target)}: {unused[0]} applies only when writing .pcac")
+    return formats.suffix_of(str(name_of(target)))
+
+
+def _named_pcac(file: File) -> bool:
+    return not is_local(file) or str(name_of(file)).lower().endswith(".pcac")

@@ -1,1 +1,0 @@
-"""Coders of colours and other attributes."""

@@ -1,0 +1,1 @@
+"""From the arrays of one chunk to its streams, and back. `table.py` lists the coders."""

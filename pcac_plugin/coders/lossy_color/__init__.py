@@ -1,0 +1,1 @@
+"""What the profiles of lossy colour share (spec/lossy-color.md)."""

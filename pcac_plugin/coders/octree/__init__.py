@@ -1,0 +1,1 @@
+"""Voxels, by a learned coder (spec/octree.md)."""

@@ -1,1 +1,0 @@
-"""What compiled kernels are built from: the compiler front end and vector arithmetic."""

@@ -1,1 +1,0 @@
-"""Stream coders for positions."""

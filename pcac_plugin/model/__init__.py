@@ -1,0 +1,1 @@
+"""What every layer speaks of: the cloud, the options, boxes and errors."""

@@ -1,0 +1,125 @@
+"""Fully connected networks in 16-bit integers, whose sums are exact in any order (spec/models.md).
+
+A network is one int16 array: a head of 32 words (the number of layers, then the widths), and for each layer its
+biases and its weights. It works on rows that hold the input and then each layer's output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from pcac_plugin.numerics.jit import inner
+from pcac_plugin.numerics.lowering import INT16, INT32, Call, compiles_to
+from pcac_plugin.numerics.simd import LANES, aligned_copy, aligned_zeros
+
+UNIT = 512  # the value 1.0 in inputs, outputs and biases
+WEIGHT_BITS = 11  # fractional bits of a weight
+PANEL = 32  # outputs computed together; widths after the first are multiples of it
+BATCH = 4  # rows computed together
+_HEAD = 32
+_LOWEST, _HIGHEST = -32768, 32767
+
+
+def pack(inputs: int, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Lay out int16 (weights (inputs, outputs), biases) in the order that the kernels read them."""
+    widths = [inputs, *(len(biases) for _, biases in layers)]
+    parts = [np.array([len(layers), *widths] + [0] * (_HEAD - 1 - len(widths)))]
+    for weights, biases in layers:
+        panels = weights.reshape(-1, 2, len(biases) // PANEL, PANEL).transpose(2, 0, 3, 1)
+        parts += [biases, panels.ravel()]
+    return aligned_copy(np.concatenate(parts).astype(np.int16))
+
+
+def weight_places(network: np.ndarray) -> list[np.ndarray]:
+    """For each layer, where in the packed network its weights (outputs, inputs) are."""
+    places, start = [], _HEAD
+    for inputs, outputs in pairwise(network[1 : 2 + network[0]].tolist()):
+        panels = start + outputs + np.arange(inputs * outputs).reshape(outputs // PANEL, -1, PANEL, 2)
+        places.append(panels.transpose(0, 2, 1, 3).reshape(outputs, inputs))
+        start += outputs + inputs * outputs
+    return places
+
+
+def rows_for(networks: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """Working rows for `count` inputs of any of these networks."""
+    width = max(int(network[1:_HEAD].sum()) for network in networks)
+    return aligned_zeros((-(-count // BATCH) * BATCH, -(-width // PANEL) * PANEL), np.int16)
+
+
+def _emit_panel(call: Call, batch: int, strands: int) -> None:
+    """`batch` rows by 32 outputs. Each sum is kept in `strands` parts, so that its additions overlap."""
+    builder, word, wide = call.builder, cgutils.intp_t, ir.VectorType(INT32, LANES)
+    inputs, floor = call.scalar(8, types.intp), call.scalar(9, types.int32)
+    stride = builder.extract_value(
+        call.context.make_array(call.types[4])(call.context, builder, call.values[4]).shape, 1
+    )
+    biases, weights = call.address(0, PANEL), call.address(2, builder.mul(inputs, word(PANEL)))
+    source, target = call.address(4, inputs), call.address(6, PANEL)
+
+    def at(base: Any, *terms: tuple[Any, int]) -> Any:
+        for value, factor in terms:
+            base = builder.gep(base, [builder.mul(value, word(factor))])
+        return base
+
+    def paired_products(a: Any, b: Any) -> Any:  # the form that becomes one multiply-add of 16-bit pairs
+        products = builder.mul(*(builder.sext(side, ir.VectorType(INT32, 2 * LANES)) for side in (a, b)))
+        return builder.add(*(call.shuffle(products, range(odd, 2 * LANES, 2)) for odd in (0, 1)))
+
+    cells = [(row, half) for row in range(batch) for half in range(PANEL // LANES)]
+    sums = {cell: [cgutils.alloca_once_value(builder, wide(0)) for _ in range(strands)] for cell in cells}
+    with cgutils.for_range_slice(builder, word(0), inputs, word(2 * strands)) as (index, _):
+        for strand in range(strands):
+            first = builder.add(index, word(2 * strand))
+            for row, half in cells:
+                pair = builder.extract_element(call.load(at(source, (stride, row), (first, 1)), 1, INT32), INT32(0))
+                pairs = builder.bitcast(call.fill(pair, LANES), ir.VectorType(INT16, 2 * LANES))
+                panel = call.load(at(weights, (first, PANEL), (word(half), 2 * LANES)), 2 * LANES, INT16)
+                slot = sums[row, half][strand]
+                builder.store(builder.add(builder.load(slot), paired_products(pairs, panel)), slot)
+    for row, half in cells:
+        result = wide(1 << WEIGHT_BITS - 1)
+        for slot in sums[row, half]:
+            result = builder.add(result, builder.load(slot))
+        bias = builder.sext(call.load(at(biases, (word(half), LANES)), LANES, INT16), wide)
+        result = builder.add(builder.ashr(result, wide(WEIGHT_BITS)), bias)
+        result = call.pick("<", call.pick(">", result, call.fill(floor, LANES)), wide(_HIGHEST))
+        call.store(at(target, (stride, row), (word(half), LANES)), builder.trunc(result, ir.VectorType(INT16, LANES)))
+
+
+def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, int], int]:
+    @compiles_to(lambda call: _emit_panel(call, batch, strands), lambda *_: types.none)
+    def panel(*arguments: Any) -> None:
+        biases, bias_at, weights, weight_at, source, (row, start), target, (_, end), inputs, floor = arguments
+        matrix = weights[weight_at : weight_at + inputs * PANEL].reshape(-1, PANEL, 2).transpose(0, 2, 1)
+        sums = source[row : row + batch, start : start + inputs].astype(np.int32) @ matrix.reshape(inputs, PANEL)
+        result = ((sums + (1 << WEIGHT_BITS - 1)) >> WEIGHT_BITS) + biases[bias_at : bias_at + PANEL]
+        target[row : row + batch, end : end + PANEL] = np.clip(result, floor, _HIGHEST)
+
+    def evaluate(network: np.ndarray, rows: np.ndarray, count: int) -> int:
+        """Run the network on the first `count` rows. Returns the column at which its output starts."""
+        start, biases = 0, _HEAD
+        for layer in range(network[0]):
+            inputs, outputs = int(network[1 + layer]), int(network[2 + layer])
+            floor = _LOWEST if layer == network[0] - 1 else 0
+            for row in range(0, count, batch):
+                for first in range(0, outputs, PANEL):
+                    weights, end = biases + outputs + first * inputs, start + inputs + first
+                    panel(
+                        network, biases + first, network, weights, rows, (row, start), rows, (row, end), inputs, floor
+                    )
+            start += inputs
+            biases += outputs + outputs * inputs
+        return start
+
+    evaluate.__qualname__ = f"evaluate_{batch}"  # cached code is linked by name
+    return inner(evaluate)
+
+
+evaluate = _evaluator(BATCH, strands=1)
+evaluate_one = _evaluator(1, strands=4)  # for coders whose next input depends on this output

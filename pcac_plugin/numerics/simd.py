@@ -1,0 +1,218 @@
+"""Short float32 vectors for kernels.
+
+Vectors support + - * /, negation, `abs` and `v[lane]`; a scalar operand is rounded to float32 and fills every
+lane. Each lane is plain IEEE arithmetic, never fused or reordered, so results are the same on every processor.
+The bodies here define the functions, and run when the JIT is off. Scalar arithmetic outside vectors must spell
+its constants as float32, because numba and NumPy promote Python's numbers differently.
+
+An `index` is an integer or a tuple that names an element of a C-contiguous array; missing axes are 0.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numpy.typing import DTypeLike
+
+from pcac_plugin.numerics.lowering import FLOAT, INT32, Call, VectorType, compiles_to
+
+Vector = Any
+LANES = 16
+_ALIGNMENT_BYTES = 64
+_MANTISSA, _BIAS = float(1 << 23), 127.0
+
+
+class _Lanes(np.ndarray):
+    """A vector when the JIT is off: a value whose operands are all rounded to float32."""
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **_out: Any) -> Vector:
+        return _lanes(ufunc(*(np.asarray(operand, np.float32) for operand in inputs)))
+
+
+def _lanes(values: Any) -> Vector:
+    return np.array(values, np.float32).view(_Lanes)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line; vectors that straddle two load at half the speed."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _ALIGNMENT_BYTES, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _ALIGNMENT_BYTES
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[:] = array
+    return copy
+
+
+def _span(array: np.ndarray, index: Any, lanes: int) -> np.ndarray:
+    index = index if isinstance(index, tuple) else (index,)
+    start = sum(int(at) * math.prod(array.shape[axis + 1 :]) for axis, at in enumerate(index))
+    return array.reshape(-1)[start : start + lanes]
+
+
+def _loader(lanes: int) -> Callable[[np.ndarray, Any], Vector]:
+    def emit(call: Call) -> Any:
+        element = call.context.get_data_type(call.types[0].dtype)
+        value = call.load(call.address(0, lanes), lanes, element)
+        return value if element == FLOAT else call.builder.sitofp(value, ir.VectorType(FLOAT, lanes))
+
+    @compiles_to(emit, lambda *_: VectorType(lanes))
+    def load(array: np.ndarray, index: Any) -> Vector:
+        """Consecutive float32 or signed integer elements."""
+        return _lanes(_span(array, index, lanes))
+
+    return load
+
+
+def _filler(lanes: int) -> Callable[[Any], Vector]:
+    @compiles_to(lambda call: call.vector(0), lambda _: VectorType(lanes))
+    def fill(value: Any) -> Vector:
+        return _lanes(np.full(lanes, value))
+
+    return fill
+
+
+load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+fill4, fill8, fill16 = _filler(4), _filler(8), _filler(16)
+
+
+def _emit_store(call: Call) -> None:
+    value, lanes = call.values[2], call.types[2].lanes
+    element = call.context.get_data_type(call.types[0].dtype)
+    converted = value if element == FLOAT else call.builder.fptosi(value, ir.VectorType(element, lanes))
+    call.store(call.address(0, lanes), converted)
+
+
+@compiles_to(_emit_store, lambda *_: types.none)
+def store(array: np.ndarray, index: Any, vector: Vector) -> None:
+    """Write consecutive elements. Signed integers are cut towards zero and must be in range."""
+    _span(array, index, len(vector))[:] = vector
+
+
+def _emit_join(call: Call) -> Any:
+    joined = ir.VectorType(FLOAT, call.lanes)(None)
+    at = 0
+    for argument, kind in enumerate(call.types):
+        width = getattr(kind, "lanes", 1)
+        part = call.values[argument] if isinstance(kind, VectorType) else call.vector(argument)
+        wide = call.shuffle(part, [lane % width for lane in range(call.lanes)])
+        taken = [call.lanes + lane - at if at <= lane < at + width else lane for lane in range(call.lanes)]
+        joined, at = call.shuffle(joined, taken, wide), at + width
+    return joined
+
+
+@compiles_to(_emit_join, lambda *parts: VectorType(sum(getattr(part, "lanes", 1) for part in parts)))
+def join(*parts: Any) -> Vector:
+    """Scalars and vectors end to end."""
+    return _lanes(np.hstack(parts))
+
+
+def picker(*lanes: int) -> Callable[[Vector], Vector]:
+    """A function that returns these lanes of a vector, in this order."""
+
+    @compiles_to(lambda call: call.shuffle(call.values[0], lanes), lambda _: VectorType(len(lanes)))
+    def pick(vector: Vector) -> Vector:
+        return vector[list(lanes)]
+
+    return pick
+
+
+@compiles_to(lambda call: call.pick("<", *call.vectors()))
+def minimum(a: Vector, b: Vector) -> Vector:
+    """The smaller, or `b` if either is NaN."""
+    return where_less(a, b, a, b)
+
+
+@compiles_to(lambda call: call.pick(">", *call.vectors()))
+def maximum(a: Vector, b: Vector) -> Vector:
+    """The larger, or `b` if either is NaN."""
+    return where_less(b, a, a, b)
+
+
+def _emit_where_less(call: Call) -> Any:
+    a, b, yes, no = call.vectors()
+    return call.builder.select(call.builder.fcmp_ordered("<", a, b), yes, no)
+
+
+@compiles_to(_emit_where_less)
+def where_less(a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
+    return _lanes(np.where(np.asarray(a, np.float32) < np.asarray(b, np.float32), _lanes(yes), _lanes(no)))
+
+
+@compiles_to(lambda call: call.unary("sqrt", call.vector(0)))
+def sqrt(vector: Vector) -> Vector:
+    return np.sqrt(vector)
+
+
+@compiles_to(lambda call: call.unary("floor", call.vector(0)))
+def floor(vector: Vector) -> Vector:
+    return np.floor(vector)
+
+
+def _emit_log2(call: Call) -> Any:
+    builder, vector = call.builder, call.vector(0)
+    bits = builder.sitofp(builder.bitcast(vector, ir.VectorType(INT32, call.lanes)), vector.type)
+    return builder.fsub(builder.fmul(bits, vector.type(1 / _MANTISSA)), vector.type(_BIAS))
+
+
+@compiles_to(_emit_log2)
+def rough_log2(vector: Vector) -> Vector:
+    """The logarithm of positive numbers, exact at powers of two and linear between them."""
+    return _lanes(vector.view(np.int32)) * (1 / _MANTISSA) - _BIAS
+
+
+def _emit_exp2(call: Call) -> Any:
+    builder, vector = call.builder, call.vector(0)
+    bits = builder.fmul(builder.fadd(vector, vector.type(_BIAS)), vector.type(_MANTISSA))
+    return builder.bitcast(builder.fptosi(bits, ir.VectorType(INT32, call.lanes)), vector.type)
+
+
+@compiles_to(_emit_exp2)
+def rough_exp2(vector: Vector) -> Vector:
+    """The inverse of `rough_log2`, for -126 to 127."""
+    return ((vector + _BIAS) * _MANTISSA).astype(np.int32).view(np.float32)
+
+
+def _emit_total(call: Call) -> Any:
+    value = call.values[0]
+    while (half := value.type.count // 2) > 0:
+        value = call.builder.fadd(call.shuffle(value, range(half)), call.shuffle(value, range(half, 2 * half)))
+    return call.builder.extract_element(value, INT32(0))
+
+
+@compiles_to(_emit_total, lambda _: types.float32)
+def total(vector: Vector) -> np.float32:
+    """The sum of the lanes, by adding the upper half to the lower until one is left."""
+    while half := len(vector) // 2:
+        vector = vector[:half] + vector[half:]
+    return vector[0]
+
+
+def _emit_lowest(call: Call) -> Any:
+    def merge(value: Any, run: int, rising: bool) -> Any:  # a bitonic network's stages for one run length
+        for gap in (8, 4, 2, 1):
+            if gap < run:
+                other = call.shuffle(value, [lane ^ gap for lane in range(LANES)])
+                high = [(bool(lane & gap) == bool(lane & run)) != rising for lane in range(LANES)]
+                taken = [lane + LANES * high[lane] for lane in range(LANES)]
+                value = call.shuffle(call.pick("<", value, other), taken, call.pick(">", value, other))
+        return value
+
+    kept, more = call.vectors()
+    for run in (2, 4, 8, 16):
+        more = merge(more, run, rising=False)
+    return merge(call.pick("<", kept, more), LANES, rising=True)
+
+
+@compiles_to(_emit_lowest)
+def lowest(kept: Vector, more: Vector) -> Vector:
+    """The 16 lowest of 32 numbers, ascending. `kept` is already ascending."""
+    return _lanes(np.sort(np.concatenate([kept, more]))[:LANES])

@@ -1,0 +1,206 @@
+"""From a cloud to the streams of its chunks, and back. Each function of a chunk is one task for an executor.
+
+The stream coders are imported where they are used, since they bring numba and `info` needs none of them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcac_plugin.container import limits
+from pcac_plugin.container.header import Coder, Field, Header, Stream
+from pcac_plugin.container.payloads import Chunk
+from pcac_plugin.model.bounds import Box, bounds_of
+from pcac_plugin.model.cloud import Cloud, arrays_of, concatenate, from_arrays, rows, without
+from pcac_plugin.model.errors import CorruptError, UnsupportedError, naming
+from pcac_plugin.model.options import Options
+from pcac_plugin.pipeline import chunking
+from pcac_plugin.runtime.lazy import importing
+from pcac_plugin.runtime.tasks import run_in_order
+
+_CODERS = frozenset(Coder)
+
+
+class Origin(NamedTuple):
+    """Where in their group a chunk's points were, unless they were a run."""
+
+    indices: np.ndarray | None = None  # if the order is not kept
+    labels: np.ndarray | None = None  # on the first chunk of a group whose chunks interleave
+
+
+class Piece(NamedTuple):
+    """The points of one chunk, before coding."""
+
+    cloud: Cloud
+    origin: Origin = Origin()
+
+
+class Encoded(NamedTuple):
+    points: int
+    streams: list[Stream]
+    bounds: Box | None
+    order: np.ndarray | None  # the chunk decodes to its points in this order
+
+
+class Decoded(NamedTuple):
+    cloud: Cloud
+    inside: np.ndarray | None  # which of the chunk's or group's points these are, unless they are all
+
+
+def fields_of(cloud: Cloud) -> tuple[Field, ...]:
+    named = zip(("positions", *cloud.attributes), arrays_of(cloud), strict=True)
+    return tuple(Field(name, array.dtype.str, array.shape[1:]) for name, array in named)
+
+
+def allocate(fields: Sequence[Field], count: int) -> Cloud:
+    arrays = [np.empty((count, *field.shape), field.dtype) for field in fields]
+    return from_arrays(arrays, (field.name for field in fields[1:]))
+
+
+def round_cloud(cloud: Cloud, options: Options) -> Cloud:
+    """Apply `precision` and the steps of attributes other than colours."""
+    if options.precision is None and not isinstance(options.q, Mapping):
+        return cloud
+    with importing:
+        from pcac_plugin.pipeline import rounding
+
+    return rounding.round_cloud(cloud, options)
+
+
+def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
+    """Choose what holds for a whole file, from the cloud or from dense patches of it."""
+    with importing:
+        from pcac_plugin.numerics.networks.models import model_for
+
+    model, lossy = model_for(options.effort), None
+    if options.lossy_color and len(sample) and "colors" in sample.attributes:
+        with importing:
+            from pcac_plugin.pipeline.rate import settle_lossy
+
+        lossy = settle_lossy(sample, options, color_range, model)
+    steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
+    rounded = tuple((field, step) for field, step in steps if step is not None)
+    return Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
+
+
+def row_points(metadata: Mapping[str, Any], most: int) -> int:
+    """The width of an organised cloud, if chunks of `most` points can hold whole rows of it, else 1."""
+    match metadata.get("grid"):
+        case [int(width), int(height)] if 1 < width <= most and height > 1:
+            return width
+    return 1
+
+
+def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: str) -> Iterator[Piece]:
+    """Cut points into chunks. With a kept order they must be no more than one group holds."""
+    most = chunking.chunk_points(header.fields)
+    width = row_points(metadata, most) if header.keep_order else 1
+    chunks = chunking.chunk_count(len(group), most - most % width)
+    chunks = 2 if chunking.halves_suffice(chunks, header.fields, effort) else chunks
+    hints = {key: metadata[key] for key in ("position_grid",) if key in metadata}
+    if header.keep_order and (chunks == 1 or width > 1 or not chunking.runs_overlap(group.positions, chunks)):
+        for run in chunking.runs(len(group), chunks, width):
+            height, ragged = divmod(run.stop - run.start, width)
+            grid = {"grid": [width, height]} if width > 1 and not ragged else {}
+            yield Piece(_chunk_cloud(group, run, header, hints | grid))
+    elif header.keep_order:
+        regions = list(chunking.regions(group.positions, chunks))
+        labels = np.empty(len(group), np.uint8)
+        for label, indices in enumerate(regions):
+            labels[indices] = label
+        for label, indices in enumerate(regions):
+            yield Piece(_chunk_cloud(group, indices, header, hints), Origin(labels=None if label else labels))
+    else:
+        for indices in chunking.regions(group.positions, chunks):
+            yield Piece(_chunk_cloud(group, indices, header, hints), Origin(indices))
+
+
+def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints: dict[str, Any]) -> Cloud:
+    cloud = rows(group, which)
+    cloud.metadata, cloud.color_range = hints, header.color_range
+    return cloud
+
+
+def encode_piece(cloud: Cloud, header: Header, options: Options) -> Encoded:
+    with importing:
+        from pcac_plugin.coders.chunk import encode_chunk
+
+    streams, order = encode_chunk(cloud, header, options)
+    return Encoded(len(cloud), streams, bounds_of(cloud.positions), order)
+
+
+def encode_to_target(
+    clouds: Sequence[Cloud], header: Header, options: Options, executor: Executor | None
+) -> tuple[Header, list[Encoded]]:
+    """Code every chunk, with the q that meets `psnr` or `bpp`. The trials of q run on local threads."""
+    with importing:
+        from pcac_plugin.pipeline.rate import meet_target
+
+    def run(function: Callable[[Any], Any], items: Iterable[Any], executor: Executor | None = None) -> list[Any]:
+        return list(run_in_order((functools.partial(function, item) for item in items), options.threads, executor))
+
+    encode = functools.partial(encode_piece, header=header, options=options)
+    results = run(encode, (without(cloud, ["colors"]) for cloud in clouds), executor)
+    header, color_streams = meet_target(list(map(_decoded_colors, clouds, results)), header, options, run)
+    return header, list(map(_with_streams, results, color_streams))
+
+
+def _decoded_colors(cloud: Cloud, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and colours in the order in which the chunk decodes."""
+    pair = Cloud(cloud.positions, {"colors": cloud.attributes["colors"]})
+    pair = pair if encoded.order is None else rows(pair, encoded.order)
+    return pair.positions, pair.attributes["colors"]
+
+
+def _with_streams(encoded: Encoded, streams: list[Stream]) -> Encoded:
+    return encoded._replace(streams=sorted(encoded.streams + streams, key=lambda stream: stream.field))
+
+
+def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
+    """Positions and the attributes in `names`, of the points in `box`."""
+    with importing:
+        from pcac_plugin.coders.chunk import decode_chunk
+
+    wanted = {number: field for number, field in enumerate(header.fields) if number == 0 or field.name in names}
+    with naming(f"chunk {chunk.number}"):
+        for field, coder, _ in chunk.streams:
+            if coder not in _CODERS and field in wanted:
+                raise UnsupportedError(f"{wanted[field].name!r} needs coder {coder}, which this release does not know")
+        known = [stream for stream in chunk.streams if stream.coder in _CODERS]
+        positions, attributes = decode_chunk(known, chunk.points, header, set(names))
+        fields = list(wanted.values())
+        arrays = [positions, *(attributes.get(field.name) for field in fields[1:])]
+        for array, (name, dtype, shape) in zip(arrays, fields, strict=True):
+            if array is None or array.dtype != dtype or array.shape != (chunk.points, *shape):
+                raise CorruptError(f"its streams do not give {name!r}")
+    cloud = from_arrays(arrays, (field.name for field in fields[1:]))  # type: ignore[arg-type]
+    if box is None:
+        return Decoded(cloud, None)
+    inside = box.indices_inside(cloud.positions)
+    return Decoded(rows(cloud, inside), inside)
+
+
+def interleave(pieces: Mapping[int, Decoded], labels: np.ndarray) -> Decoded:
+    """Put some of a group's chunks, by label from 0, back in the order that was kept."""
+    source = np.full(len(labels), -1, np.int32)
+    start = 0
+    for label, (cloud, inside) in pieces.items():
+        places = np.flatnonzero(labels == label)
+        source[places if inside is None else places[inside]] = np.arange(start, start + len(cloud), dtype=np.int32)
+        start += len(cloud)
+    joined = concatenate([piece.cloud for piece in pieces.values()])
+    if start == len(labels):
+        return Decoded(rows(joined, source), None)
+    inside = np.flatnonzero(source >= 0)
+    return Decoded(rows(joined, source[inside]), inside)
+
+
+def group_points(fields: tuple[Field, ...], metadata: Mapping[str, Any]) -> int:
+    """How many points a streaming writer gathers before it cuts them."""
+    most = chunking.chunk_points(fields)
+    return limits.MAX_GROUP_CHUNKS * (most - most % row_points(metadata, most))

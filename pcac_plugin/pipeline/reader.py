@@ -1,0 +1,180 @@
+"""Read a .pcac file: its facts, all of its points, a box of them, or batch by batch."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor
+from typing import Any, Self
+
+import numpy as np
+
+from pcac_plugin.container import layout, limits, values
+from pcac_plugin.container.embedding import parse_embedding
+from pcac_plugin.container.header import Field
+from pcac_plugin.container.index import ChunkEntry, Group, read_contents
+from pcac_plugin.container.source import File, Source
+from pcac_plugin.container.summary import Info, summarize
+from pcac_plugin.model.bounds import Box, as_box
+from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, concatenate
+from pcac_plugin.model.errors import CorruptError, naming
+from pcac_plugin.model.options import check_threads
+from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
+from pcac_plugin.pipeline import codec
+from pcac_plugin.runtime.tasks import run_in_order
+
+Batches = Generator[Cloud, None, None]
+Plan = list[tuple[Group, list[ChunkEntry]]]  # the chunks to decode, by group
+Found = tuple[int, codec.Decoded]  # the index of a group's first point, and what was asked for of the group
+
+
+class Reader:
+    """An open .pcac file. Opening reads the header and the index; iterating gives `batches()`."""
+
+    def __init__(
+        self,
+        file: File,
+        *,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        max_bytes: float | None = None,
+    ) -> None:
+        check_threads(threads)
+        self._threads, self._executor = threads, executor
+        self._source = Source(file)
+        with contextlib.ExitStack() as on_failure, naming(self._source.name):
+            on_failure.callback(self.close)
+            self._allowed_bytes = limits.allowed_bytes(self._source.size_bytes, max_bytes)
+            self._contents = read_contents(self._source)
+            on_failure.pop_all()
+
+    @functools.cached_property
+    def info(self) -> Info:
+        return summarize(self._contents, self._source.size_bytes)
+
+    @functools.cached_property
+    def metadata(self) -> dict[str, Any]:
+        """Read on first use, when every optional part has its checksum checked, known or not."""
+        with naming(self._source.name):
+            first_last = reversed(self._contents.optional)  # of parts with one tag, the first counts
+            parts = {place.tag: place.read(self._source) for place in first_last}
+            return unpack_metadata(parts, self._allowed_bytes)
+
+    def read(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Cloud:
+        """The whole cloud or the points in the box (low, high), with all attributes or the named ones."""
+        fields = self._fields(attributes)
+        metadata = self.metadata
+        if bounds is None:
+            return self._finish(self._read_all(fields), metadata)
+        found = list(self._decode(fields, as_box(bounds)))
+        cloud = concatenate([cloud for _, (cloud, _) in found] or [codec.allocate(fields, 0)])
+        if len(cloud) < len(self):
+            metadata = self._metadata_of(found)
+        return self._finish(cloud, metadata)
+
+    def batches(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Batches:
+        """What `read` gives, as one or more clouds in order. Each carries the metadata of them all."""
+        if bounds is not None and indexed_elements(self.metadata):  # the faces wait for every point's new index
+            yield self.read(bounds=bounds, attributes=attributes)
+            return
+        fields = self._fields(attributes)
+        metadata = self.metadata if bounds is None else without_layout(self.metadata, whole=False)
+        empty = True
+        for _, (cloud, _) in self._decode(fields, None if bounds is None else as_box(bounds)):
+            if len(cloud):
+                empty = False
+                yield self._finish(cloud, metadata)
+        if empty:
+            yield self._finish(codec.allocate(fields, 0), metadata)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def __iter__(self) -> Iterator[Cloud]:
+        return self.batches()
+
+    def __len__(self) -> int:
+        return self._contents.count
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _fields(self, attributes: Iterable[str] | None) -> list[Field]:
+        positions, *others = self._contents.header.fields
+        names = chosen_attributes([field.name for field in others], attributes, self._source.name)
+        return [positions, *(field for field in others if field.name in names)]
+
+    def _finish(self, cloud: Cloud, metadata: dict[str, Any]) -> Cloud:
+        cloud.metadata = dict(metadata)
+        cloud.color_range = self._contents.header.color_range if "colors" in cloud.attributes else None
+        return cloud
+
+    def _metadata_of(self, found: list[Found]) -> dict[str, Any]:
+        """What is true of a part of the points."""
+        if not indexed_elements(self.metadata):
+            return without_layout(self.metadata, whole=False)
+        indices = [start + (np.arange(len(cloud)) if inside is None else inside) for start, (cloud, inside) in found]
+        with naming(self._source.name):
+            limits.check_size("renumbering its faces", 8 * len(self), self._allowed_bytes)
+            return select_metadata(self.metadata, np.concatenate([np.arange(0), *indices]), len(self))
+
+    def _read_all(self, fields: list[Field]) -> Cloud:
+        found = self._decode(fields, None)
+        if len(self._contents.groups) == 1:
+            [(_, only)] = found
+            return only.cloud
+        whole = codec.allocate(fields, len(self))
+        for start, (cloud, _) in found:
+            for target, array in zip(arrays_of(whole), arrays_of(cloud), strict=True):
+                target[start : start + len(cloud)] = array
+        return whole
+
+    def _decode(self, fields: list[Field], box: Box | None) -> Iterator[Found]:
+        """The points of each group that touches the box. The limit is checked at once."""
+        touching = (
+            (group, [chunk for chunk in group.chunks if box is None or box.touches(chunk.bounds)])
+            for group in self._contents.groups
+        )
+        plan = [(group, chunks) for group, chunks in touching if chunks]
+        counts = [chunk.points for _, chunks in plan for chunk in chunks]
+        points = sum(counts)
+        with naming(self._source.name):
+            limits.check_size(f"its {points:,} points", points * limits.point_bytes(fields), self._allowed_bytes)
+            limits.check_chunks(len(counts), len(self._contents.header.fields), self._allowed_bytes)
+        return self._run(plan, frozenset(field.name for field in fields[1:]), box)
+
+    def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Found]:
+        header = self._contents.header
+        entries = [chunk for _, chunks in plan for chunk in chunks]
+        tasks = (
+            functools.partial(codec.decode_piece, entry.read(self._source, header), header, names, box)
+            for entry in entries
+        )
+        results = run_in_order(tasks, self._threads if len(entries) > 1 else 1, self._executor)
+        with contextlib.closing(results), naming(self._source.name):
+            for group, chunks in plan:
+                pieces = {chunk.label - 1: next(results) for chunk in chunks}
+                order = group.read_order(self._source)
+                yield group.start, pieces.popitem()[1] if order is None else codec.interleave(pieces, order.labels)
+
+
+def unpack_metadata(payloads: dict[bytes, bytes], allowed_bytes: float) -> dict[str, Any]:
+    """A cloud's metadata, from the payloads of a file's optional parts by tag."""
+    metadata = values.unpack(payloads[layout.METADATA], allowed_bytes) if layout.METADATA in payloads else {}
+    if not isinstance(metadata, dict):
+        raise CorruptError("metadata is not a dictionary")
+    if layout.EMBEDDING in payloads:
+        metadata["embedding"] = parse_embedding(payloads[layout.EMBEDDING])
+    return metadata
+
+
+def chosen_attributes(present: list[str], attributes: Iterable[str] | None, name: str | None) -> set[str]:
+    """Check a user's `attributes=` against what a file has."""
+    chosen = set(present if attributes is None else as_names(attributes))
+    if missing := chosen.difference(present):
+        raise ValueError(f"{name or 'the file'} has no attribute {min(map(repr, missing))}; it has {present}")
+    return chosen

@@ -1,0 +1,54 @@
+"""The loss that `precision=` and the steps of `q={...}` ask for, applied before anything is coded."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pcac_plugin.coders.columns.forms import step_form
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.options import Options
+
+
+def round_cloud(cloud: Cloud, options: Options) -> Cloud:
+    """The cloud with its positions, and its attributes other than colours, rounded to their steps."""
+    steps = options.steps
+    if missing := [name for name in steps if name not in cloud.attributes]:
+        raise ValueError(f"q names {missing[0]!r}, but the cloud's attributes are {list(cloud.attributes)}")
+    if not steps and options.precision is None:
+        return cloud
+    positions = cloud.positions if options.precision is None else round_to_step(cloud.positions, options.precision)
+    attributes = cloud.attributes | {name: round_to_step(cloud.attributes[name], step) for name, step in steps.items()}
+    return Cloud(positions, attributes, cloud.metadata, cloud.color_range)
+
+
+def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
+    """`values` moved by at most half a step, plus the dtype's own rounding, to a grid anchored at zero."""
+    if values.dtype.kind == "b":
+        return values
+    if values.dtype.kind == "c":
+        result = np.empty_like(values)
+        result.real, result.imag = round_to_step(values.real, step), round_to_step(values.imag, step)
+        return result
+    return _round_floats(values, step) if values.dtype.kind == "f" else _round_integers(values, step)
+
+
+def _round_floats(values: np.ndarray, step: float) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        form = step_form(step)
+        multiples = np.rint(values.astype(np.promote_types(values.dtype, np.float64)) * form.divisor / form.factor)
+        rounded = (multiples * form.factor / form.divisor + 0.0).astype(values.dtype)  # adding zero makes -0.0 into 0.0
+        # Past 2^52 steps the grid is finer than a double, so rounding could only add noise.
+        return np.where(np.isfinite(rounded) & (np.abs(multiples) < 2**52), rounded, values).astype(values.dtype)
+
+
+def _round_integers(values: np.ndarray, step: float) -> np.ndarray:
+    """Integers use the largest whole step whose error is within bounds, and stay put where the dtype ends."""
+    limits = np.iinfo(values.dtype)
+    whole = min(int(step), limits.max)
+    if whole <= 1:
+        return values
+    below = values % whole
+    above = whole - below
+    up = (above <= below) & (values <= limits.max - above)
+    down = (below < above) & (values >= limits.min + below)
+    return np.where(up, values + above, np.where(down, values - below, values)).astype(values.dtype)
