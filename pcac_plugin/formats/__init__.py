@@ -6,9 +6,11 @@ Each module has `read(source) -> Iterator[Cloud]` and, unless it is input only, 
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import BinaryIO
@@ -18,10 +20,11 @@ import numpy as np
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.source import Columns, Source
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import PcacError, UnsupportedError
+from pcac_plugin.model.errors import UnsupportedError, naming
 from pcac_plugin.model.options import COLOR_RANGES
 
 Path = str | bytes | os.PathLike
+File = Path | BinaryIO  # an open file must be seekable and have a descriptor
 
 _MODULES = {
     ".ply": "ply",
@@ -42,6 +45,17 @@ _MODULES = {
 READABLE = tuple(_MODULES)
 WRITABLE = tuple(suffix for suffix in READABLE if suffix not in (".e57", ".ptx"))
 
+_SIGNATURE_BYTES = 1 << 16
+_SIGNATURES = {
+    ".ply": rb"(?i)(\xef\xbb\xbf)?ply\s",
+    ".pcd": rb"(\xef\xbb\xbf)?(#.*\n|\r?\n)*(VERSION.*\n)?(FIELDS|COLUMNS) ",
+    ".laz": rb"(?s)LASF.{100}[\x80-\xff]",  # the point format's top bit
+    ".las": rb"LASF",
+    ".e57": rb"ASTM-E57",
+    ".npy": rb"\x93NUMPY",
+    ".npz": rb"PK\x03\x04",
+}
+
 
 def suffix_of(path: Path) -> str:
     """The lower-case suffix that names a path's format, such as ".ply" or ".pcd.bin"; "" if it has none."""
@@ -49,33 +63,46 @@ def suffix_of(path: Path) -> str:
     return ".pcd.bin" if name.endswith(".pcd.bin") else name[name.rindex(".") :] if "." in name else ""
 
 
-def read(path: Path, columns: Columns = None) -> Cloud:
-    """Read a whole file. `columns` counts or names the columns of a sweep or of text."""
-    [cloud] = read_batches(path, None, columns)
+def suffix_of_content(start: bytes) -> str:
+    """The suffix of the format that a file's first few thousand bytes show; "" for text and sweeps, which show none."""
+    return next((suffix for suffix, pattern in _SIGNATURES.items() if re.match(pattern, start)), "")
+
+
+def read(file: File, columns: Columns = None, format: str | None = None) -> Cloud:
+    """Read a whole file, given by its path or open.
+
+    columns: counts or names the columns of a sweep, a plain array or text.
+    format: a suffix such as "xyz", in place of the file's own. Where neither is known, the content decides.
+    """
+    [cloud] = read_batches(file, None, columns, format)
     return cloud
 
 
-def read_batches(path: Path, batch_points: int | None, columns: Columns = None) -> Iterator[Cloud]:
-    """Read at least one batch, each with the file's metadata. Only LAS, LAZ and binary PLY come in several."""
+def read_batches(
+    file: File, batch_points: int | None, columns: Columns = None, format: str | None = None
+) -> Iterator[Cloud]:
+    """Read at least one batch, each with the file's metadata. Some formats come in one batch, whatever its size."""
     if batch_points is not None and batch_points < 1:
         raise ValueError(f"batch_points must be at least 1, not {batch_points}")
-    batches = _batches(path, batch_points, columns)
-    first = next(batches)
+    batches = functools.partial(_batches, file, format, batch_points, columns)
+    rest = batches()
+    first = next(rest)
     color_range = first.color_range
     colors = first.attributes.get("colors")
     if len(first) == batch_points and color_range is None and colors is not None and colors.dtype != np.uint8:
-        color_range = _color_range(first, _batches(path, batch_points, columns))
-    for batch in itertools.chain([first], batches):
+        color_range = _color_range(first, rest)
+        rest = batches()
+        first = next(rest)
+    for batch in itertools.chain([first], rest):
         batch.color_range = color_range
         yield batch
 
 
-def count_points(path: Path) -> int | None:
-    """The count that the header of a LAS, LAZ or PLY file states. None for the other formats."""
-    if _MODULES.get(suffix_of(path)) not in ("las", "ply"):
-        return None
-    with _opened(path, None, None) as (module, source):
-        return module.count_points(source)
+def count_points(file: File, format: str | None = None) -> int | None:
+    """The count that a file's header states, or None if only reading the points would tell."""
+    with _opened(file, format) as source:
+        module = _module(source.suffix, READABLE, "read")
+        return module.count_points(source) if hasattr(module, "count_points") else None
 
 
 def write(file: BinaryIO, suffix: str, cloud: Cloud, drop: Iterable[str] = ()) -> None:
@@ -83,20 +110,29 @@ def write(file: BinaryIO, suffix: str, cloud: Cloud, drop: Iterable[str] = ()) -
     write_batches(file, suffix, [cloud], len(cloud), drop)
 
 
-def write_batches(file: BinaryIO, suffix: str, batches: Iterable[Cloud], count: int, drop: Iterable[str] = ()) -> None:
-    """Write `count` points that come in batches with the same attributes. The first one's metadata is used."""
-    _module(suffix, WRITABLE, "write").write(file, Job(suffix, batches, count, drop))
+def write_batches(
+    file: BinaryIO, suffix: str, batches: Iterable[Cloud], count: int | None, drop: Iterable[str] = ()
+) -> int:
+    """Write batches that have the same attributes, and return the number of points.
+
+    The first batch's metadata is used. Without their `count`, the batches wait in a temporary file to be counted.
+    """
+    module = _module(suffix, WRITABLE, "write")
+    with contextlib.closing(Job(suffix, batches, count, drop)) as job:
+        module.write(file, job)
+    return job.count
 
 
 def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
     if suffix not in known:
-        raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}")
+        advice = "; if it is one of these, pass format=" if verb == "read" else ""
+        raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}{advice}")
     return importlib.import_module(f"{__name__}.{_MODULES[suffix]}")
 
 
-def _batches(path: Path, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:
-    with _opened(path, batch_points, columns) as (module, source):
-        for batch in module.read(source):
+def _batches(file: File, format: str | None, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:
+    with _opened(file, format, batch_points, columns) as source:
+        for batch in _module(source.suffix, READABLE, "read").read(source):
             # The key tells where the cloud came from. A PLY of positions, colours and normals can do without.
             if source.suffix != ".ply" or any(values.ndim == 1 for values in batch.attributes.values()):
                 batch.metadata.setdefault(_MODULES[source.suffix], {})
@@ -104,15 +140,21 @@ def _batches(path: Path, batch_points: int | None, columns: Columns) -> Iterator
 
 
 @contextlib.contextmanager
-def _opened(path: Path, batch_points: int | None, columns: Columns) -> Iterator[tuple[ModuleType, Source]]:
-    """The format's module and the open file. Errors about its content are given its name."""
-    suffix = suffix_of(path)
-    try:
-        with open(path, "rb") as file:
-            yield _module(suffix, READABLE, "read"), Source(file, suffix, batch_points, columns)
-    except PcacError as error:
-        error.args = (f"{os.fsdecode(path)}: {error}",)
-        raise
+def _opened(
+    file: File, format: str | None, batch_points: int | None = None, columns: Columns = None
+) -> Iterator[Source]:
+    """The file, open at its start. Errors about its content are given its name."""
+    is_path = isinstance(file, Path)
+    path = file if is_path else getattr(file, "name", None)
+    name = os.fsdecode(path) if isinstance(path, Path) else None
+    suffix = f".{format.lower().removeprefix('.')}" if format else suffix_of(name or "")
+    # An open file gets a second object, which a reader may close.
+    with naming(name), open(file if isinstance(file, Path) else file.fileno(), "rb", closefd=is_path) as stream:
+        if suffix not in READABLE and not format:
+            stream.seek(0)
+            suffix = suffix_of_content(stream.read(_SIGNATURE_BYTES)) or suffix
+        stream.seek(0)
+        yield Source(stream, suffix, batch_points, columns)
 
 
 def _color_range(first: Cloud, batches: Iterator[Cloud]) -> int:

@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.formats.store import BatchStore
+from pcac_plugin.model.cloud import Cloud, arrays_of, as_names
 from pcac_plugin.model.errors import DataLossError
 
 ALL = "all"
 ROUNDING = "rounding"
 
+_MAX_NAMES_TO_REPEAT = 4  # past this, an error suggests "all" and stays short
+
 
 class Job:
     """One cloud on its way to a file.
 
-    A writer plans from `first`, calls `lose` for each thing that will not fit, and then loops over `batches()`,
-    which raises one DataLossError that names them all.
+    A writer plans from `first`, or from `preview()` where it must see every value. It calls `lose` for each thing that
+    will not fit, and then loops over `batches()`, which raises one DataLossError that names them all.
     """
 
-    def __init__(self, suffix: str, batches: Iterable[Cloud], count: int, drop: Iterable[str]) -> None:
+    def __init__(self, suffix: str, batches: Iterable[Cloud], count: int | None, drop: Iterable[str]) -> None:
         self.suffix = suffix
-        self.count = count
-        self.drop = {drop} if isinstance(drop, str) else set(drop)
+        self.drop = set(as_names(drop))
         self._refused: dict[str, str] = {}
-        self._rest = map(self._prepared, batches)
-        if (first := next(self._rest, None)) is None:
+        self._store = BatchStore()
+        given = iter(batches)
+        if (first := next(given, None)) is None:
             raise ValueError("there must be at least one batch")
-        self.first = first
-        self.is_whole = len(first) == count
-        self.full_color = first.full_color()
+        self.first = self._prepared(first)
+        self.full_color = self.first.full_color()
+        self._rest = map(self._like_first, map(self._prepared, given))
+        self.count = sum(map(len, self.preview())) if count is None else count
+        self.is_whole = len(first) == self.count
+
+    def close(self) -> None:
+        self._store.close()
 
     def facts(self, name: str) -> dict[str, Any]:
         """One of the dictionaries in the metadata, such as the header facts that a reader kept."""
@@ -50,23 +58,27 @@ class Job:
     def settle(self) -> None:
         """Raise if anything has been lost without leave."""
         if self._refused:
-            flags = " ".join(f"--drop {shlex.quote(name)}" for name in self._refused)
+            names, things = list(self._refused), list(self._refused.values())
+            remedy = names if len(names) <= _MAX_NAMES_TO_REPEAT else ALL
             raise DataLossError(
-                f"{self.suffix} cannot hold {', '.join(self._refused.values())}. "
-                f"To write it anyway, pass drop={list(self._refused)} ({flags}, or --drop {ALL})"
+                f"{self.suffix} cannot hold {', '.join(things)}. To write it anyway, pass drop={remedy!r}"
             )
 
+    def preview(self) -> Iterator[Cloud]:
+        """Every batch, ahead of `batches()` and as often as needed. Large clouds wait in a temporary file meanwhile."""
+        for batch in self._rest:
+            self._store.append(arrays_of(batch))
+        yield self.first
+        for arrays in self._store:
+            yield self._with_arrays(arrays)
+
     def batches(self) -> Iterator[Cloud]:
-        """Every batch. Losses that the writer meets in one are raised before the next."""
-        batch: Cloud | None = self.first
+        """Every batch, once. Losses that the writer meets in one are raised before the next."""
         written = 0
-        while batch is not None:
-            if _signature(batch) != _signature(self.first):
-                raise ValueError(f"batches must have the same attributes and types, but {batch} follows {self.first}")
+        for batch in itertools.chain([self.first], map(self._with_arrays, self._store), self._rest):
             yield batch
             self.settle()
             written += len(batch)
-            batch = next(self._rest, None)
         if written != self.count:
             raise ValueError(f"{self.count:,} points were announced, but {written:,} came")
 
@@ -79,8 +91,19 @@ class Job:
             with np.errstate(over="ignore"):
                 return values.astype(dtype)
         if (rounded := exactly(np.rint(values), dtype)) is None:
-            raise DataLossError(f"{name!r} does not fit {dtype.name} in {self.suffix}; pass drop=[{name!r}] (--drop)")
+            raise DataLossError(f"{name!r} does not fit {dtype.name} in {self.suffix}; pass drop=[{name!r}]")
         return rounded
+
+    def _with_arrays(self, arrays: Sequence[np.ndarray]) -> Cloud:
+        attributes = dict(zip(self.first.attributes, arrays[1:], strict=True))
+        return Cloud(arrays[0], attributes, self.first.metadata, self.first.color_range)
+
+    def _like_first(self, batch: Cloud) -> Cloud:
+        """A later batch, with its attributes in the first one's order. One header must describe both."""
+        if _signature(batch) != _signature(self.first):
+            raise ValueError(f"batches must have the same attributes and types, but {batch} follows {self.first}")
+        batch.attributes = {name: batch.attributes[name] for name in self.first.attributes}
+        return batch
 
     def _prepared(self, cloud: Cloud) -> Cloud:
         """The batch without what was dropped by name, and with splat scales as files hold them."""
@@ -100,12 +123,23 @@ def exactly(values: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
     """`values` as `dtype`, or None if that would change any."""
     if values.dtype == dtype:
         return values
+    if not _is_in_range(values, dtype):
+        return None
     with np.errstate(all="ignore"):
         result = values.astype(dtype)
-        same = (result == values) & (result.astype(values.dtype) == values)
+        if not _is_in_range(result, values.dtype):
+            return None
+        same = result.astype(values.dtype) == values
         if dtype.kind == "f":
             same |= np.isnan(values)
     return result if same.all() else None
+
+
+def _is_in_range(values: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether a cast is defined. Past an integer type's range, its result depends on the processor."""
+    if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
+        return True
+    return np.iinfo(dtype).min <= values.min().item() and values.max().item() <= np.iinfo(dtype).max  # NaN fails
 
 
 def _signature(cloud: Cloud) -> tuple:

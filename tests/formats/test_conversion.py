@@ -70,7 +70,7 @@ def test_metadata_and_a_stated_range_travel_as_notes(suffix, colored, through):
 def test_one_error_names_every_loss(colored, through):
     colored.attributes |= {"pulse width": np.ones(300), "wave": np.ones(300, complex)}
     colored.metadata = {"crs": "EPSG:2992", "elements": {"face": {"vertex_indices": np.array([[0, 1, 2]])}}}
-    with pytest.raises(DataLossError, match="--drop wave --drop 'pulse width' --drop face --drop crs, or --drop all"):
+    with pytest.raises(DataLossError, match="'wave', 'pulse width', 'face', 'crs'"):
         through(colored, ".xyz")
     for drop in (["all"], ["wave", "pulse width", "face", "metadata"]):
         assert list(through(colored, ".xyz", drop).attributes) == ["colors"]

@@ -90,7 +90,7 @@ def test_stale_facts_are_ignored(save, through):
 
 def test_faces_of_missing_points_are_refused(colored, through):
     colored.metadata["elements"] = {"face": {"vertex_indices": np.array([[0, 1, 300]])}}
-    with pytest.raises(DataLossError, match="--drop face"):
+    with pytest.raises(DataLossError, match=r"drop=\['face'"):
         through(colored, ".ply")
     assert "elements" not in through(colored, ".ply", ["face"]).metadata
 

@@ -1,0 +1,43 @@
+"""A place for batches that must be seen twice: once to settle types and ranges, and once to use them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import numpy as np
+
+MEMORY_BYTES = 1 << 26
+
+
+class BatchStore(contextlib.ExitStack):
+    """Batches, each a list of arrays. Those past `memory_bytes` wait in a temporary file until it is closed."""
+
+    def __init__(self, memory_bytes: float = MEMORY_BYTES) -> None:
+        super().__init__()
+        self._room = memory_bytes
+        self._in_memory: list[Sequence[np.ndarray]] = []
+        self._on_disk: list[tuple[int, int]] = []  # where each batch starts, and its number of arrays
+        self._file: IO[bytes] | None = None
+        self.callback(self._in_memory.clear)
+
+    def append(self, arrays: Sequence[np.ndarray]) -> None:
+        self._room -= sum(array.nbytes for array in arrays)
+        if self._room >= 0:
+            self._in_memory.append(arrays)
+            return
+        if self._file is None:
+            import tempfile
+
+            self._file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._on_disk.append((self._file.seek(0, 2), len(arrays)))
+        for array in arrays:
+            np.save(self._file, np.ascontiguousarray(array))
+
+    def __iter__(self) -> Iterator[Sequence[np.ndarray]]:
+        yield from self._in_memory
+        if self._file is not None:
+            for start, count in self._on_disk:
+                self._file.seek(start)
+                yield [np.load(self._file) for _ in range(count)]
