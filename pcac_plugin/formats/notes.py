@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.formats import crs
 from pcac_plugin.formats.job import Job
+from pcac_plugin.model import crs
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import COLOR_RANGES

@@ -7,11 +7,12 @@ from typing import Any, BinaryIO
 import lazrs
 import numpy as np
 
-from pcac_plugin.formats import colors, crs, notes
+from pcac_plugin.formats import colors, notes
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.las import grid, header, laz, plan, points
 from pcac_plugin.formats.las.header import Record
 from pcac_plugin.formats.las.plan import Plan
+from pcac_plugin.model import crs, geotiff
 from pcac_plugin.model.cloud import Cloud
 
 NON_FINITE = "non-finite"
@@ -129,7 +130,13 @@ def _new_crs(job: Job) -> list[Record] | None:
     """The records that replace the source's coordinate system, or None to keep those."""
     if "crs" in job.drop:
         return []
-    return crs.to_las(job.first.metadata.get("crs")) or None
+    stated: Any = job.first.metadata.get("crs")
+    tags = (
+        {crs.LAS_WKT: stated.encode(errors="surrogateescape") + b"\0"}
+        if crs.is_wkt(stated)
+        else geotiff.to_tags(stated)
+    )
+    return [header.new_record((crs.LAS_USER, tag), data) for tag, data in tags.items()] or None
 
 
 def _records(job: Job, first: Cloud, layout: Plan, crs_records: list[Record] | None) -> tuple[list[Record], ...]:
