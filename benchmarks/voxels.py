@@ -24,7 +24,7 @@ import pcac_plugin as pcac
 from benchmarks import gpcc, usage
 from benchmarks.scores import RatePoint, bd_rates, print_table
 from benchmarks.voxels_plot import plot_curves
-from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.model.efforts import EFFORTS
 
 STEPS = (8, 16, 32, 64, 128)
 THREADS = 2

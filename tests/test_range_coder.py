@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pcac_plugin.numerics.entropy.range_coder import ONE, code_bit, code_bits, finish, reader, writer
 from pcac_plugin.numerics.jit import kernel

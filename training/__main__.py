@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.numerics.networks.tuning import Tuning
 from training import color, crops, multiscale, octree, store
 

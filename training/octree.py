@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcac_plugin.coders.octree import coder as octree
-from pcac_plugin.coders.octree import occupancy
+from pcac_plugin.coders.octree import coder as octree, occupancy
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks.inference import UNIT
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning

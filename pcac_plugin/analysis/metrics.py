@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-import pcac_plugin
+from pcac_plugin.api.files import read
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.colors import RGB_TO_YUV
 from pcac_plugin.model.errors import PcacError
+from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import run_in_order
-
-RGB_TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])  # BT.709
 
 _NEIGHBOR_COUNTS = (2, 8, 30)  # the search widens only where all the neighbours so far are equally near
 _BATCH_POINTS = 1 << 15  # few enough for a batch's arrays to stay in the cache
@@ -80,7 +80,7 @@ def compare(
     Each point is matched with the nearest of the other cloud. Points on one position count once, with their mean
     colour. Points whose position or colour is not finite take no part. `color_range` overrides both clouds' own.
     """
-    first, second = (cloud if isinstance(cloud, Cloud) else pcac_plugin.read(cloud) for cloud in (reference, other))
+    first, second = (cloud if isinstance(cloud, Cloud) else read(cloud) for cloud in (reference, other))
     first, second = with_settled_ranges(first, second, color_range)
     points, differing = (len(first), len(second)), _differing(first, second)
     if not {"positions", "colors"} & set(differing):
@@ -149,9 +149,7 @@ def match(source: Sites, target: Sites, threads: int | None = None) -> Match:
 
 def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple[np.ndarray, np.ndarray | None]:
     """For each position, the distance to the target's nearest sites and their mean colour."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)  # faster, near or far
+    tree = lazy.load("scipy.spatial").KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)
     colors = np.zeros(target.positions.shape) if target.rgb is None else target.rgb.astype(np.float64, copy=False)
     distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
     for start in range(0, len(positions), _BATCH_POINTS):

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from pcac_plugin.cli.common import option, stacked
-from pcac_plugin.model.options import COLOR_RANGES, EFFORTS, PROFILES, Options
+from pcac_plugin.model.efforts import EFFORTS
+from pcac_plugin.model.options import COLOR_RANGES, PROFILES, Options
 
 LOSS, CODING, READING, PAPER = "Loss (none by default)", "Coding", "Reading", "Paper profile"
 
@@ -127,7 +128,9 @@ quality = stacked(
 coding = stacked(
     option(LOSS, "--precision", type=float, metavar="STEP", help="Round positions to a grid with this step."),
     option(LOSS, "--any-order", is_flag=True, help="Let the points change order, which often saves much."),
-    option(CODING, "--effort", type=click.Choice(EFFORTS), help="More time for a smaller file, in both directions."),
+    option(
+        CODING, "--effort", type=click.Choice(list(EFFORTS)), help="More time for a smaller file, in both directions."
+    ),
     option(CODING, "--profile", type=click.Choice(PROFILES), help="The lossy colour coder. Default: multiscale."),
     option(PAPER, "-r", type=float, help="The distance between reference points. Default: search for the best."),
     option(PAPER, "--alpha", type=float, help=f"The weight of smoothness in a Laplacian. Default: {Options.alpha:g}."),

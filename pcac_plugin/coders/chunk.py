@@ -1,138 +1,115 @@
-"""Which coder codes what in a chunk (spec/chunk.md)."""
+"""A chunk's fields to streams and back, each through its row of the table of coders (spec/chunk.md)."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.columns import field
-from pcac_plugin.coders.columns.advice import Arrangement, Survey
-from pcac_plugin.coders.columns.field import Commons
-from pcac_plugin.coders.columns.forms import Form, step_form
-from pcac_plugin.coders.columns.reduction import reduce_table, to_table, word_type
-from pcac_plugin.coders.exact import attributes as exact
-from pcac_plugin.coders.exact.positions import Coded, PositionEncoder, decode_positions
-from pcac_plugin.coders.lossy_color import coder as lossy
-from pcac_plugin.container.header import Coder, Header, Stream
-from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.coders import table
+from pcac_plugin.coders.interface import CodedField, FieldCoder
+from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
+from pcac_plugin.model.cloud import Cloud, rows
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
-from pcac_plugin.numerics.entropy.numbers import Reader, within
 
 
-def encode_chunk(cloud: Cloud, header: Header, options: Options) -> tuple[list[Stream], np.ndarray | None]:
-    """The chunk's streams, and None or the indices `order` such that they decode to `cloud[order]`.
+class CodedChunk(NamedTuple):
+    streams: list[Stream]
+    order: np.ndarray | None  # the chunk decodes to its points in this order
 
-    A field of the header that the cloud lacks is left for the caller to code.
-    """
-    commons, survey = Commons(len(cloud)), Survey(cloud.positions, options.effort)
-    coded = _encode_positions(cloud, header, options, commons, survey)
-    streams, order = _streams(0, Coder.OCTREE, coded.data, coded.octree), coded.order
-    positions = _take(cloud.positions, order)
-    commons.positions = _searchable(positions)
-    if coded.arrangement != Arrangement.GIVEN:
-        survey = Survey(positions, options.effort, coded.arrangement)
-    for index, (name, _, _) in enumerate(header.fields):
-        if index == 0 or name not in cloud.attributes:
-            continue
-        values = _take(cloud.attributes[name], order)
-        if _is_lossy(header, index):
-            streams += lossy.encode_colors(positions, values, header)
-        elif values.size:
-            hints = [step_form(options.steps[name])] if name in options.steps else []
-            model = header.model if name == "colors" else None
-            streams += _streams(
-                index, Coder.LEARNED_COLOR, *exact.encode(values, hints, index, commons, survey, model, coded.dense)
-            )
-    return streams, order
+    @property
+    def size_bytes(self) -> int:
+        return sum(len(stream.data) for stream in self.streams)
+
+
+class ChunkEncoder:
+    """One chunk's points on their way to streams. Asked for several settings of lossy colour, it repeats no work."""
+
+    def __init__(self, cloud: Cloud, header: Header, options: Options) -> None:
+        self.cloud, self.header, self.options = cloud, header, options
+        self._exact: tuple[CodedChunk, Cloud] | None = None
+        self._color_streams: dict[LossyColor, list[Stream]] = {}
+
+    def encode(self, lossy: LossyColor | None) -> CodedChunk:
+        """Every stream, with these settings in place of the header's if it has lossy colour."""
+        exact, _ = self.exact_fields()
+        if lossy is None:
+            return exact
+        colors = self._color_streams.get(lossy) or self.encode_colors(lossy).streams
+        return CodedChunk(sorted(exact.streams + colors, key=lambda stream: stream.field), exact.order)
+
+    def exact_fields(self) -> tuple[CodedChunk, Cloud]:
+        """The streams of all but lossy colour, and the points in the order in which they decode."""
+        if self._exact is None:
+            coder = table.CODERS[self.options.effort_settings.exact_coder].start(self.header, len(self.cloud))
+            streams, order, _ = coder.encode(0, self.cloud, self.options)
+            cloud = self.cloud if order is None else rows(self.cloud, order)
+            for field in range(1, len(self.header.fields)):
+                if field != self.header.lossy_field:
+                    streams += coder.encode(field, cloud, self.options).streams
+            self._exact = CodedChunk(streams, order), cloud
+        return self._exact
+
+    def encode_colors(self, lossy: LossyColor) -> CodedField:
+        coded = encode_lossy_colors(self.exact_fields()[1], self.header, self.options, lossy)
+        self._color_streams[lossy] = coded.streams
+        return coded
+
+    def encode_without_loss(self) -> CodedChunk:
+        """A chunk of a lossy file as an exact file would hold it, with a mark that says so."""
+        field = self.header.lossy_field
+        assert field is not None
+        streams, order = ChunkEncoder(self.cloud, _as_exact(self.header), self.options).encode(None)
+        return CodedChunk([*streams, Stream(field, Coder.EXACT_COLOR, b"")], order)
+
+
+def encode_lossy_colors(cloud: Cloud, header: Header, options: Options, lossy: LossyColor) -> CodedField:
+    """The colours of points that are in decoded order."""
+    assert header.lossy_field is not None
+    coder = table.row_for_profile(lossy.profile).start(dataclasses.replace(header, lossy=lossy), len(cloud))
+    return coder.encode(header.lossy_field, cloud, options)
 
 
 def decode_chunk(
     streams: Sequence[Stream], count: int, header: Header, wanted: Collection[str] | None = None
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The positions, and the attributes named in `wanted` (all if None)."""
-    by_field: dict[int, list[Stream]] = {}
+    by_field: dict[int, list[Stream]] = {field: [] for field in range(len(header.fields))}
     for stream in streams:
-        by_field.setdefault(stream.field, []).append(stream)
-    commons, (_, dtype, _) = Commons(count), header.fields[0]
-    data, tree = _parts(by_field.get(0, []), Coder.OCTREE)
-    head = field.read_head(data, (count, 3), np.dtype(dtype))
-    within("the number of fields that positions need", len(head.needs), 0, 0)
-    positions, commons.offers[0] = decode_positions(head, tree, commons, header.model)
-    commons.positions = _searchable(positions)
-    chosen = {index for index, each in enumerate(header.fields) if index and (wanted is None or each.name in wanted)}
-    attributes = {}
-    for index in _with_needs(chosen, by_field, header):
-        name, dtype, shape = header.fields[index]
-        if _is_lossy(header, index):
-            values = lossy.decode_colors(by_field.get(index, []), positions, header)
-        else:
-            data, colors = _parts(by_field.get(index, []), Coder.LEARNED_COLOR)
-            values = exact.decode(data, colors, (count, *shape), np.dtype(dtype), index, commons, header.model)
-        if index in chosen:
-            attributes[name] = values
-    return positions, attributes
+        by_field[stream.field].append(stream)
+    chosen = [field for field in by_field if field and (wanted is None or header.fields[field].name in wanted)]
+    if header.lossy_field is not None and _take_exact_mark(by_field[header.lossy_field]):
+        header = _as_exact(header)
+    coders = _coders_of({0, *chosen}, by_field, header, count)
+    positions = coders.pop(0).decode(0, by_field[0], None)
+    values = {field: coders[field].decode(field, by_field[field], positions) for field in sorted(coders)}
+    return positions, {header.fields[field].name: values[field] for field in chosen}
 
 
-def _encode_positions(cloud: Cloud, header: Header, options: Options, commons: Commons, survey: Survey) -> Coded:
-    """Here the order takes in the holes too."""
-    reduced = reduce_table(to_table(cloud.positions), _position_hints(cloud, options))
-    kept = {name: values for name, values in cloud.attributes.items() if not (header.lossy and name == "colors")}
-    coded = PositionEncoder(reduced, commons, survey, header.model, options.keep_order).encode(kept)
-    commons.offers[0], order = coded.offers, coded.order
-    if order is not None and reduced.present is not None:
-        order = np.concatenate([np.flatnonzero(reduced.present)[order], np.flatnonzero(~reduced.present)])
-    return coded._replace(order=order)
+def _coders_of(
+    needed: set[int], by_field: dict[int, list[Stream]], header: Header, count: int
+) -> dict[int, FieldCoder]:
+    """The coder of each needed field, and of each that those need in turn."""
+    started: dict[table.Row, FieldCoder] = {}
+    coders = {}
+    for field in reversed(by_field):
+        if field in needed:
+            row = table.row_for_streams(header, field, by_field[field])
+            coders[field] = started[row] = started.get(row) or row.start(header, count)
+            needed.update(coders[field].needs(field, by_field[field]) if field else ())
+    return coders
 
 
-def _position_hints(cloud: Cloud, options: Options) -> list[list[Form]]:
-    """For each axis, the grids that it probably lies on."""
-    if options.precision is not None:
-        return [[step_form(options.precision)]] * 3
-    try:
-        grid = cloud.metadata["position_grid"]
-        scale, offset = np.array([grid["scale"], grid["offset"]], np.float64).reshape(2, 3).tolist()
-    except (KeyError, TypeError, ValueError, IndexError, OverflowError):  # metadata is the user's, and may be anything
-        return []
-    sound = all(0 < step < np.inf for step in scale) and np.isfinite(offset).all()
-    return [[Form(step, 1.0, start + 0.0)] for step, start in zip(scale, offset, strict=True)] if sound else []
+def _take_exact_mark(streams: list[Stream]) -> bool:
+    marks = [stream for stream in streams if stream.coder == Coder.EXACT_COLOR]
+    if len(marks) > 1 or any(mark.data for mark in marks):
+        raise CorruptError("the mark of exact colours must be one empty stream")
+    streams[:] = [stream for stream in streams if stream.coder != Coder.EXACT_COLOR]
+    return bool(marks)
 
 
-def _with_needs(chosen: set[int], by_field: dict[int, list[Stream]], header: Header) -> list[int]:
-    """The chosen fields, and those that they borrow columns from, in the order of decoding."""
-    needed = set(chosen)
-    for index in range(len(header.fields) - 1, 0, -1):
-        if index in needed and not _is_lossy(header, index):
-            for distance in field.read_needs(Reader(_parts(by_field.get(index, []), Coder.LEARNED_COLOR)[0])):
-                needed.add(within("a field that another needs", index - distance, 1, index - 1))
-    return sorted(needed)
-
-
-def _streams(index: int, special: Coder, data: bytes, special_data: bytes | None) -> list[Stream]:
-    """An exact field's streams. One of columns that has no bytes is left out."""
-    streams = [Stream(index, Coder.COLUMNS, data)] if data else []
-    return streams if special_data is None else [*streams, Stream(index, special, special_data)]
-
-
-def _parts(streams: list[Stream], special: Coder) -> tuple[bytes, bytes | None]:
-    """The inverse of `_streams`."""
-    parts = {stream.coder: stream.data for stream in streams}
-    if len(parts) != len(streams) or parts.keys() - {Coder.COLUMNS, special}:
-        raise CorruptError(
-            f"field {streams[0].field} cannot have streams of coders {[int(s.coder) for s in streams[:8]]}"
-        )
-    return parts.get(Coder.COLUMNS, b""), parts.get(special)
-
-
-def _is_lossy(header: Header, index: int) -> bool:
-    return header.lossy is not None and header.fields[index].name == "colors"
-
-
-def _searchable(positions: np.ndarray) -> np.ndarray | None:
-    """Extended precision means different numbers on different machines, so no neighbours are found by it."""
-    return positions if word_type(positions.dtype).itemsize == positions.itemsize else None
-
-
-def _take(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    return values if order is None else values.take(order, axis=0)
+def _as_exact(header: Header) -> Header:
+    return dataclasses.replace(header, lossy=None, target=None)

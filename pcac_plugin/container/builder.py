@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.container import layout, limits, payloads, values
-from pcac_plugin.container.embedding import build_embedding_part, is_embedding
+from pcac_plugin.container.embedding import build_embedding_part
 from pcac_plugin.container.header import Header, Stream
 from pcac_plugin.container.index import NO_BOUNDS
 from pcac_plugin.model.bounds import Box
+from pcac_plugin.model.embedding import is_embedding
 
 
 class Builder:

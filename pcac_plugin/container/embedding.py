@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pcac_plugin.container import layout
 from pcac_plugin.container.index import leading_parts, read_contents
 from pcac_plugin.container.source import File, opened
+from pcac_plugin.model.embedding import is_embedding
 from pcac_plugin.runtime.atomic import FilePath, replacing
 
 _COPY_BYTES = 1 << 22
-
-
-def is_embedding(value: Any) -> bool:
-    """Anything else under the key "embedding" is ordinary metadata."""
-    kinds = {key: type(item) for key, item in value.items()} if isinstance(value, dict) else None
-    return kinds == {"model": bytes, "code": bytes}
 
 
 def build_embedding_part(embedding: dict[str, bytes]) -> bytes:

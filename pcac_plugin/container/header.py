@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
+
+# What the header's bytes mean. A released code never changes, and 3 stays unknown for the conformance vectors.
+COLOR_RANGE_CODES = {1: 0, 255: 1, 65535: 2, 511: 9, 1023: 10, 2047: 11, 4095: 12, 8191: 13, 16383: 14}
+PROFILE_CODES = {"multiscale": 1, "paper": 2}  # 0: the colours are exact
+TARGET_CODES = {"psnr": 1, "bpp": 2}  # 0: q was given
 
 
 class Field(NamedTuple):
@@ -37,6 +43,11 @@ class Header:
     steps: tuple[tuple[int, float], ...] = ()  # fields that were rounded, with their steps: a record, not for decoding
     target: tuple[str, float] | None = None  # "psnr" or "bpp" and its value, if q was found for one: a record too
 
+    @functools.cached_property
+    def lossy_field(self) -> int | None:
+        """The index of "colors", if they are lossy."""
+        return [field.name for field in self.fields].index("colors", 1) if self.lossy else None
+
 
 class Coder(IntEnum):
     """The stream coders."""
@@ -49,6 +60,7 @@ class Coder(IntEnum):
     COLOR_EXCEPTIONS = 6
     COLUMNS = 7
     COLOR_FORM = 8
+    EXACT_COLOR = 9  # empty: in this chunk of a lossy file, the colours are exact
 
 
 class Stream(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any
 import construct as cs
 from construct import this
 
-from pcac_plugin.container.scalars import Blob, Name, Real, Type, Uint
+from pcac_plugin.container.header import COLOR_RANGE_CODES, PROFILE_CODES, TARGET_CODES
+from pcac_plugin.container.scalars import Blob, Code, Name, Real, Type, Uint
 from pcac_plugin.model.errors import CorruptError
 
 MAGIC = b"PCAC"
@@ -29,18 +30,18 @@ Attribute = cs.Struct("name" / Name, "type" / Type)
 Step = cs.Struct("field" / Uint, "step" / Real)
 Header = cs.Struct(
     "count" / cs.Int64ul,  # of fixed width, so that a streaming writer can fill it in last
-    "color_range" / cs.Byte,
-    "keep_order" / cs.Byte,
+    "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
+    "keep_order" / Code("keep_order", [0, 1]),
     "model" / Blob,
     "positions" / Type,
     "attributes" / cs.PrefixedArray(Uint, Attribute),
     "steps" / cs.PrefixedArray(Uint, Step),
-    "profile" / cs.Byte,
+    "profile" / Code("profile", [0, *PROFILE_CODES.values()]),
     "q" / cs.If(this.profile > 0, Real),
     "r" / cs.If(this.profile > 0, Real),
-    "alpha" / cs.If(this.profile == 2, Real),
-    "beta" / cs.If(this.profile == 2, Real),
-    "target" / cs.If(this.profile > 0, cs.Byte),
+    "alpha" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
+    "beta" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
+    "target" / cs.If(this.profile > 0, Code("target", [0, *TARGET_CODES.values()])),
     "wanted" / cs.If(this.target, Real),
 )
 

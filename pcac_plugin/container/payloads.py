@@ -11,11 +11,16 @@ import numpy as np
 
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate, inflate
-from pcac_plugin.container.header import Field, Header, LossyColor, Stream
-from pcac_plugin.model.errors import CorruptError, UnsupportedError
-from pcac_plugin.model.options import COLOR_RANGES, PROFILES, TARGETS
-
-_HIGHEST = {"color_range": len(COLOR_RANGES) - 1, "keep_order": 1, "profile": len(PROFILES), "target": len(TARGETS)}
+from pcac_plugin.container.header import (
+    COLOR_RANGE_CODES,
+    PROFILE_CODES,
+    TARGET_CODES,
+    Field,
+    Header,
+    LossyColor,
+    Stream,
+)
+from pcac_plugin.model.errors import CorruptError
 
 
 class Chunk(NamedTuple):
@@ -46,14 +51,14 @@ def build_header(header: Header, count: int) -> bytes:
         {
             **lossy,
             "count": count,
-            "color_range": COLOR_RANGES.index(header.color_range),
+            "color_range": COLOR_RANGE_CODES[header.color_range],
             "keep_order": int(header.keep_order),
             "model": header.model,
             "positions": positions[1:],
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
             "steps": [{"field": field, "step": step} for field, step in header.steps],
-            "profile": PROFILES.index(header.lossy.profile) + 1 if header.lossy else 0,
-            "target": TARGETS.index(header.target[0]) + 1 if header.target else 0,
+            "profile": PROFILE_CODES[header.lossy.profile] if header.lossy else 0,
+            "target": TARGET_CODES[header.target[0]] if header.target else 0,
             "wanted": header.target[1] if header.target else None,
         }
     )
@@ -62,9 +67,6 @@ def build_header(header: Header, count: int) -> bytes:
 def parse_header(payload: bytes) -> tuple[Header, int]:
     """The header and the file's point count."""
     parsed = layout.parse(layout.Header, payload, "the header")
-    for name, highest in _HIGHEST.items():
-        if (parsed[name] or 0) > highest:
-            raise UnsupportedError(f"the header has the unknown {name} {parsed[name]}")
     fields = (Field("positions", *parsed.positions), *(Field(each.name, *each.type) for each in parsed.attributes))
     limits.check_fields(fields)
     names = {field.name for field in fields[1:]}
@@ -76,8 +78,8 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
     if not all(field < len(fields) and 0 < step < math.inf for field, step in steps):
         raise CorruptError("the header has a bad rounding step")
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
-    target = (TARGETS[parsed.target - 1], parsed.wanted) if parsed.target else None
-    color_range, keep_order = COLOR_RANGES[parsed.color_range], bool(parsed.keep_order)
+    target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
+    color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.keep_order)
     return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target), parsed["count"]
 
 
@@ -88,7 +90,11 @@ def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:
     for name, number in (*numbers.items(), ("its target", parsed.wanted)):
         if number is not None and not 0 < number < math.inf:
             raise CorruptError(f"the header gives {name} the value {number}")
-    return LossyColor(PROFILES[parsed.profile - 1], **numbers)
+    return LossyColor(_meaning(PROFILE_CODES, parsed.profile), **numbers)
+
+
+def _meaning(codes: dict[Any, int], code: int) -> Any:
+    return next(meaning for meaning in codes if codes[meaning] == code)
 
 
 def stream_kind(field: int, coder: int, header: Header) -> int:

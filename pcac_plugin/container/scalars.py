@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import construct as cs
@@ -43,6 +44,22 @@ class _Uint(cs.Construct):
 
 Uint = _Uint()
 Blob = cs.Prefixed(Uint, cs.GreedyBytes)
+
+
+class Code(cs.Adapter):
+    """A byte to which a later release may give new values. What follows a new one is unknown, so parsing stops."""
+
+    def __init__(self, meaning: str, known: Iterable[int]) -> None:
+        super().__init__(cs.Byte)
+        self._meaning, self._known = meaning, frozenset(known)
+
+    def _decode(self, code: int, context: Any, path: str) -> int:
+        if code not in self._known:
+            raise UnsupportedError(f"the header has the unknown {self._meaning} {code}")
+        return code
+
+    def _encode(self, code: int, context: Any, path: str) -> int:
+        return code
 
 
 class _Real(cs.Construct):

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from pcac_plugin.model.colors import Brightness, guess_range, range_still_holds
+from pcac_plugin.model.embedding import is_embedding, tied_to, untied
 from pcac_plugin.model.options import check_color_range
 from pcac_plugin.model.selection import select_metadata, without_elements
 
@@ -18,7 +21,7 @@ class Cloud:
     positions: (N, 3) integers or floats, in real coordinates.
     attributes: arrays of shape (N, ...) and any numeric or bool dtype. "colors" is RGB, "normals" is XYZ.
     metadata: None, bool, int, float, str, bytes, arrays, and lists, tuples and dicts of these.
-    color_range: the value of full brightness (1, 255 or 65535), or None to settle it from the colours.
+    color_range: the value of full brightness (1, 255, 65535 and the like), or None to guess it from the colours.
     """
 
     def __init__(
@@ -31,8 +34,11 @@ class Cloud:
         self.positions = np.asarray(positions)
         self.attributes = {name: np.asarray(values) for name, values in (attributes or {}).items()}
         self.metadata = dict(metadata or {})
-        self.color_range = color_range
+        self._color_range: int | None = None
+        self._brightness: Brightness | None = None
         self.validate()
+        check_color_range(color_range)
+        self.color_range = color_range
 
     def validate(self) -> None:
         """Raise ValueError unless the arrays fit together. Writers call it, as arrays can be reassigned."""
@@ -45,7 +51,7 @@ class Cloud:
                 raise ValueError(f"attribute {name!r} must be numeric or bool, not {values.dtype}")
             if values.shape[:1] != (len(self),):
                 raise ValueError(f"attribute {name!r} has shape {values.shape}, but there are {len(self)} points")
-        check_color_range(self.color_range)
+        check_color_range(self._color_range)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -53,19 +59,38 @@ class Cloud:
     def __repr__(self) -> str:
         return f"Cloud({len(self):,} points, {self.positions.dtype}, attributes={list(self.attributes)})"
 
-    def full_color(self) -> int:
-        """The value of full brightness: `color_range` if set, else the least that holds the finite colours."""
-        if self.color_range is not None:
-            return self.color_range
+    @property
+    def color_range(self) -> int | None:
+        """The stated value of full brightness. It lapses to None once the colours are put on another scale."""
         colors = self.attributes.get("colors")
-        if colors is None or colors.dtype == np.uint8:
-            return 255
-        peak = float(np.max(colors.real, initial=0))
-        if not np.isfinite(peak):
-            peak = float(np.max(colors.real, initial=0, where=np.isfinite(colors)))
-        if colors.dtype.kind in "iu":
-            return 255 if peak <= 255 else 65535
-        return 1 if peak < 2 else 255 if peak < 512 else 65535  # processed float colours overshoot a little
+        if self._color_range is None or self._brightness is None or colors is None:
+            return self._color_range
+        return self._color_range if range_still_holds(self._color_range, self._brightness, np.asarray(colors)) else None
+
+    @color_range.setter
+    def color_range(self, value: int | None) -> None:
+        colors = self.attributes.get("colors")
+        self._color_range = value
+        self._brightness = None if value is None or colors is None else Brightness.of(np.asarray(colors))
+
+    def full_color(self) -> int:
+        """The value of full brightness: `color_range` if there is one, else a guess from the colours."""
+        return self.color_range or (guess_range(self.attributes["colors"]) if "colors" in self.attributes else 255)
+
+    def to_array(self, *fields: str, dtype: DTypeLike | None = None) -> np.ndarray:
+        """One (N, k) array of the named fields side by side: "positions", "x", "y", "z" and attributes.
+
+        With no names it holds the positions and every attribute. With no `dtype`, it has one that changes no value.
+        """
+        known = dict(zip("xyz", self.positions.T, strict=True)) | self.attributes | {"positions": self.positions}
+        if missing := [name for name in fields if name not in known]:
+            raise ValueError(f"the cloud has no field {missing[0]!r}; it has {list(known)}")
+        arrays = [known[name] for name in fields] if fields else arrays_of(self)
+        tables = [array.reshape(len(self), math.prod(array.shape[1:])) for array in arrays]
+        joined = np.concatenate(tables, axis=1, dtype=dtype, casting="unsafe")
+        if dtype is None and joined.dtype.kind in "fc" and any(map(_has_huge_integers, arrays)):
+            raise ValueError(f"{joined.dtype} would round integers past 2^53; leave their field out, or pass dtype=")
+        return joined
 
     def take(self, selection: ArrayLike | slice) -> Cloud:
         """The points that a mask, a slice or an array of indices picks, in that order.
@@ -74,7 +99,8 @@ class Cloud:
         """
         indices = np.arange(len(self))[selection if isinstance(selection, slice) else _as_index(selection)]
         taken = rows(self, indices)
-        taken.metadata = select_metadata(self.metadata, indices, len(self))
+        taken.metadata = select_metadata(true_metadata(self), indices, len(self))
+        tie_embedding(taken)
         if "colors" in self.attributes:
             taken.color_range = self.full_color()  # a dark part must not be taken for a smaller range
         return taken
@@ -110,9 +136,32 @@ def without(cloud: Cloud, names: Collection[str]) -> Cloud:
     return Cloud(cloud.positions, attributes, without_elements(metadata, names), cloud.color_range)
 
 
+def check_droppable(cloud: Cloud, names: Iterable[str], also: Collection[str] = ()) -> None:
+    """Raise ValueError for a name in a user's `drop` that is nothing of the cloud's, nor one of `also`."""
+    elements = cloud.metadata.get("elements")
+    known = [*cloud.attributes, *cloud.metadata, *(elements if isinstance(elements, Mapping) else ())]
+    if unknown := [name for name in names if name not in known and name not in also]:
+        raise ValueError(f"there is no {unknown[0]!r} to drop; the cloud has {', '.join(map(str, known)) or 'nothing'}")
+
+
+def tie_embedding(cloud: Cloud) -> None:
+    """Mark the embedding in the cloud's metadata, if there is one, as that of its present points."""
+    if is_embedding(embedding := cloud.metadata.get("embedding")):
+        cloud.metadata["embedding"] = tied_to(embedding, cloud.positions)
+
+
+def true_metadata(cloud: Cloud) -> dict[str, Any]:
+    """The cloud's metadata, less an embedding whose points have since been moved, added to or removed."""
+    return untied(cloud.metadata, cloud.positions)
+
+
 def as_names(names: Iterable[str]) -> list[str]:
     """A user's names, of which one alone need not be in a list."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def _has_huge_integers(array: np.ndarray) -> bool:
+    return array.dtype.kind in "iu" and max(array.max(initial=0).item(), -array.min(initial=0).item()) > 2**53
 
 
 def _as_index(selection: ArrayLike) -> np.ndarray:

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-COLOR_RANGES = (1, 255, 65535)
-EFFORTS = ("fast", "default", "best")
+from pcac_plugin.model.efforts import EFFORTS, Effort
+
+# 1, and 8 to 16 bits. Nothing records 15, and 16-bit colours often stay under half.
+COLOR_RANGES = (1, *(2**bits - 1 for bits in (8, 9, 10, 11, 12, 13, 14, 16)))
 PROFILES = ("multiscale", "paper")
 TARGETS = ("psnr", "bpp")
 
@@ -41,6 +43,10 @@ class Options:
             raise ValueError("r applies to lossy colour only: give q, psnr or bpp")
 
     @property
+    def effort_settings(self) -> Effort:
+        return EFFORTS[self.effort]
+
+    @property
     def color_step(self) -> float | None:
         """The q of the colours, whether given alone or by name."""
         return self.q.get("colors") if isinstance(self.q, Mapping) else self.q
@@ -70,7 +76,7 @@ class Options:
             object.__setattr__(self, name, value)
 
     def _check_choices(self) -> None:
-        for name, choices in (("effort", EFFORTS), ("profile", PROFILES)):
+        for name, choices in (("effort", tuple(EFFORTS)), ("profile", PROFILES)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.keep_order not in (True, False):

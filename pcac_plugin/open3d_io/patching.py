@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pcac_plugin.api import files as api
-from pcac_plugin.container import MAGIC
+from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.formats import suffix_of
 from pcac_plugin.model.options import Options
 from pcac_plugin.open3d_io import convert, files, splats, startup

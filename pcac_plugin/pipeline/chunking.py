@@ -10,6 +10,8 @@ import numpy as np
 from pcac_plugin.container import limits
 from pcac_plugin.container.header import Field
 from pcac_plugin.model.bounds import as_float64
+from pcac_plugin.model.efforts import Effort
+from pcac_plugin.numerics.morton import morton_keys
 
 CHUNK_POINTS = 250_000  # a little under half the format's limit, so that a cut need not be exact
 CHUNK_BYTES = 1 << 25
@@ -41,9 +43,9 @@ def chunk_count(points: int, most: int) -> int:
     return min(2 * -(-points // (2 * most)), points)
 
 
-def halves_suffice(chunks: int, fields: tuple[Field, ...], effort: str) -> bool:
-    """Whether two chunks are better than four: a voxel frame is so small that each cut costs it half a per cent."""
-    return chunks == 4 and effort != "fast" and limits.point_bytes(fields) <= _NARROW_BYTES
+def halves_suffice(chunks: int, fields: tuple[Field, ...], effort: Effort) -> bool:
+    """Whether to make two chunks in place of four."""
+    return chunks == 4 and effort.large_chunks and limits.point_bytes(fields) <= _NARROW_BYTES
 
 
 def runs(points: int, chunks: int, row_points: int = 1) -> list[slice]:
@@ -128,5 +130,4 @@ def _curve_order(sample: np.ndarray) -> np.ndarray:
     low, high = np.sort(sample / 4, axis=0)[[trim, -1 - trim]]
     span = (high - low).max() or 1.0
     cells = ((sample / 4 - low).clip(0, span) / span * 1023).astype(np.int64)
-    spread = sum((np.arange(1024) >> bit & 1) << 3 * bit for bit in range(10))
-    return np.argsort(np.take(spread, cells) @ np.array([4, 2, 1]), kind="stable")
+    return np.argsort(morton_keys(cells), kind="stable")

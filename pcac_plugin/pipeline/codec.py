@@ -1,29 +1,25 @@
-"""From a cloud to the streams of its chunks, and back. Each function of a chunk is one task for an executor.
-
-The stream coders are imported where they are used, since they bring numba and `info` needs none of them.
-"""
+"""From a cloud to the streams of its chunks, and back. Each function of a chunk is one task for an executor."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.chunk import ChunkEncoder, decode_chunk
+from pcac_plugin.coders.fallback import smaller_of_lossy_and_exact
 from pcac_plugin.container import limits
-from pcac_plugin.container.header import Coder, Field, Header, Stream
+from pcac_plugin.container.header import Field, Header, LossyColor, Stream
 from pcac_plugin.container.payloads import Chunk
 from pcac_plugin.model.bounds import Box, bounds_of
-from pcac_plugin.model.cloud import Cloud, arrays_of, concatenate, from_arrays, rows, without
-from pcac_plugin.model.errors import CorruptError, UnsupportedError, naming
+from pcac_plugin.model.cloud import Cloud, arrays_of, concatenate, from_arrays, rows
+from pcac_plugin.model.efforts import Effort
+from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options
+from pcac_plugin.numerics.networks.models import model_for
 from pcac_plugin.pipeline import chunking
-from pcac_plugin.runtime.lazy import importing
-from pcac_plugin.runtime.tasks import run_in_order
-
-_CODERS = frozenset(Coder)
+from pcac_plugin.runtime import lazy
 
 
 class Origin(NamedTuple):
@@ -62,27 +58,11 @@ def allocate(fields: Sequence[Field], count: int) -> Cloud:
     return from_arrays(arrays, (field.name for field in fields[1:]))
 
 
-def round_cloud(cloud: Cloud, options: Options) -> Cloud:
-    """Apply `precision` and the steps of attributes other than colours."""
-    if options.precision is None and not isinstance(options.q, Mapping):
-        return cloud
-    with importing:
-        from pcac_plugin.pipeline import rounding
-
-    return rounding.round_cloud(cloud, options)
-
-
 def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
     """Choose what holds for a whole file, from the cloud or from dense patches of it."""
-    with importing:
-        from pcac_plugin.numerics.networks.models import model_for
-
     model, lossy = model_for(options.effort), None
     if options.lossy_color and len(sample) and "colors" in sample.attributes:
-        with importing:
-            from pcac_plugin.pipeline.rate import settle_lossy
-
-        lossy = settle_lossy(sample, options, color_range, model)
+        lossy = lazy.load("pcac_plugin.pipeline.rate").settle_lossy(sample, options, color_range)
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
     rounded = tuple((field, step) for field, step in steps if step is not None)
     return Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
@@ -96,7 +76,7 @@ def row_points(metadata: Mapping[str, Any], most: int) -> int:
     return 1
 
 
-def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: str) -> Iterator[Piece]:
+def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effort) -> Iterator[Piece]:
     """Cut points into chunks. With a kept order they must be no more than one group holds."""
     most = chunking.chunk_points(header.fields)
     width = row_points(metadata, most) if header.keep_order else 1
@@ -126,59 +106,21 @@ def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints:
     return cloud
 
 
-def encode_piece(cloud: Cloud, header: Header, options: Options) -> Encoded:
-    with importing:
-        from pcac_plugin.coders.chunk import encode_chunk
-
-    streams, order = encode_chunk(cloud, header, options)
-    return Encoded(len(cloud), streams, bounds_of(cloud.positions), order)
-
-
-def encode_to_target(
-    clouds: Sequence[Cloud], header: Header, options: Options, executor: Executor | None
-) -> tuple[Header, list[Encoded]]:
-    """Code every chunk, with the q that meets `psnr` or `bpp`. The trials of q run on local threads."""
-    with importing:
-        from pcac_plugin.pipeline.rate import meet_target
-
-    def run(function: Callable[[Any], Any], items: Iterable[Any], executor: Executor | None = None) -> list[Any]:
-        return list(run_in_order((functools.partial(function, item) for item in items), options.threads, executor))
-
-    encode = functools.partial(encode_piece, header=header, options=options)
-    results = run(encode, (without(cloud, ["colors"]) for cloud in clouds), executor)
-    header, color_streams = meet_target(list(map(_decoded_colors, clouds, results)), header, options, run)
-    return header, list(map(_with_streams, results, color_streams))
-
-
-def _decoded_colors(cloud: Cloud, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and colours in the order in which the chunk decodes."""
-    pair = Cloud(cloud.positions, {"colors": cloud.attributes["colors"]})
-    pair = pair if encoded.order is None else rows(pair, encoded.order)
-    return pair.positions, pair.attributes["colors"]
-
-
-def _with_streams(encoded: Encoded, streams: list[Stream]) -> Encoded:
-    return encoded._replace(streams=sorted(encoded.streams + streams, key=lambda stream: stream.field))
+def encode_piece(chunk: ChunkEncoder, lossy: LossyColor | None) -> Encoded:
+    streams, order = chunk.encode(None) if lossy is None else smaller_of_lossy_and_exact(chunk, lossy)
+    return Encoded(len(chunk.cloud), streams, bounds_of(chunk.cloud.positions), order)
 
 
 def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
     """Positions and the attributes in `names`, of the points in `box`."""
-    with importing:
-        from pcac_plugin.coders.chunk import decode_chunk
-
-    wanted = {number: field for number, field in enumerate(header.fields) if number == 0 or field.name in names}
+    fields = [field for number, field in enumerate(header.fields) if number == 0 or field.name in names]
     with naming(f"chunk {chunk.number}"):
-        for field, coder, _ in chunk.streams:
-            if coder not in _CODERS and field in wanted:
-                raise UnsupportedError(f"{wanted[field].name!r} needs coder {coder}, which this release does not know")
-        known = [stream for stream in chunk.streams if stream.coder in _CODERS]
-        positions, attributes = decode_chunk(known, chunk.points, header, set(names))
-        fields = list(wanted.values())
-        arrays = [positions, *(attributes.get(field.name) for field in fields[1:])]
+        positions, attributes = decode_chunk(chunk.streams, chunk.points, header, set(names))
+        arrays = [positions, *attributes.values()]
         for array, (name, dtype, shape) in zip(arrays, fields, strict=True):
-            if array is None or array.dtype != dtype or array.shape != (chunk.points, *shape):
+            if array.dtype != dtype or array.shape != (chunk.points, *shape):
                 raise CorruptError(f"its streams do not give {name!r}")
-    cloud = from_arrays(arrays, (field.name for field in fields[1:]))  # type: ignore[arg-type]
+    cloud = from_arrays(arrays, (field.name for field in fields[1:]))
     if box is None:
         return Decoded(cloud, None)
     inside = box.indices_inside(cloud.positions)

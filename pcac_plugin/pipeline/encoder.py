@@ -5,20 +5,24 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from pcac_plugin.coders.chunk import ChunkEncoder
 from pcac_plugin.container import limits
 from pcac_plugin.container.builder import Builder
 from pcac_plugin.container.header import Header
-from pcac_plugin.model.cloud import Cloud, rows
+from pcac_plugin.model.arrays import CloudLike, as_cloud
+from pcac_plugin.model.cloud import Cloud, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.pipeline import chunking, codec
+from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import Progress, TaskQueue
 
 
@@ -37,21 +41,22 @@ class Encoder:
         self.total: int | None = None  # for `progress`
         self._header, self._options, self._progress = header, options, progress
         self._metadata = metadata if header.keep_order else without_layout(metadata, whole=True)
-        self._builder = Builder(file, header, metadata)
+        self._file = file
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
-        if self._moves is None:  # otherwise it waits for the points' new order
-            self._builder.add_metadata(self._metadata)
         self._waiting: deque[codec.Origin] = deque()
         self._queue = TaskQueue[codec.Encoded](options.threads, executor)
 
-    def add(self, group: Cloud) -> None:
-        for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort):
+    def add(self, groups: Iterable[Cloud]) -> None:
+        """Cut, code and store groups of points. A target's q is found from all of them, so they must come at once."""
+        pieces: Iterator[tuple[ChunkEncoder, codec.Origin]] = itertools.chain.from_iterable(map(self._cut, groups))
+        if self._header.lossy and self._options.target:
+            held = list(pieces)
+            rate = lazy.load("pcac_plugin.pipeline.rate")
+            self._header = rate.meet_target([chunk for chunk, _ in held], self._header, self._options)
+            pieces = iter(held)
+        for chunk, origin in pieces:
             self._waiting.append(origin)
-            self._store(self._queue.push(functools.partial(codec.encode_piece, cloud, self._header, self._options)))
-
-    def add_encoded(self, origins: Iterable[codec.Origin], results: Iterable[codec.Encoded]) -> None:
-        self._waiting.extend(origins)
-        self._store(results)
+            self._store(self._queue.push(functools.partial(codec.encode_piece, chunk, self._header.lossy)))
 
     def finish(self, color_range: int) -> None:
         self._store(self._queue.drain())
@@ -62,6 +67,18 @@ class Encoder:
 
     def close(self) -> None:
         self._queue.close()
+
+    @functools.cached_property
+    def _builder(self) -> Builder:
+        """Begins the file, which must wait until q is settled."""
+        builder = Builder(self._file, self._header, self._metadata)
+        if self._moves is None:  # otherwise the metadata waits for the points' new order
+            builder.add_metadata(self._metadata)
+        return builder
+
+    def _cut(self, group: Cloud) -> Iterator[tuple[ChunkEncoder, codec.Origin]]:
+        for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort_settings):
+            yield ChunkEncoder(cloud, self._header, self._options), origin
 
     def _store(self, results: Iterable[codec.Encoded]) -> None:
         for points, streams, bounds, order in results:
@@ -79,13 +96,14 @@ def faces_must_follow(metadata: Mapping[str, Any], options: Options) -> bool:
     return not options.keep_order and bool(indexed_elements(metadata))
 
 
-def prepare(cloud: Cloud, options: Options) -> Cloud:
+def prepare(points: CloudLike, options: Options) -> Cloud:
     """Check a user's cloud, and apply the options' colour range and rounding."""
-    if not isinstance(cloud, Cloud):
-        raise TypeError(f"expected a pcac.Cloud, not {type(cloud).__name__}")
-    checked = Cloud(cloud.positions, cloud.attributes, cloud.metadata, options.color_range or cloud.color_range)
+    cloud = as_cloud(points)
+    checked = Cloud(cloud.positions, cloud.attributes, true_metadata(cloud), options.color_range or cloud.color_range)
     limits.check_fields(codec.fields_of(checked))
-    return codec.round_cloud(checked, options)
+    if options.precision is None and not options.steps:
+        return checked
+    return lazy.load("pcac_plugin.pipeline.rounding").round_cloud(checked, options)
 
 
 def write_cloud(
@@ -97,14 +115,7 @@ def write_cloud(
         options = dataclasses.replace(options, threads=1)
     step = codec.group_points(header.fields, cloud.metadata) if options.keep_order else max(len(cloud), 1)
     groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))
-    pieces: list[codec.Piece] = []
-    results: list[codec.Encoded] = []
-    if header.lossy and options.target:  # the header waits for q, so every chunk is coded first
-        pieces = [piece for group in groups for piece in codec.cut(group, header, cloud.metadata, options.effort)]
-        header, results = codec.encode_to_target([piece.cloud for piece in pieces], header, options, executor)
     with contextlib.closing(Encoder(file, header, cloud.metadata, options, executor, progress)) as encoder:
         encoder.total = len(cloud)
-        encoder.add_encoded((piece.origin for piece in pieces), results)
-        for group in groups:
-            encoder.add(group)
+        encoder.add(groups)
         encoder.finish(header.color_range)

@@ -1,29 +1,29 @@
 """Settling q and r, once for a file.
 
-For `psnr=` and `bpp=`, q is found on a sample first and then on the real chunks. The last trial is the file's colour
-streams, so nothing is coded again.
+For `psnr=` and `bpp=`, q is found on a sample first and then on the real chunks. The chunks remember
+their trials, so writing them codes nothing again.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.analysis.metrics import RGB_TO_YUV
-from pcac_plugin.coders.lossy_color.coder import ColorEncoder, group_points, placed_points
+from pcac_plugin.coders.chunk import ChunkEncoder, encode_lossy_colors
+from pcac_plugin.coders.interface import CodedField
+from pcac_plugin.coders.lossy_color.coder import group_points, placed_points
 from pcac_plugin.coders.lossy_color.settings import RADIUS_RANGE, STEP_RANGE, check_colors, first_settings, short_value
 from pcac_plugin.coders.patches import sample_patches
-from pcac_plugin.container.header import Field, Header, LossyColor, Stream
-from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.container.header import Field, Header, LossyColor
+from pcac_plugin.model.cloud import Cloud, rows
+from pcac_plugin.model.colors import RGB_TO_YUV
 from pcac_plugin.model.options import Options
-from pcac_plugin.runtime.lazy import importing
-
-Part = tuple[np.ndarray, np.ndarray]  # positions and colours
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+from pcac_plugin.runtime import lazy
+from pcac_plugin.runtime.tasks import map_in_order
 
 _TOLERANCE_AND_SLOPE = {"psnr": (0.095, -6.0), "bpp": (0.018, -1.2)}
 _MAX_TRIALS = 32
@@ -57,38 +57,33 @@ class Trial(NamedTuple):
     psnr: float
     bpp: float
     miss: float
-    streams: list[list[Stream]]  # of each part
 
 
-def settle_lossy(cloud: Cloud, options: Options, color_range: int, model: bytes) -> LossyColor | None:
-    """How to quantise "colors", or None if they stay exact. With a target, q is where `meet_target` starts."""
-    if not options.lossy_color or "colors" not in cloud.attributes:
-        return None
+def settle_lossy(cloud: Cloud, options: Options, color_range: int) -> LossyColor:
+    """How to quantise a cloud's colours. With a target, q is where `meet_target` starts."""
     check_colors(cloud.attributes["colors"].dtype, cloud.attributes["colors"].shape[1:])
     lossy = first_settings(options)
-    if options.r is not None or not len(cloud):
+    if options.r is not None:
         return lossy
     if options.profile == "paper":
         return _settle_paper(cloud, lossy, options, color_range)
-    with importing:
-        from pcac_plugin.coders.multiscale import first_radius
-
     points, _ = placed_points(cloud.positions)
-    return lossy._replace(r=short_value(first_radius(points), RADIUS_RANGE)) if len(points) else lossy
+    multiscale = lazy.load("pcac_plugin.coders.multiscale")
+    return lossy._replace(r=short_value(multiscale.first_radius(points), RADIUS_RANGE)) if len(points) else lossy
 
 
-def meet_target(parts: Sequence[Part], header: Header, options: Options, run: Map) -> tuple[Header, list[list[Stream]]]:
-    """The header with the q that meets `psnr=` or `bpp=`, and the colour streams of each chunk at that q.
+def meet_target(chunks: Sequence[ChunkEncoder], header: Header, options: Options) -> Header:
+    """The header with the q at which these chunks meet `psnr=` or `bpp=`.
 
-    `parts` are the chunks in decoded order, and `run` maps a function over them. Where no q comes within the
-    tolerance, the result is the nearest with a higher PSNR or fewer bits than asked; ValueError if there is none.
+    Where no q comes within the tolerance, the result is the nearest with a higher PSNR or fewer bits than asked;
+    ValueError if there is none.
     """
     target = _target(options)
     assert target is not None and header.lossy is not None
-    if not parts:
-        return header, []
-    q, slope = _estimate(parts, header, target, run)
-    trials, _ = _solve(_prepare(parts, header, target, run), target, q, slope)
+    clouds = map_in_order(lambda chunk: chunk.exact_fields()[1], chunks, options.threads)
+    q, slope = _estimate(clouds, header, target, options)
+    measure = _measurer(clouds, lambda at, lossy: chunks[at].encode_colors(lossy), header, target, options.threads)
+    trials, _ = _solve(measure, target, q, slope)
     usable = [trial for trial in trials if abs(trial.miss) <= target.tolerance or target.is_safe(trial.miss)]
     best = min(usable or trials, key=lambda trial: (abs(trial.miss), trial.bpp))
     if not usable:
@@ -96,7 +91,7 @@ def meet_target(parts: Sequence[Part], header: Header, options: Options, run: Ma
             f"{target.name}={target.value:g} is out of reach for these colours: "
             f"the nearest is {best.psnr:.2f} dB in {best.bpp:.4g} bits a point, at q={best.q:g}"
         )
-    return dataclasses.replace(header, lossy=header.lossy._replace(q=best.q), target=options.target), best.streams
+    return dataclasses.replace(header, lossy=header.lossy._replace(q=best.q), target=options.target)
 
 
 def _target(options: Options) -> Target | None:
@@ -105,57 +100,64 @@ def _target(options: Options) -> Target | None:
 
 def _settle_paper(cloud: Cloud, lossy: LossyColor, options: Options, color_range: int) -> LossyColor:
     """The best r depends on q, so a target's q is estimated first, at a middling r."""
-    with importing:
-        from pcac_plugin.coders.paper.search import MIDDLING, RadiusCost
-
+    search = lazy.load("pcac_plugin.coders.paper.search")
     colors = cloud.attributes["colors"]
-    cost = RadiusCost(cloud.positions, colors, color_range)
+    cost = search.RadiusCost(cloud.positions, colors, color_range)
     if target := _target(options):
         fields = (
             Field("positions", cloud.positions.dtype.str, (3,)),
             Field("colors", colors.dtype.str, colors.shape[1:]),
         )
-        header = Header(fields, color_range, b"", True, lossy._replace(r=cost.radius(MIDDLING)))
-        lossy = lossy._replace(q=_estimate([(cloud.positions, colors)], header, target, map)[0])
-    return lossy._replace(r=cost.search(lossy, options.threads).r)
+        header = Header(fields, color_range, b"", True, lossy._replace(r=cost.radius(search.MIDDLING)))
+        lossy = lossy._replace(q=_estimate([cloud], header, target, options)[0])
+    return lossy._replace(r=cost.search(lossy, options.threads)[0])
 
 
-def _estimate(parts: Sequence[Part], header: Header, target: Target, run: Map) -> tuple[float, float]:
+def _estimate(clouds: Sequence[Cloud], header: Header, target: Target, options: Options) -> tuple[float, float]:
     """The q that meets the target on a sample, and the slope of the miss there."""
     assert header.lossy is not None
+    samples = map_in_order(_sample, clouds, options.threads)
+
+    def encode(at: int, lossy: LossyColor) -> CodedField:
+        return encode_lossy_colors(samples[at], header, options, lossy)
+
     rough = target._replace(tolerance=2 * target.tolerance)
-    measure = _prepare(list(run(_sample, parts)), header, rough, run)
+    measure = _measurer(samples, encode, header, rough, options.threads)
     trials, slope = _solve(measure, rough, header.lossy.q, target.usual_slope, max_trials=5)
     return _next_q(trials, slope), slope
 
 
-def _sample(part: Part) -> Part:
-    positions, colors = part
+def _sample(cloud: Cloud) -> Cloud:
     chosen = []
-    for group in group_points(positions):
+    for group in group_points(cloud.positions):
         wanted = len(group.points) * _SAMPLE_SHARE
         patches = min(math.ceil(wanted / _PATCH_POINTS), _MAX_PATCHES)
-        chosen.append(np.arange(len(positions))[group.rows][sample_patches(group.points, patches, _PATCH_POINTS)])
-    rows = np.concatenate(chosen)
-    return positions[rows], colors[rows]
+        chosen.append(np.arange(len(cloud))[group.rows][sample_patches(group.points, patches, _PATCH_POINTS)])
+    return rows(cloud, np.concatenate(chosen))
 
 
-def _prepare(parts: Sequence[Part], header: Header, target: Target, run: Map) -> Callable[[float], Trial]:
-    """A function that codes the parts at any q."""
-    encoders = list(run(lambda part: ColorEncoder(part[0], part[1], header), parts))
-    count, lossy = sum(len(colors) for _, colors in parts), header.lossy
+def _measurer(
+    clouds: Sequence[Cloud],
+    encode: Callable[[int, LossyColor], CodedField],
+    header: Header,
+    target: Target,
+    threads: int | None,
+) -> Callable[[float], Trial]:
+    """A function that tries a q on all the clouds. `encode` codes the colours of the one at an index."""
+    lossy = header.lossy
     assert lossy is not None
 
-    def code(encoder: ColorEncoder, q: float) -> tuple[list[Stream], np.ndarray]:
-        streams, output = encoder.encode(lossy._replace(q=q))
-        return streams, _luma_error(encoder.colors[:, :3], encoder.restore(output))
+    def cost(at: int, q: float) -> list[float]:
+        streams, _, decoded = encode(at, lossy._replace(q=q))
+        assert decoded is not None
+        size_bytes = sum(len(stream.data) for stream in streams)
+        return [size_bytes, *_luma_error(clouds[at].attributes["colors"][:, :3], decoded())]
 
     def measure(q: float) -> Trial:
-        streams, errors = zip(*run(lambda encoder: code(encoder, q), encoders), strict=True)
-        squares, rows = np.sum(errors, axis=0)
-        psnr = 10 * math.log10(header.color_range**2 * rows / squares) if squares else math.inf
-        bpp = 8 * sum(len(stream.data) for part in streams for stream in part) / count
-        return Trial(q, psnr, bpp, target.miss(psnr, bpp), list(streams))
+        size_bytes, squares, finite = np.sum(map_in_order(lambda at: cost(at, q), range(len(clouds)), threads), axis=0)
+        psnr = 10 * math.log10(header.color_range**2 * finite / squares) if squares else math.inf
+        bpp = 8 * size_bytes / sum(map(len, clouds))
+        return Trial(q, psnr, bpp, target.miss(psnr, bpp))
 
     return measure
 

@@ -17,7 +17,7 @@ from pcac_plugin.container.index import ChunkEntry, Group, read_contents
 from pcac_plugin.container.source import File, Source
 from pcac_plugin.container.summary import Info, summarize
 from pcac_plugin.model.bounds import Box, as_box
-from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, concatenate
+from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, concatenate, tie_embedding
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import check_threads
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
@@ -66,7 +66,9 @@ class Reader:
         fields = self._fields(attributes)
         metadata = self.metadata
         if bounds is None:
-            return self._finish(self._read_all(fields), metadata)
+            cloud = self._finish(self._read_all(fields), metadata)
+            tie_embedding(cloud)
+            return cloud
         found = list(self._decode(fields, as_box(bounds)))
         cloud = concatenate([cloud for _, (cloud, _) in found] or [codec.allocate(fields, 0)])
         if len(cloud) < len(self):

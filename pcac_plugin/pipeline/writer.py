@@ -127,7 +127,7 @@ class Writer:
     def _add(self, group: Cloud) -> None:
         lossy = self._options.lossy_color and "colors" in group.attributes
         if self._options.keep_order and not lossy:
-            (self._encoder or self._start_encoder(group)).add(group)
+            (self._encoder or self._start_encoder(group)).add([group])
             return
         if self._spool is None:
             self._spool = Spool(codec.fields_of(group), self._group_points, self._folder)
@@ -154,9 +154,7 @@ class Writer:
             groups = self._spool.runs() if self._options.keep_order else self._spool.regions()
         assert self._encoder is not None
         self._encoder.total = self.count
-        for group in groups:
-            self._encoder.add(group)
-            del group  # before the next is loaded
+        self._encoder.add(groups)
         self._encoder.finish(self._color_range)
 
 

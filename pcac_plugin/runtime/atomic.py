@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 FilePath = str | bytes | os.PathLike
 
+_unfinished: set[str] = set()  # the temporary files of the writes in progress
+
 
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
@@ -43,6 +45,13 @@ def copying_to(destination: BinaryIO) -> Iterator[BinaryIO]:
         shutil.copyfileobj(file, destination, 1 << 20)
 
 
+def discard_unfinished() -> None:
+    """Remove the temporary files of all threads, for a process that is about to end without unwinding them."""
+    for temporary in tuple(_unfinished):
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
 def refuse_same_file(source: object, target: object) -> None:
     """Raise if two paths or open files are one file, through whatever links."""
     paths = [file if isinstance(file, FilePath) else getattr(file, "name", None) for file in (source, target)]
@@ -57,6 +66,7 @@ def _replacing(target: str, name: str) -> Iterator[BinaryIO]:
     temporary = os.path.join(folder, f".pcac-{os.urandom(8).hex()}.tmp")
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+    _unfinished.add(temporary)
     try:
         with _create(temporary, name) as file:
             yield file
@@ -71,6 +81,8 @@ def _replacing(target: str, name: str) -> Iterator[BinaryIO]:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
+    finally:
+        _unfinished.discard(temporary)
 
 
 def _create(temporary: str, name: str) -> BinaryIO:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from pcac_plugin.model.options import check_threads
+from pcac_plugin.runtime import lazy
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int | None], object]  # points done, and points in all if known
 
@@ -48,10 +52,11 @@ class TaskQueue(Generic[Result]):
             yield self._pending.popleft().result()
 
     def close(self) -> None:
+        """Cancel what has not started. A kernel cannot be stopped, so an interrupt does not wait for the rest."""
         while self._pending:
             self._pending.pop().cancel()
         if self._own_pool is not None:
-            self._own_pool.shutdown()
+            self._own_pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt | SystemExit))
 
 
 def run_in_order(
@@ -63,14 +68,14 @@ def run_in_order(
         yield from queue.drain()
 
 
+def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> list[Result]:
+    return list(run_in_order((functools.partial(function, item) for item in items), threads))
+
+
 @contextlib.contextmanager
 def dask_executor(address: str) -> Iterator[Executor]:
     """An executor whose tasks run on the Dask cluster with its scheduler at `address`."""
-    try:
-        import dask
-        from distributed import Client
-    except ImportError as error:
-        raise ImportError("a Dask scheduler needs the extra: pip install 'pcac-plugin[dask]'") from error
+    dask, distributed = lazy.load("dask", extra="dask"), lazy.load("distributed", extra="dask")
     chunks_are_large = {"distributed.admin.large-graph-warning-threshold": "1GB"}
-    with dask.config.set(chunks_are_large), Client(address, set_as_default=False) as client:
+    with dask.config.set(chunks_are_large), distributed.Client(address, set_as_default=False) as client:
         yield client.get_executor(pure=False)

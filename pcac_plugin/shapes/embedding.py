@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcac_plugin.container import read_embedding
+from pcac_plugin.container.embedding import read_embedding
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.sampling import Frame

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from scipy.spatial import KDTree
 
-from pcac_plugin.container import write_embedding
+from pcac_plugin.container.embedding import write_embedding
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import UnsupportedError
 from pcac_plugin.shapes.embedding import Embedding, stored_embedding

@@ -15,7 +15,7 @@ from reference_decoder.header import Coder
 
 import pcac_plugin as pcac
 from pcac_plugin.coders.octree import coder as octree
-from pcac_plugin.model.options import EFFORTS
+from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.numerics.networks.models import model_for
 
 UNROUNDED = Coder.COLOR_FORM, b"\5"  # shows every bit of a profile's output

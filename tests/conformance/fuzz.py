@@ -22,8 +22,7 @@ import warnings
 import zlib
 from typing import NamedTuple
 
-from conformance import crafting as c
-from conformance import suite
+from conformance import crafting as c, suite
 from reference_decoder import container
 from reference_decoder.header import Coder
 

@@ -7,7 +7,8 @@ import pytest
 from container.clouds import Counting, assert_same_points, by_id, exact, places, scanned, scattered
 
 import pcac_plugin as pcac
-from pcac_plugin.container import layout, read_embedding, write_embedding
+from pcac_plugin.container import layout
+from pcac_plugin.container.embedding import read_embedding, write_embedding
 
 EMBEDDING = {"model": b"12345678", "code": bytes(range(137)) * 4}
 

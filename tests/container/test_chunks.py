@@ -7,7 +7,6 @@ import pytest
 from container.clouds import Counting, assert_same_points, by_id, places, scanned, scattered, write_in_batches
 
 import pcac_plugin as pcac
-from pcac_plugin.coders import chunk
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.header import Header
 from pcac_plugin.container.index import read_contents
@@ -123,8 +122,8 @@ def test_bad_bounds(bounds):
 
 def test_only_the_named_attributes_are_decoded(monkeypatch):
     cloud = scattered(50)
-    data, asked, original = pcac.encode(cloud), [], chunk.decode_chunk
-    monkeypatch.setattr(chunk, "decode_chunk", lambda *arguments: asked.append(arguments[3]) or original(*arguments))
+    data, asked, original = pcac.encode(cloud), [], codec.decode_chunk
+    monkeypatch.setattr(codec, "decode_chunk", lambda *arguments: asked.append(arguments[3]) or original(*arguments))
     assert_same_points(
         pcac.decode(data, attributes=["id"]), pcac.Cloud(cloud.positions, {"id": cloud.attributes["id"]})
     )

@@ -5,8 +5,7 @@ import lzma
 import numpy as np
 import pytest
 from container.clouds import corner_ids, exact, mesh, scanned, scattered
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 from scipy.spatial import Delaunay
 

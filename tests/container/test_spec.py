@@ -35,6 +35,8 @@ def spelled(field):
     if name := next((name for name, known in TYPES.items() if known is field), None):
         return name
     match field:
+        case scalars.Code():
+            return "u8"
         case cs.Renamed():
             return spelled(field.subcon)
         case cs.IfThenElse():

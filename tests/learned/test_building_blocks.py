@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pcac_plugin.numerics.graph.eigen import diagonalize
 from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, FAR, NEIGHBORS, nearest

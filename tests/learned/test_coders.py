@@ -4,19 +4,18 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from painted import painted_surface
 
 from pcac_plugin.analysis.metrics import color_psnr
 from pcac_plugin.coders import learned_color, multiscale
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.container.header import LossyColor
+from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
-from pcac_plugin.model.options import EFFORTS
 from pcac_plugin.numerics.networks import models
 
-seeds, efforts = st.integers(0, 2**32), st.sampled_from(EFFORTS)
+seeds, efforts = st.integers(0, 2**32), st.sampled_from(list(EFFORTS))
 extents = st.sampled_from([1, 2, 9, 100, 2**20])
 
 

@@ -7,7 +7,7 @@ import pytest
 from lossless.exactness import shell, walk
 
 import pcac_plugin as pcac
-from pcac_plugin.coders.chunk import decode_chunk, encode_chunk
+from pcac_plugin.coders.chunk import ChunkEncoder, decode_chunk
 from pcac_plugin.coders.columns.field import decode_array
 from pcac_plugin.container.header import Coder, Field, Header, Stream
 from pcac_plugin.model.errors import CorruptError
@@ -38,7 +38,7 @@ def voxels():
 def coded(cloud):
     fields = [Field(name, values.dtype.str, values.shape[1:]) for name, values in cloud.attributes.items()]
     header = Header((Field("positions", cloud.positions.dtype.str, (3,)), *fields), 255, model_for("fast"), True)
-    return encode_chunk(cloud, header, Options())[0], header
+    return ChunkEncoder(cloud, header, Options()).encode(None).streams, header
 
 
 @pytest.mark.parametrize("make", [scan, voxels])

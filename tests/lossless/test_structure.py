@@ -11,8 +11,9 @@ from painted import color_bpp, painted_surface
 import pcac_plugin as pcac
 from pcac_plugin.coders.columns import field
 from pcac_plugin.coders.columns.field import decode_array, encode_array
-from pcac_plugin.coders.columns.nearby import chain_order, morton_keys, nearest_earlier
+from pcac_plugin.coders.columns.nearby import chain_order, nearest_earlier
 from pcac_plugin.coders.exact import attributes as exact
+from pcac_plugin.numerics.morton import morton_keys
 
 COUNT = 8000
 WALK_BITS = math.log2(41)

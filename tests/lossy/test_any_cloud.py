@@ -3,14 +3,13 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from painted import painted_surface
 
 import pcac_plugin as pcac
 from pcac_plugin.analysis.metrics import color_psnr
-from pcac_plugin.coders.lossy_color.coder import decode_colors, encode_colors
+from pcac_plugin.coders.lossy_color.coder import LossyColorCoder
 from pcac_plugin.container.header import Coder, Header, LossyColor
 from pcac_plugin.numerics.networks.models import model_for
 from pcac_plugin.pipeline.codec import fields_of
@@ -47,6 +46,14 @@ def round_trip(positions, colors, profile, q=8, color_range=None, r=3):
     assert decoded.positions.tobytes() == positions.tobytes()
     assert (decoded.attributes["colors"].dtype, decoded.attributes["colors"].shape) == (colors.dtype, colors.shape)
     return decoded.attributes["colors"]
+
+
+def encode_colors(positions, colors, header):
+    return LossyColorCoder(header, len(colors)).encode(1, pcac.Cloud(positions, {"colors": colors}), pcac.Options())[0]
+
+
+def decode_colors(streams, positions, header):
+    return LossyColorCoder(header, len(positions)).decode(1, streams, positions)
 
 
 def header_for(colors, color_range=255):

@@ -4,7 +4,7 @@ from painted import color_bpp, painted_surface
 
 import pcac_plugin as pcac
 from pcac_plugin.analysis.metrics import color_psnr
-from pcac_plugin.coders.lossy_color.coder import ColorEncoder
+from pcac_plugin.coders.lossy_color.coder import LossyColorCoder
 
 CLOUD = painted_surface(90)
 COLORS = CLOUD.attributes["colors"]
@@ -34,8 +34,8 @@ def test_psnr_is_met_with_deep_colors_and_missing_values():
 
 
 def test_a_target_holds_over_reordered_chunks_in_few_passes(monkeypatch):
-    cloud, coded, encode = painted_surface(300), [], ColorEncoder.encode
-    monkeypatch.setattr(ColorEncoder, "encode", lambda self, s: coded.append(len(self.colors)) or encode(self, s))
+    cloud, coded, encode = painted_surface(300), [], LossyColorCoder.encode
+    monkeypatch.setattr(LossyColorCoder, "encode", lambda self, *a: coded.append(self.count) or encode(self, *a))
     decoded = pcac.decode(pcac.encode(cloud, psnr=38, keep_order=False))
     assert pcac.compare(cloud, decoded).psnr.y == pytest.approx(38, abs=0.1)
     assert 1 <= sum(coded) / len(cloud) < 3

@@ -3,8 +3,7 @@
 import numpy as np
 import open3d
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as npst
 from open3d_io.open3d_arrays import arrays, bits, legacy_cloud, tensor_cloud
 

@@ -18,6 +18,7 @@ from pcac_plugin.coders.columns.reduction import FEW_POINTS, Reduced
 from pcac_plugin.coders.columns.residuals import LIMIT
 from pcac_plugin.coders.columns.scene import MAX_SIBLINGS, Column, Context, Scene, Search
 from pcac_plugin.coders.columns.trees import Guide
+from pcac_plugin.model.efforts import EFFORTS, Effort, SpatialSearch
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
 
@@ -43,10 +44,13 @@ class Survey:
     """What the encoder learns of a chunk's order, only if it asks, and what the effort lets it spend."""
 
     def __init__(
-        self, positions: np.ndarray | None = None, effort: str = "default", order: Arrangement = Arrangement.GIVEN
+        self,
+        positions: np.ndarray | None = None,
+        effort: Effort = EFFORTS["default"],
+        order: Arrangement = Arrangement.GIVEN,
     ) -> None:
         self._positions, self._effort, self.order = positions, effort, order
-        self.thorough = effort == "best"
+        self.thorough = effort.trials
         self._signatures: dict[tuple[Column, Context], np.ndarray] = {}
 
     @functools.cached_property
@@ -64,8 +68,8 @@ class Survey:
     @functools.cached_property
     def search_space(self) -> bool:
         """Whether to look for neighbours by position. In a scan, the rows before are nearly as good and far cheaper."""
-        if self._effort != "default":
-            return self.thorough
+        if self._effort.spatial_search != SpatialSearch.UNLESS_SCANNED:
+            return self._effort.spatial_search == SpatialSearch.ALWAYS
         return self.order == Arrangement.SORTED or (not self.stride and self.scatter > _UNLIKE_A_SCAN)
 
     def at_default(self) -> Survey:

@@ -22,7 +22,7 @@ from pcac_plugin.coders.columns.reduction import (
 )
 from pcac_plugin.coders.columns.scene import Column, Scene, alone
 from pcac_plugin.coders.columns.trees import read_tree, write_tree
-from pcac_plugin.numerics.entropy.numbers import Reader, Writer, within
+from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 from pcac_plugin.numerics.simd import LANES
 
 MAX_NEEDS = 4
@@ -56,7 +56,7 @@ class Commons:
 class Head(NamedTuple):
     """The start of a stream, which does not depend on how its integers are coded."""
 
-    source: Reader
+    source: ParameterReader
     reduced: Reduced  # without integers or corrections as yet
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -92,8 +92,8 @@ def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
     return read_tail(head, read_columns(head, Commons(head.rows))[0])
 
 
-def write_head(reduced: Reduced, needs: Sequence[int] = ()) -> Writer:
-    out = Writer(len(reduced.integers) * (4096 + reduced.rows * reduced.word_bytes * 16))
+def write_head(reduced: Reduced, needs: Sequence[int] = ()) -> ParameterWriter:
+    out = ParameterWriter(len(reduced.integers) * (4096 + reduced.rows * reduced.word_bytes * 16))
     out.number(len(needs))
     for distance in needs:
         out.number(distance - 1)
@@ -109,13 +109,13 @@ def write_head(reduced: Reduced, needs: Sequence[int] = ()) -> Writer:
     return out
 
 
-def read_needs(source: Reader) -> list[int]:
+def read_needs(source: ParameterReader) -> list[int]:
     """How many fields back lie those that a stream borrows columns from."""
     return [source.number() + 1 for _ in range(within("the number of fields needed", source.number(), 0, MAX_NEEDS))]
 
 
 def read_head(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Head:
-    source, word = Reader(data), word_type(dtype)
+    source, word = ParameterReader(data), word_type(dtype)
     rows, width = table_shape(shape, dtype)
     needs, reduced = read_needs(source), Reduced(rows, word.itemsize, [])
     if word.kind == "f":
@@ -129,7 +129,7 @@ def read_head(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Head:
     return Head(source, reduced, shape, dtype, needs)
 
 
-def write_columns(out: Writer, adviser: Adviser) -> None:
+def write_columns(out: ParameterWriter, adviser: Adviser) -> None:
     """Write the integers column by column, and leave them in the adviser's scene."""
     scene = adviser.scene
     out.number(scene.layout.chosen_lanes)
@@ -153,7 +153,7 @@ def read_columns(head: Head, commons: Commons, field: int = 0) -> tuple[list[np.
     return [integers[index] for index in range(head.width)], scene
 
 
-def write_tail(out: Writer, reduced: Reduced) -> bytes:
+def write_tail(out: ParameterWriter, reduced: Reduced) -> bytes:
     for corrections in reduced.corrections:
         out.flag(corrections is not None)
         if corrections is not None:
@@ -171,5 +171,5 @@ def read_tail(head: Head, integers: list[np.ndarray]) -> np.ndarray:
     return from_table(restore_table(reduced, word_type(head.dtype)), head.shape, head.dtype)
 
 
-def _write_alone(out: Writer, values: np.ndarray) -> None:
+def _write_alone(out: ParameterWriter, values: np.ndarray) -> None:
     write_tree(out, plan(values), alone(len(values)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcac_plugin.coders.columns.residuals import LIMIT, Digits
 from pcac_plugin.model.errors import CorruptError
-from pcac_plugin.numerics.entropy.numbers import Reader, Writer, within
+from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 
 
 class Form(NamedTuple):
@@ -20,7 +20,7 @@ class Form(NamedTuple):
     single: bool = False  # float64 values are widened float32
     ordinal: bool = False
 
-    def write(self, out: Writer) -> None:
+    def write(self, out: ParameterWriter) -> None:
         out.flag(self.single)
         out.flag(self.ordinal)
         for value, usual in zip(self[:3], Form()[:3], strict=True):
@@ -29,7 +29,7 @@ class Form(NamedTuple):
                 out.real(value)
 
     @classmethod
-    def read(cls, source: Reader, dtype: np.dtype) -> Form:
+    def read(cls, source: ParameterReader, dtype: np.dtype) -> Form:
         single, ordinal = within("the flag for float32", source.bits(1), 0, dtype.itemsize == 8), source.flag()
         factor, divisor, offset = (source.real() if source.flag() else usual for usual in Form()[:3])
         if not (0 < factor < np.inf and 0 < divisor < np.inf and abs(offset) < np.inf):

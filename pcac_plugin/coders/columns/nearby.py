@@ -11,6 +11,7 @@ import numpy as np
 
 from pcac_plugin.coders.columns.lanes import NEIGHBORS, Neighbors, lagged_slots
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.morton import morton_keys
 from pcac_plugin.numerics.voxels import sort_keys
 
 _CELLS = 1 << 13  # along each axis
@@ -18,7 +19,6 @@ _SHIFTS = (0, 2731, 5461)  # thirds of the grid, so that the curves' seams never
 _WAYS = 2 * len(_SHIFTS)
 _REACH = 6  # candidates on each side, on each curve
 _FAR = 2.0**40
-_SPREAD = np.sum([(np.arange(1 << 14) >> bit & 1) << 3 * bit for bit in range(14)], axis=0)
 
 
 class _Curves(NamedTuple):
@@ -46,13 +46,6 @@ def chain_order(points: np.ndarray) -> np.ndarray:
     order = np.empty(len(points), np.int64)
     _walk(_curves(points), order)
     return order
-
-
-def morton_keys(cells: np.ndarray) -> np.ndarray:
-    """The interleaved bits of (N, 3) integers in 0..2^20-1, those of the first axis highest."""
-    if cells.max(initial=0) >= len(_SPREAD):
-        return morton_keys(cells >> 10) << 30 | morton_keys(cells & 1023)
-    return _SPREAD[cells[:, 0]] << 2 | _SPREAD[cells[:, 1]] << 1 | _SPREAD[cells[:, 2]]
 
 
 def _place(points: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from pcac_plugin.coders.columns.lanes import Layout, Neighbors, Trace, padded, with_kin
 from pcac_plugin.coders.columns.nearby import nearest_earlier
 from pcac_plugin.model.errors import CorruptError
-from pcac_plugin.numerics.entropy.numbers import Reader, Writer, within
+from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 
 SHARED_COLUMNS = 4  # a field offers its first columns to later fields, and its latest to itself
 MAX_SIBLINGS = 2  # and as many keys
@@ -62,7 +62,7 @@ class Context(NamedTuple):
     siblings: tuple[int, ...] = ()  # some of the scene's columns, counted back from its last
     keys: tuple[int, ...] = ()  # the same: rows that agree in these columns come before all other neighbours
 
-    def write(self, out: Writer) -> None:
+    def write(self, out: ParameterWriter) -> None:
         out.bits(2, self.search)
         out.number(self.stride)
         for columns in (self.siblings, self.keys):
@@ -71,7 +71,7 @@ class Context(NamedTuple):
                 out.number(back)
 
     @classmethod
-    def read(cls, source: Reader, scene: Scene) -> Context:
+    def read(cls, source: ParameterReader, scene: Scene) -> Context:
         search = Search(within("a way to search", source.bits(2), 0, max(Search)))
         stride = within("a stride", source.number(), 0, MAX_STRIDE)
         if stride == 1 or (search == Search.SPACE and scene.positions is None):
@@ -79,7 +79,7 @@ class Context(NamedTuple):
         return cls(search, stride, _read_columns(source, scene), _read_columns(source, scene))
 
 
-def _read_columns(source: Reader, scene: Scene) -> tuple[int, ...]:
+def _read_columns(source: ParameterReader, scene: Scene) -> tuple[int, ...]:
     count = within("a number of siblings or keys", source.bits(2), 0, MAX_SIBLINGS)
     return tuple(within("a column", source.number(), 0, len(scene.columns) - 1) for _ in range(count))
 

@@ -20,7 +20,7 @@ from pcac_plugin.coders.columns.scene import MAX_SIBLINGS, Context, Marks, Scene
 from pcac_plugin.coders.columns.symbols import code_labels
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS
-from pcac_plugin.numerics.entropy.numbers import Reader, Writer, within
+from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder
 
 MAX_DEPTH = 4
@@ -36,14 +36,14 @@ class Plain(NamedTuple):
     low: int
     width: int
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         out.signed(self.low)
         out.number(self.width)
         if self.width:
             out.array(self.width, self.values - self.low)
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         low, width = source.signed(), within("a width in bits", source.number(), 0, 64)
         return source.array(width, scene.layout.count) + low if width else np.full(scene.layout.count, low)
 
@@ -54,12 +54,12 @@ class Lattice(NamedTuple):
     origin: int = 0
     factor: int = 1
 
-    def write(self, out: Writer) -> None:
+    def write(self, out: ParameterWriter) -> None:
         out.signed(self.origin)
         out.number(self.factor - 1)
 
     @classmethod
-    def read(cls, source: Reader) -> Lattice:
+    def read(cls, source: ParameterReader) -> Lattice:
         return cls(source.signed(), within("a factor", source.number() + 1, 1, LIMIT))
 
     def cells(self, values: np.ndarray) -> np.ndarray:
@@ -94,7 +94,7 @@ class Model(NamedTuple):
     guide: Guide = Guide.NONE
     radius: float = 0.0
 
-    def write(self, out: Writer) -> None:
+    def write(self, out: ParameterWriter) -> None:
         self.context.write(out)
         out.signed(self.low)
         out.number(self.high - self.low)
@@ -110,7 +110,7 @@ class Model(NamedTuple):
             out.real(self.radius)
 
     @classmethod
-    def read(cls, source: Reader, scene: Scene) -> Model:
+    def read(cls, source: ParameterReader, scene: Scene) -> Model:
         context, low = Context.read(source, scene), within("the least value", source.signed(), -LIMIT, LIMIT)
         high = within("the greatest value", low + source.number(), low, LIMIT)
         level, memory, strides = source.bits(6), source.bits(3), source.flag()
@@ -149,13 +149,13 @@ class Numbers(NamedTuple):
     lattice: Lattice
     model: Model
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         self.lattice.write(out)
         self.model.write(out)
         self.model.code(out.coder, self.cells, scene)
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         lattice, cells = Lattice.read(source), np.zeros(scene.layout.count, np.int64)
         Model.read(source, scene).code(source.coder, cells, scene)
         return lattice.values(cells)
@@ -170,7 +170,7 @@ class Labels(NamedTuple):
     labels: np.ndarray
     others: Tree
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         out.bits(5, self.size)
         write_tree(out, self.table, alone(self.size))
         self.context.write(out)
@@ -178,7 +178,7 @@ class Labels(NamedTuple):
         write_tree(out, self.others, alone(np.count_nonzero(self.labels == self.size)))
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         size = within("the size of a table of labels", source.bits(5), 1, min(SYMBOLS - 1, scene.layout.count))
         table, labels = child(alone(size)), np.zeros(scene.layout.count, np.int8)
         Labels._code(source.coder, labels, size, Context.read(source, scene), scene)
@@ -201,14 +201,14 @@ class Ranks(NamedTuple):
     ranks: Tree
     excess: Tree
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         out.number(self.size)
         write_tree(out, self.table, alone(self.size))
         write_tree(out, self.ranks, scene)
         write_tree(out, self.excess, scene)
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         table = child(alone(within("the size of a table", source.number(), 1, scene.layout.count)))
         return table.take(child(scene).clip(0, len(table) - 1)) + child(scene)
 
@@ -218,11 +218,11 @@ class Steps(NamedTuple):
 
     steps: Tree
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         write_tree(out, self.steps, scene)
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         return np.cumsum(child(scene))
 
 
@@ -233,13 +233,13 @@ class Runs(NamedTuple):
     lengths: Tree
     values: Tree
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         out.number(self.size)
         write_tree(out, self.lengths, alone(self.size))
         write_tree(out, self.values, alone(self.size))
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         count = scene.layout.count
         size = within("the number of runs", source.number(), 1, count)
         lengths = child(alone(size))
@@ -254,12 +254,12 @@ class Signs(NamedTuple):
     negative: Tree
     sizes: Tree
 
-    def write(self, out: Writer, scene: Scene) -> None:
+    def write(self, out: ParameterWriter, scene: Scene) -> None:
         write_tree(out, self.negative, scene)
         write_tree(out, self.sizes, scene)
 
     @staticmethod
-    def read(source: Reader, scene: Scene, child: ReadChild) -> np.ndarray:
+    def read(source: ParameterReader, scene: Scene, child: ReadChild) -> np.ndarray:
         return np.where(child(scene), -1, 1) * child(scene)
 
 
@@ -267,13 +267,13 @@ Tree = Plain | Numbers | Labels | Ranks | Steps | Runs | Signs
 _KINDS = (Plain, Numbers, Labels, Ranks, Steps, Runs, Signs)
 
 
-def write_tree(out: Writer, tree: Tree, scene: Scene) -> None:
+def write_tree(out: ParameterWriter, tree: Tree, scene: Scene) -> None:
     if scene.layout.count:
         out.bits(3, _KINDS.index(type(tree)))
         tree.write(out, scene)
 
 
-def read_tree(source: Reader, scene: Scene, depth: int = 0) -> np.ndarray:
+def read_tree(source: ParameterReader, scene: Scene, depth: int = 0) -> np.ndarray:
     """One int64 for each of the scene's rows."""
     if not scene.layout.count:
         return np.zeros(0, np.int64)

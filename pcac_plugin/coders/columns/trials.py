@@ -11,7 +11,7 @@ from pcac_plugin.coders.columns import estimates
 from pcac_plugin.coders.columns.grids import spread_sample
 from pcac_plugin.coders.columns.scene import Context, Scene, Search
 from pcac_plugin.coders.columns.trees import GREATEST_GAIN, Guide, Labels, Numbers, Tree
-from pcac_plugin.numerics.entropy.numbers import Writer
+from pcac_plugin.numerics.entropy.numbers import ParameterWriter
 
 _WORTH_TRYING = 0.05  # bits a value
 
@@ -39,7 +39,7 @@ def refine(tree: Numbers | Labels, scene: Scene) -> Numbers | Labels:
 
 
 def size_bytes(tree: Tree, scene: Scene) -> int:
-    out, marks = Writer(4096 + 128 * scene.layout.count), scene.marks
+    out, marks = ParameterWriter(4096 + 128 * scene.layout.count), scene.marks
     tree.write(out, scene)
     scene.marks = marks
     return len(out.finish())

@@ -8,11 +8,11 @@ import numpy as np
 
 from pcac_plugin.coders.columns.advice import TURNS
 from pcac_plugin.coders.columns.grids import spread
-from pcac_plugin.coders.columns.nearby import morton_keys
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy.numbers import code_choice
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder, code_bits, is_writing
 from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.numerics.morton import morton_keys
 from pcac_plugin.numerics.voxels import GRID_BITS, raster_keys, sort_keys
 
 AS_CODED, RASTER, MORTON, SHUFFLED = 0, 1, 7, 13  # a sorting is RASTER or MORTON plus the index of its axes in TURNS

@@ -12,7 +12,7 @@ from pcac_plugin.coders.columns import estimates, field
 from pcac_plugin.coders.columns.advice import TURNS, Adviser, Arrangement, Survey
 from pcac_plugin.coders.columns.field import Commons, Head
 from pcac_plugin.coders.columns.grids import spread
-from pcac_plugin.coders.columns.nearby import chain_order, morton_keys
+from pcac_plugin.coders.columns.nearby import chain_order
 from pcac_plugin.coders.columns.planner import find_lattice, plan
 from pcac_plugin.coders.columns.reduction import Reduced
 from pcac_plugin.coders.columns.scene import Column, alone
@@ -21,7 +21,8 @@ from pcac_plugin.coders.exact.axes import AxisAdviser
 from pcac_plugin.coders.exact.order import AS_CODED, RASTER, SHUFFLED, code_shuffle, recognize, sorting_order
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.model.errors import CorruptError
-from pcac_plugin.numerics.entropy.numbers import Writer, within
+from pcac_plugin.numerics.entropy.numbers import ParameterWriter, within
+from pcac_plugin.numerics.morton import morton_keys
 from pcac_plugin.numerics.voxels import GRID_BITS, raster_keys, sort_keys
 
 _FEW_POINTS = 64
@@ -136,7 +137,7 @@ class PositionEncoder:
         order = chain_order(self._points())
         chained, survey = self._reduced.reordered(order), self._survey.for_chain()
 
-        def write(out: Writer, reduced: Reduced) -> list[Column]:
+        def write(out: ParameterWriter, reduced: Reduced) -> list[Column]:
             scene = self._commons.scene(reduced.rows, reduced.present, survey.lanes(reduced))
             field.write_columns(out, AxisAdviser(chained, scene, survey))
             return scene.first
@@ -144,7 +145,7 @@ class PositionEncoder:
         return self._in_order(order, write)
 
     def _in_octree(self, voxels: Voxels) -> Coded:
-        def write(out: Writer, reduced: Reduced) -> list[Column]:
+        def write(out: ParameterWriter, reduced: Reduced) -> list[Column]:
             for lattice in voxels.lattices:
                 lattice.write(out)
             out.number(len(self._columns[0]) - voxels.cells.shape[1])
@@ -156,7 +157,7 @@ class PositionEncoder:
         tree = octree.encode(voxels.cells.T, self._model)
         return coded._replace(octree=tree, arrangement=Arrangement.SORTED, dense=voxels.dense)
 
-    def _in_order(self, order: np.ndarray | None, write: Callable[[Writer, Reduced], list[Column]]) -> Coded:
+    def _in_order(self, order: np.ndarray | None, write: Callable[[ParameterWriter, Reduced], list[Column]]) -> Coded:
         """The stream around points that `write` codes in `order`."""
         restore = self._keep_order and order is not None
         reduced = self._reduced if restore or order is None else self._reduced.reordered(order)

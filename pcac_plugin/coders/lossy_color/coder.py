@@ -11,15 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders.columns.field import decode_array, encode_array
+from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.coders.lossy_color.levels import Form, from_rgb, to_rgb
 from pcac_plugin.coders.lossy_color.settings import check_colors, check_settings
-from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
+from pcac_plugin.container.header import Coder, LossyColor, Stream
+from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
-from pcac_plugin.runtime.lazy import importing
+from pcac_plugin.model.options import Options
+from pcac_plugin.runtime import lazy
 
 POSITION_LIMIT = 2.0**64
 LINE_RADIUS = 4.0
 
+_MULTISCALE, _PAPER = "pcac_plugin.coders.multiscale", "pcac_plugin.coders.paper.coder"
 _PROFILE_CODERS = {
     "multiscale": (Coder.MULTISCALE,),
     "paper": (Coder.PAPER_REFERENCES, Coder.PAPER_COEFFICIENTS),
@@ -34,73 +38,62 @@ class Group(NamedTuple):
     r: float | None  # in place of the header's
 
 
-class ColorEncoder:
-    """One chunk's colours, made ready once to be coded at any step."""
+class LossyColorCoder(FieldCoder):
+    """The field "colors", by the header's profile."""
 
-    def __init__(self, positions: np.ndarray, colors: np.ndarray, header: Header) -> None:
-        self._field, self.colors, self._header = _color_field(header), colors, header
-        self._groups = list(group_points(positions))
-        self._rgb, self._form, self._outside = profile_colors(colors, header.color_range)
-        self._exact_streams = [Stream(self._field, coder, data) for coder, data in self._exact_parts()]
-
-    def encode(self, lossy: LossyColor) -> tuple[list[Stream], np.ndarray]:
-        """The streams, and the profile's output for `restore`."""
-        streams, outputs = [], []
-        for group in self._groups:
+    def encode(self, field: int, cloud: Cloud, options: Options) -> CodedField:
+        lossy, color_range, colors = self.header.lossy, self.header.color_range, cloud.attributes["colors"]
+        assert lossy is not None
+        rgb, form, outside = profile_colors(colors, color_range)
+        groups, outputs = list(group_points(cloud.positions)), []
+        parts: list[tuple[Coder, bytes]] = []
+        for group in groups:
             settings = lossy._replace(r=group.r or lossy.r)
-            parts, output = _encode_group(group.points, self._rgb[group.rows], settings, self._header.model)
-            coders = _PROFILE_CODERS[lossy.profile]
-            streams += [Stream(self._field, coder, data) for coder, data in zip(coders, parts, strict=True)]
+            data, output = _encode_group(group.points, rgb[group.rows], settings, self.header.model, options)
+            parts += zip(_PROFILE_CODERS[lossy.profile], data, strict=True)
             outputs.append(output)
-        return streams + self._exact_streams, _merge(self._groups, outputs)
 
-    def restore(self, rgb: np.ndarray) -> np.ndarray:
-        """The first three channels as a reader will get them."""
-        decoded = from_rgb(rgb, self._form, self.colors.dtype, self._header.color_range)
-        if self._outside is not None:
-            decoded[self._outside] = self.colors[:, :3][self._outside]
-        return decoded
+        def decoded() -> np.ndarray:
+            restored = from_rgb(_merge(groups, outputs), form, colors.dtype, color_range)
+            return restored if outside is None else np.where(outside, colors[:, :3], restored)
 
-    def _exact_parts(self) -> Iterator[tuple[Coder, bytes]]:
-        if self._form != Form.SCALED:
-            yield Coder.COLOR_FORM, bytes([self._form])
-        if self._outside is not None:
-            yield Coder.COLOR_EXCEPTIONS, encode_array(self._outside)
-            yield Coder.COLOR_EXCEPTIONS, encode_array(self.colors[:, :3][self._outside])
-        if self.colors.shape[1] == 4:
-            yield Coder.COLUMNS, encode_array(self.colors[:, 3])
+        parts += _exact_parts(colors, form, outside)
+        return CodedField([Stream(field, coder, data) for coder, data in parts], decoded=decoded)
+
+    def decode(self, field: int, streams: Sequence[Stream], positions: np.ndarray | None) -> np.ndarray:
+        header, pending = self.header, list(streams)
+        lossy, dtype, shape = header.lossy, np.dtype(header.fields[field].dtype), header.fields[field].shape
+        assert lossy is not None and positions is not None
+        try:
+            check_colors(dtype, shape)
+            check_settings(lossy)
+        except ValueError as error:
+            raise CorruptError(f"the header is impossible: {error}") from error
+        groups, outputs = list(group_points(positions)), []
+        for group in groups:
+            parts = [_take(pending, coder) for coder in _PROFILE_CODERS[lossy.profile]]
+            outputs.append(_decode_group(parts, group.points, lossy._replace(r=group.r or lossy.r), header.model))
+        colors = from_rgb(_merge(groups, outputs), _take_form(pending), dtype, header.color_range)
+        if _is_next(pending, Coder.COLOR_EXCEPTIONS):
+            outside = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (self.count, 3), np.dtype(bool))
+            colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (int(outside.sum()),), dtype)
+        if shape == (4,):
+            fourth = decode_array(_take(pending, Coder.COLUMNS), (self.count,), dtype)
+            colors = np.concatenate([colors, fourth[:, None]], axis=1, dtype=dtype)
+        if pending:
+            raise CorruptError(f'"colors" has a stream of coder {pending[0].coder} that does not belong there')
+        return colors
 
 
-def encode_colors(positions: np.ndarray, colors: np.ndarray, header: Header) -> list[Stream]:
-    """The streams of one chunk's colours. Positions are as decoded, in decoded order."""
-    assert header.lossy is not None
-    return ColorEncoder(positions, colors, header).encode(header.lossy)[0]
-
-
-def decode_colors(streams: Sequence[Stream], positions: np.ndarray, header: Header) -> np.ndarray:
-    """The colours that the streams of the field "colors" hold."""
-    field, lossy, count = header.fields[_color_field(header)], header.lossy, len(positions)
-    dtype, pending = np.dtype(field.dtype), list(streams)
-    assert lossy is not None
-    try:
-        check_colors(dtype, field.shape)
-        check_settings(lossy)
-    except ValueError as error:
-        raise CorruptError(f"the header is impossible: {error}") from error
-    groups, outputs = list(group_points(positions)), []
-    for group in groups:
-        parts = [_take(pending, coder) for coder in _PROFILE_CODERS[lossy.profile]]
-        outputs.append(_decode_group(parts, group.points, lossy._replace(r=group.r or lossy.r), header.model))
-    colors = from_rgb(_merge(groups, outputs), _take_form(pending), dtype, header.color_range)
-    if _is_next(pending, Coder.COLOR_EXCEPTIONS):
-        outside = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (count, 3), np.dtype(bool))
-        colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (int(outside.sum()),), dtype)
-    if field.shape == (4,):
-        fourth = decode_array(_take(pending, Coder.COLUMNS), (count,), dtype)
-        colors = np.concatenate([colors, fourth[:, None]], axis=1, dtype=dtype)
-    if pending:
-        raise CorruptError(f'"colors" has a stream of coder {pending[0].coder} that does not belong there')
-    return colors
+def _exact_parts(colors: np.ndarray, form: Form, outside: np.ndarray | None) -> Iterator[tuple[Coder, bytes]]:
+    """What the profiles do not code: the colours' form, values outside their range, and a fourth channel."""
+    if form != Form.SCALED:
+        yield Coder.COLOR_FORM, bytes([form])
+    if outside is not None:
+        yield Coder.COLOR_EXCEPTIONS, encode_array(outside)
+        yield Coder.COLOR_EXCEPTIONS, encode_array(colors[:, :3][outside])
+    if colors.shape[1] == 4:
+        yield Coder.COLUMNS, encode_array(colors[:, 3])
 
 
 def group_points(positions: np.ndarray) -> Iterator[Group]:
@@ -142,30 +135,18 @@ def profile_colors(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Fo
 
 
 def _encode_group(
-    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes
+    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes, options: Options
 ) -> tuple[list[bytes], np.ndarray]:
     if lossy.profile == "paper":
-        with importing:
-            from pcac_plugin.coders.paper import coder
-
-        return coder.encode(points, rgb, lossy)
-    with importing:
-        from pcac_plugin.coders import multiscale
-
-    data, output = multiscale.encode(points, rgb, lossy, model)
+        return lazy.load(_PAPER).encode(points, rgb, lossy)
+    data, output = lazy.load(_MULTISCALE).encode(points, rgb, lossy, model, options.effort_settings.rehearse_colors)
     return [data], output
 
 
 def _decode_group(parts: list[bytes], points: np.ndarray, lossy: LossyColor, model: bytes) -> np.ndarray:
     if lossy.profile == "paper":
-        with importing:
-            from pcac_plugin.coders.paper import coder
-
-        return coder.decode(parts, points, lossy)
-    with importing:
-        from pcac_plugin.coders import multiscale
-
-    return multiscale.decode(parts[0], points, lossy, model)
+        return lazy.load(_PAPER).decode(parts, points, lossy)
+    return lazy.load(_MULTISCALE).decode(parts[0], points, lossy, model)
 
 
 def _merge(groups: list[Group], outputs: list[np.ndarray]) -> np.ndarray:
@@ -179,10 +160,6 @@ def _merge(groups: list[Group], outputs: list[np.ndarray]) -> np.ndarray:
 
 def _lies_within(values: np.ndarray, low: float, high: float) -> bool:
     return values.size == 0 or (low <= values.min().item() and values.max().item() <= high)
-
-
-def _color_field(header: Header) -> int:
-    return next(index for index, field in enumerate(header.fields) if index and field.name == "colors")
 
 
 def _is_next(pending: list[Stream], coder: Coder) -> bool:

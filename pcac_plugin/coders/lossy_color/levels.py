@@ -16,7 +16,7 @@ class Form(IntEnum):
     """How 8-bit level k is written in a wider field."""
 
     SCALED = 0  # k * range / 255
-    SHIFTED = 1  # k * 256, or k / 256
+    SHIFTED = 1  # k * (range + 1) / 256, or k / 256 if the range is 1
     RECIPROCAL = 2  # k * (range / 255)
     SINGLE_SCALED = 3  # the first and third, worked out in float32
     SINGLE_RECIPROCAL = 4
@@ -68,7 +68,7 @@ def _are_near_levels(rgb: np.ndarray) -> bool:
 
 
 def _level_step(form: Form, color_range: int) -> float:
-    return {1: 1 / 256, 255: 1, 65535: 256}[color_range] if form == Form.SHIFTED else color_range / 255
+    return color_range / 255 if form != Form.SHIFTED else 1 / 256 if color_range == 1 else (color_range + 1) / 256
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcac_plugin.container.header import LossyColor
 from pcac_plugin.model.options import Options
-from pcac_plugin.runtime.lazy import importing
+from pcac_plugin.runtime import lazy
 
 STEP_RANGE = 2.0**-8, 2.0**12
 RADIUS_RANGE = 1e-30, 1e30
@@ -33,10 +33,7 @@ def check_settings(lossy: LossyColor) -> None:
         if not low <= value <= high:
             raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value:g}")
     if lossy.profile == "paper":
-        with importing:
-            from pcac_plugin.numerics.graph.laplacian_learning import check_parameters
-
-        check_parameters(lossy.alpha, lossy.beta)
+        lazy.load("pcac_plugin.numerics.graph.laplacian_learning").check_parameters(lossy.alpha, lossy.beta)
 
 
 def check_colors(dtype: np.dtype, point_shape: tuple[int, ...]) -> None:

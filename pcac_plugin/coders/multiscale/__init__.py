@@ -23,10 +23,12 @@ def first_radius(points: np.ndarray) -> float:
     return RADIUS * typical_spacing(points)
 
 
-def encode(points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes) -> tuple[bytes, np.ndarray]:
+def encode(
+    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes, rehearse: bool = False
+) -> tuple[bytes, np.ndarray]:
     """The stream for float32 colours (N, 3) from 0 to 255 at finite points, and the colours that it decodes to."""
     writer = range_coder.writer(_MOST_BYTES_A_POINT * len(points))
-    decoded = _code(writer, points, rgb, lossy, model)
+    decoded = _code(writer, points, rgb, lossy, model, rehearse)
     return range_coder.finish(writer), decoded
 
 
@@ -35,11 +37,15 @@ def decode(data: bytes, points: np.ndarray, lossy: LossyColor, model: bytes) -> 
 
 
 def _code(
-    stream: range_coder.RangeCoder, points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes
+    stream: range_coder.RangeCoder,
+    points: np.ndarray,
+    rgb: np.ndarray,
+    lossy: LossyColor,
+    model: bytes,
+    rehearse: bool = False,
 ) -> np.ndarray:
     settings = _settings(model)
     levels = hierarchy.build(on_grid(points, float(np.float32(lossy.r)) / RADIUS), settings.passes)
-    rehearse = model == models.model_for("best")
     return coder.code(stream, levels, len(points), lossy.q, rgb, settings, new_samples(), rehearse)
 
 

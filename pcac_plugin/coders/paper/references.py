@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.neighbors import BallTree
 
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.morton import morton_keys
 
 REACH = 2.0  # references further than this many r from a point take no part in its prediction
 
@@ -89,11 +90,8 @@ def inverse_distance_weights(distances: np.ndarray) -> np.ndarray:
 
 
 def morton_codes(cells: np.ndarray) -> np.ndarray:
-    """Eq. 21, on the low 21 bits of (N, 3) integers."""
-    codes = np.zeros(len(cells), np.int64)
-    for bit in range(min(int(cells.max()).bit_length(), 21)):
-        codes |= ((cells >> bit) & 1) @ (1 << 3 * bit + np.arange(3))
-    return codes
+    """Eq. 21, which puts z highest, on the low 21 bits of (N, 3) integers."""
+    return morton_keys(cells[:, ::-1] & (1 << 21) - 1)
 
 
 @inline

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from pcac_plugin.coders.lossy_color.coder import placed_points, profile_colors
-from pcac_plugin.coders.lossy_color.settings import RADIUS_RANGE, check_colors, first_settings, short_value
+from pcac_plugin.coders.lossy_color.settings import RADIUS_RANGE, short_value
 from pcac_plugin.coders.paper import coder
 from pcac_plugin.coders.patches import sample_patches
 from pcac_plugin.container.header import LossyColor
-from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.voxels import typical_spacing
-from pcac_plugin.runtime.lazy import importing
 from pcac_plugin.runtime.tasks import run_in_order
 
 # In units of the points' spacing, which is 1 in the paper's clouds.
@@ -28,31 +23,6 @@ _PATCH_REACH = 32.0  # past this r a patch holds too few blocks to stand for the
 _PLATEAU = 6.0  # past this r nearly all blocks are cut, and the cost can be flat enough to hold the search
 
 _PATCHES, _PATCH_POINTS = 16, 8192
-
-
-@dataclass(frozen=True)
-class RadiusSearch:
-    """The result of `search_radius`."""
-
-    r: float
-    q: float
-    probes: dict[float, float]  # the cost a point of each r tried, in the order tried
-
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """Save a picture of the probes, like the paper's figure 2."""
-        with importing:
-            from pcac_plugin.analysis.pictures import figures
-
-        figure = figures.new_figure(7.5, 4.5)
-        axes = figure.subplots()
-        axes.plot(*zip(*sorted(self.probes.items()), strict=True), "o-", color=figures.PALETTE[0], lw=1, ms=4)
-        for number, probe in enumerate(list(self.probes.items())[:10], 1):
-            axes.annotate(str(number), probe, (0, 7), textcoords="offset points", ha="center", color=figures.MUTED)
-        axes.axvline(self.r, color=figures.PALETTE[1], lw=1)
-        title = f"Ternary search at q = {self.q:g}: r = {self.r:g} after {len(self.probes)} probes"
-        figures.style_plot(axes, title, "distance threshold r", "rate-distortion cost a point")
-        figures.use_log_rate(axes)
-        figures.save_figure(figure, path)
 
 
 class RadiusCost:
@@ -76,8 +46,8 @@ class RadiusCost:
         """An r in the positions' units."""
         return short_value(spacings * self._spacing, RADIUS_RANGE)
 
-    def search(self, lossy: LossyColor, threads: int | None) -> RadiusSearch:
-        """The cheapest r that the search meets, for the other settings of `lossy`."""
+    def search(self, lossy: LossyColor, threads: int | None) -> tuple[float, dict[float, float]]:
+        """The cheapest r that the search meets, for the other settings of `lossy`; and the cost of each r tried."""
         probes: dict[float, float] = {}
 
         def costs(*spacings: float) -> Sequence[float]:
@@ -92,20 +62,7 @@ class RadiusCost:
                 found = ternary_search(costs, 0, right, EPS)
                 costs(found)
         trusted = [r for r in probes if self._is_whole or r <= self.radius(_PATCH_REACH)]
-        return RadiusSearch(min(trusted, key=lambda r: (probes[r], r)), lossy.q, probes)
-
-
-def search_radius(
-    cloud: Cloud, q: float, *, alpha: float = 10.0, beta: float = 5.0, threads: int | None = None
-) -> RadiusSearch:
-    """The search for r that `encode(cloud, q=q, profile="paper")` makes, with every probe."""
-    options = Options(q=q, profile="paper", alpha=alpha, beta=beta, threads=threads)
-    cloud.validate()
-    if "colors" not in cloud.attributes:
-        raise ValueError('the search for r needs "colors", which the cloud lacks')
-    colors = cloud.attributes["colors"]
-    check_colors(colors.dtype, colors.shape[1:])
-    return RadiusCost(cloud.positions, colors, cloud.full_color()).search(first_settings(options), threads)
+        return min(trusted, key=lambda r: (probes[r], r)), probes
 
 
 def ternary_search(costs: Callable[[float, float], Sequence[float]], left: float, right: float, eps: float) -> float:

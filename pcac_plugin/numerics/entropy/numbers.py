@@ -15,7 +15,7 @@ from pcac_plugin.numerics.jit import inner, kernel
 _LENGTH_BITS = 6
 
 
-class Writer:
+class ParameterWriter:
     """Zeros, and False, at the end of the parameters take no bytes."""
 
     def __init__(self, capacity_bytes: int) -> None:
@@ -56,8 +56,8 @@ class Writer:
         return size + self._parameters.to_bytes(size_bytes, "little") + coded
 
 
-class Reader:
-    """Reads what `Writer` wrote."""
+class ParameterReader:
+    """Reads what `ParameterWriter` wrote."""
 
     def __init__(self, data: bytes) -> None:
         data = bytes(data) or b"\0"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcac_plugin.numerics.graph.laplacian import MAX_ROUNDS, PARAMETER_RANGE, TOLERANCE, learn_weights
-from pcac_plugin.runtime.lazy import importing
+from pcac_plugin.runtime import lazy
 
 MAX_NODES = {"fast": 2048, "cvxpy": 256}
 
@@ -67,11 +67,7 @@ def _checked_signal(signal: ArrayLike, solver: str) -> np.ndarray:
 
 
 def _solve_with_cvxpy(y: np.ndarray, alpha: float, beta: float) -> np.ndarray:
-    try:
-        with importing:
-            import cvxpy
-    except ImportError as error:
-        raise ImportError("solver='cvxpy' needs cvxpy: pip install 'pcac-plugin[cvxpy]'") from error
+    cvxpy = lazy.load("cvxpy", extra="cvxpy")
     size = len(y)
     laplacian = cvxpy.Variable((size, size), symmetric=True)
     problem = cvxpy.Problem(

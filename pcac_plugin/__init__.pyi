@@ -1,0 +1,27 @@
+from .analysis.metrics import Comparison as Comparison, compare as compare
+from .analysis.radius_search import RadiusSearch as RadiusSearch, search_radius as search_radius
+from .api.convert import Conversion as Conversion, convert as convert, convert_many as convert_many
+from .api.files import decode as decode, encode as encode, info as info, open as open, read as read, write as write
+from .container.summary import Info as Info
+from .model.cloud import Cloud as Cloud
+from .model.errors import (
+    CorruptError as CorruptError,
+    DataLossError as DataLossError,
+    LimitError as LimitError,
+    PcacError as PcacError,
+    UnsupportedError as UnsupportedError,
+)
+from .model.options import Options as Options
+from .numerics.graph.laplacian_learning import learn_laplacian as learn_laplacian
+from .open3d_io import (
+    from_open3d as from_open3d,
+    read_point_cloud as read_point_cloud,
+    register as register,
+    to_open3d as to_open3d,
+    unregister as unregister,
+    write_point_cloud as write_point_cloud,
+)
+from .pipeline.reader import Reader as Reader
+from .pipeline.repair import Report as Report, recover as recover, verify as verify
+from .pipeline.writer import Writer as Writer
+from .runtime.tasks import dask_executor as dask_executor

@@ -1,0 +1,107 @@
+"""The exact coder of the efforts that use kernels (spec/chunk.md, "Exact fields")."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcac_plugin.coders.columns.advice import Arrangement, Survey
+from pcac_plugin.coders.columns.field import Commons, read_head, read_needs
+from pcac_plugin.coders.columns.forms import Form, step_form
+from pcac_plugin.coders.columns.reduction import reduce_table, to_table, word_type
+from pcac_plugin.coders.exact import attributes
+from pcac_plugin.coders.exact.positions import PositionEncoder, decode_positions
+from pcac_plugin.coders.interface import CodedField, FieldCoder
+from pcac_plugin.container.header import Coder, Header, Stream
+from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.model.options import Options
+from pcac_plugin.numerics.entropy.numbers import ParameterReader, within
+
+
+class ColumnCoder(FieldCoder):
+    """Each field is a stream of columns. The octree or the colour networks may take over its integers."""
+
+    def __init__(self, header: Header, count: int) -> None:
+        super().__init__(header, count)
+        self._commons = Commons(count)
+        self._survey: Survey | None = None
+        self._arrangement, self._is_dense = Arrangement.GIVEN, False
+
+    def encode(self, field: int, cloud: Cloud, options: Options) -> CodedField:
+        if field == 0:
+            return self._encode_positions(cloud, options)
+        name = self.header.fields[field].name
+        values = cloud.attributes[name]
+        if not values.size:
+            return CodedField([])
+        self._commons.positions = _searchable(cloud.positions)
+        self._survey = self._survey or Survey(cloud.positions, options.effort_settings, self._arrangement)
+        hints = [step_form(options.steps[name])] if name in options.steps else []
+        model = self.header.model if name == "colors" else None
+        columns, learned = attributes.encode(values, hints, field, self._commons, self._survey, model, self._is_dense)
+        return CodedField(_as_streams(field, columns, learned))
+
+    def decode(self, field: int, streams: Sequence[Stream], positions: np.ndarray | None) -> np.ndarray:
+        _, dtype, shape = self.header.fields[field]
+        columns, learned = _from_streams(field, streams)
+        commons, model = self._commons, self.header.model
+        if positions is not None:
+            commons.positions = _searchable(positions)
+            return attributes.decode(columns, learned, (self.count, *shape), np.dtype(dtype), field, commons, model)
+        head = read_head(columns, (self.count, 3), np.dtype(dtype))
+        within("the number of fields that positions need", len(head.needs), 0, 0)
+        positions, commons.offers[0] = decode_positions(head, learned, commons, model)
+        return positions
+
+    def needs(self, field: int, streams: Sequence[Stream]) -> list[int]:
+        distances = read_needs(ParameterReader(_from_streams(field, streams)[0]))
+        return [within("a field that another needs", field - distance, 1, field - 1) for distance in distances]
+
+    def _encode_positions(self, cloud: Cloud, options: Options) -> CodedField:
+        reduced = reduce_table(to_table(cloud.positions), _position_hints(cloud, options))
+        survey, is_lossy = Survey(cloud.positions, options.effort_settings), self.header.lossy is not None
+        exact = {name: values for name, values in cloud.attributes.items() if not (is_lossy and name == "colors")}
+        coded = PositionEncoder(reduced, self._commons, survey, self.header.model, options.keep_order).encode(exact)
+        self._commons.offers[0], order = coded.offers, coded.order
+        self._arrangement, self._is_dense = coded.arrangement, coded.dense
+        self._survey = survey if coded.arrangement == Arrangement.GIVEN else None
+        if order is not None and reduced.present is not None:  # the holes come last
+            order = np.concatenate([np.flatnonzero(reduced.present)[order], np.flatnonzero(~reduced.present)])
+        return CodedField(_as_streams(0, coded.data, coded.octree), order)
+
+
+def _position_hints(cloud: Cloud, options: Options) -> list[list[Form]]:
+    """For each axis, the grids that it probably lies on."""
+    if options.precision is not None:
+        return [[step_form(options.precision)]] * 3
+    try:
+        grid = cloud.metadata["position_grid"]
+        scale, offset = np.array([grid["scale"], grid["offset"]], np.float64).reshape(2, 3).tolist()
+    except (KeyError, TypeError, ValueError, IndexError, OverflowError):  # metadata is the user's, and may be anything
+        return []
+    sound = all(0 < step < np.inf for step in scale) and np.isfinite(offset).all()
+    return [[Form(step, 1.0, start + 0.0)] for step, start in zip(scale, offset, strict=True)] if sound else []
+
+
+def _learned_coder(field: int) -> Coder:
+    return Coder.LEARNED_COLOR if field else Coder.OCTREE
+
+
+def _as_streams(field: int, columns: bytes, learned: bytes | None) -> list[Stream]:
+    """A stream of columns that has no bytes is left out."""
+    streams = [Stream(field, Coder.COLUMNS, columns)] if columns else []
+    return streams if learned is None else [*streams, Stream(field, _learned_coder(field), learned)]
+
+
+def _from_streams(field: int, streams: Sequence[Stream]) -> tuple[bytes, bytes | None]:
+    data = {stream.coder: stream.data for stream in streams}
+    if len(data) != len(streams) or data.keys() - {Coder.COLUMNS, _learned_coder(field)}:
+        raise CorruptError(f"field {field} cannot have streams of coders {[int(each.coder) for each in streams[:8]]}")
+    return data.get(Coder.COLUMNS, b""), data.get(_learned_coder(field))
+
+
+def _searchable(positions: np.ndarray) -> np.ndarray | None:
+    """Extended precision means different numbers on different machines, so no neighbours are found by it."""
+    return positions if word_type(positions.dtype).itemsize == positions.itemsize else None

@@ -1,0 +1,37 @@
+"""The efforts: one record of encoder settings for each. A decoder needs none of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class SpatialSearch(Enum):
+    """When an exact attribute is predicted from the nearest points, and not from the rows before it."""
+
+    NEVER = auto()
+    UNLESS_SCANNED = auto()  # in a scanner's order the rows before are nearly as good, and far cheaper
+    ALWAYS = auto()
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much time the encoder spends, and on what."""
+
+    name: str  # also that of its model, in numerics/networks/weights/efforts.json
+    exact_coder: str = "columns"  # a row of coders/table.py
+    estimator: str = "fast"  # the effort that codes a sample when only its rough size is wanted
+    spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
+    trials: bool = False  # choose by coding each candidate, and not by estimates
+    rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
+    large_chunks: bool = True  # cut a voxel frame in two, not four: each cut costs it half a per cent
+
+
+EFFORTS = {
+    effort.name: effort
+    for effort in (
+        Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),
+        Effort("default"),
+        Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True),
+    )
+}
