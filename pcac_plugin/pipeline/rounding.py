@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.coders.columns.forms import step_form
+from pcac_plugin.coders.integers.grids import step_grid
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.options import Options
 
@@ -34,9 +34,9 @@ def round_to_step(values: np.ndarray, step: float) -> np.ndarray:
 
 def _round_floats(values: np.ndarray, step: float) -> np.ndarray:
     with np.errstate(all="ignore"):
-        form = step_form(step)
-        multiples = np.rint(values.astype(np.promote_types(values.dtype, np.float64)) * form.divisor / form.factor)
-        rounded = (multiples * form.factor / form.divisor + 0.0).astype(values.dtype)  # adding zero makes -0.0 into 0.0
+        grid = step_grid(step)
+        multiples = np.rint(values.astype(np.promote_types(values.dtype, np.float64)) * grid.divisor / grid.factor)
+        rounded = (multiples * grid.factor / grid.divisor + 0.0).astype(values.dtype)  # adding zero makes -0.0 into 0.0
         # Past 2^52 steps the grid is finer than a double, so rounding could only add noise.
         return np.where(np.isfinite(rounded) & (np.abs(multiples) < 2**52), rounded, values).astype(values.dtype)
 

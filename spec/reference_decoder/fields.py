@@ -45,7 +45,7 @@ def _with_ordinal(ordinals: Array, size: int) -> Array:
     return _flip(ordinals.astype(f"i{size}")).view(f"f{size}")
 
 
-class Form(NamedTuple):
+class Grid(NamedTuple):
     single: int = 0
     ordinal: int = 0
     factor: float = 1
@@ -53,12 +53,12 @@ class Form(NamedTuple):
     offset: float = 0
 
     @classmethod
-    def read(cls, stream: Stream, size: int) -> "Form":
-        form = cls(stream.flag(), stream.flag(), *(stream.real() if stream.flag() else usual for usual in (1, 1, 0)))
-        require(size == 8 or not form.single, "a form is single, but its words are not float64")
-        legal = 0 < form.factor < math.inf and 0 < form.divisor < math.inf and math.isfinite(form.offset)
-        require(legal, "a form is out of range")
-        return form
+    def read(cls, stream: Stream, size: int) -> "Grid":
+        grid = cls(stream.flag(), stream.flag(), *(stream.real() if stream.flag() else usual for usual in (1, 1, 0)))
+        require(size == 8 or not grid.single, "a grid is single, but its words are not float64")
+        legal = 0 < grid.factor < math.inf and 0 < grid.divisor < math.inf and math.isfinite(grid.offset)
+        require(legal, "a grid is out of range")
+        return grid
 
     def floats(self, k: Array, corrections: Array | int, size: int) -> Array:
         narrow = 4 if self.single else size
@@ -87,9 +87,9 @@ class Field:
         self.present = columns.alone(stream, self.height) != 0 if self.has_holes else np.ones(self.height, bool)
         self.n = int(self.present.sum())
         self.holes = [columns.alone(stream, self.height - self.n) for _ in range(self.width)]
-        self.forms = [Form()]  # with the one before column 0
+        self.grids = [Grid()]  # with the one before column 0
         for _ in range(self.width if self.word.kind == "f" else 0):
-            self.forms.append(Form.read(stream, self.word.itemsize) if stream.flag() else self.forms[-1])
+            self.grids.append(Grid.read(stream, self.word.itemsize) if stream.flag() else self.grids[-1])
         self.lanes = 0
         self.known: list[Known] = []
 
@@ -112,9 +112,9 @@ class Field:
         size = self.word.itemsize
         words = np.empty((self.height, self.width), f"u{size}")
         if self.word.kind == "f":
-            for at, form in enumerate(self.forms[1:]):
+            for at, grid in enumerate(self.grids[1:]):
                 corrections = columns.alone(self.stream, self.n) if self.stream.flag() else 0
-                words[self.present, at] = form.floats(table[:, at], corrections, size).view(words.dtype)
+                words[self.present, at] = grid.floats(table[:, at], corrections, size).view(words.dtype)
                 words[~self.present, at] = _with_ordinal(self.holes[at], size).view(words.dtype)
         else:
             words[:] = table.astype(words.dtype)

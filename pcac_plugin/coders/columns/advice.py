@@ -11,13 +11,13 @@ from enum import Enum, auto
 import numpy as np
 
 from pcac_plugin.coders.columns import estimates
-from pcac_plugin.coders.columns.grids import spread_sample
 from pcac_plugin.coders.columns.lanes import usual_lanes
 from pcac_plugin.coders.columns.planner import Advice, seldom_changes
-from pcac_plugin.coders.columns.reduction import FEW_POINTS, Reduced
-from pcac_plugin.coders.columns.residuals import LIMIT
 from pcac_plugin.coders.columns.scene import MAX_SIBLINGS, Column, Context, Scene, Search
 from pcac_plugin.coders.columns.trees import Guide
+from pcac_plugin.coders.integers.digits import LIMIT
+from pcac_plugin.coders.integers.sampling import sample_of
+from pcac_plugin.coders.integers.tables import FEW_POINTS, IntegerTable
 from pcac_plugin.model.efforts import EFFORTS, Effort, SpatialSearch
 
 TURNS = tuple(itertools.permutations(range(3)))  # the orders in which three columns can be coded
@@ -84,10 +84,10 @@ class Survey:
     def for_chain(self) -> Survey:
         return Survey(None, self._effort, Arrangement.CHAINED)
 
-    def lanes(self, reduced: Reduced) -> int:
+    def lanes(self, table: IntegerTable) -> int:
         """0 for the usual number. Each lane's first scan line has none above it, so grids get fewer."""
-        usual = usual_lanes(reduced.rows)
-        most = max(reduced.rows // (_LINES_IN_A_LANE * self.stride), _FEW_LANES) if self.stride else usual
+        usual = usual_lanes(table.rows)
+        most = max(table.rows // (_LINES_IN_A_LANE * self.stride), _FEW_LANES) if self.stride else usual
         lanes = min(usual, _FEW_LANES if self.thorough else most)
         return 0 if lanes == usual else lanes
 
@@ -101,12 +101,12 @@ class Survey:
 class Adviser:
     """Advice on one field's columns, each as the scene stands at its turn."""
 
-    def __init__(self, reduced: Reduced, scene: Scene, survey: Survey, turns: tuple[int, ...] | None = None) -> None:
-        self.reduced, self.scene, self._survey = reduced, scene, survey
+    def __init__(self, table: IntegerTable, scene: Scene, survey: Survey, turns: tuple[int, ...] | None = None) -> None:
+        self.table, self.scene, self._survey = table, scene, survey
         self._rows: dict[Context, np.ndarray] = {}
         self._radius, self._hasty = 0.0, scene.layout.count < FEW_POINTS and not survey.thorough
-        self._plain = [scene.layout.count < _FEW_ROWS or seldom_changes(column) for column in reduced.integers]
-        self.turns = turns or tuple(range(len(reduced.integers)))
+        self._plain = [scene.layout.count < _FEW_ROWS or seldom_changes(column) for column in table.integers]
+        self.turns = turns or tuple(range(len(table.integers)))
         if not turns and len(self.turns) == 3 and not all(self._plain):
             self.turns = self._choose_turns()
 
@@ -128,7 +128,7 @@ class Adviser:
 
     def advise(self, turn: int) -> Advice:
         index = self.turns[turn]
-        advice = Advice(digits=self.reduced.digits[index], thorough=self._survey.thorough)
+        advice = Advice(digits=self.table.digits[index], thorough=self._survey.thorough)
         return advice if self._plain[index] else self._predict(turn, advice)
 
     def _predict(self, turn: int, advice: Advice) -> Advice:
@@ -155,7 +155,7 @@ class Adviser:
         """The bits that each column shares with one of this field's, and its name; the most first."""
         context = self._neighborhood(index)
         rows = self._sample_rows(context)
-        own = estimates.signature(self.reduced.integers[index], rows)
+        own = estimates.signature(self.table.integers[index], rows)
         return sorted(
             ((self._survey.shared_bits(own, column, context, rows), name) for name, column in named), reverse=True
         )
@@ -170,7 +170,7 @@ class Adviser:
         return min(options, key=lambda each: options[each] + estimates.predicted_bits(self._sample(index, each)))
 
     def _sample(self, index: int, context: Context) -> np.ndarray:
-        return self.reduced.integers[index].take(self._sample_rows(context))
+        return self.table.integers[index].take(self._sample_rows(context))
 
     def _sample_rows(self, context: Context) -> np.ndarray:
         if context not in self._rows:
@@ -184,7 +184,7 @@ class Adviser:
 
     def _choose_turns(self) -> tuple[int, ...]:
         """A unit vector ends with its largest component, which the others nearly fix. Colour starts with green."""
-        vectors = np.array([spread_sample(column, 256) for column in self.reduced.integers], np.float64)
+        vectors = np.array([sample_of(column, 256) for column in self.table.integers], np.float64)
         lengths = np.sqrt((vectors * vectors).sum(axis=0))
         radius = float(np.median(lengths))
         steady = np.mean(np.abs(lengths - radius) < 2 + radius / 4096) > 0.5

@@ -9,11 +9,10 @@ import math
 
 import numpy as np
 
-from pcac_plugin.coders.columns.forms import units_of
-from pcac_plugin.coders.columns.grids import spread, spread_sample
-from pcac_plugin.coders.columns.residuals import Digits
 from pcac_plugin.coders.columns.scene import Context, Scene
 from pcac_plugin.coders.columns.trees import GREATEST_GAIN, Guide, guide_values
+from pcac_plugin.coders.integers.digits import Digits, units_of
+from pcac_plugin.coders.integers.sampling import sample_indices, sample_of
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS
 from pcac_plugin.numerics.jit import inline, kernel
 
@@ -26,7 +25,7 @@ _NO_GUIDE, _NO_UNITS = np.empty((0, 0)), np.empty(0)
 def sample_rows(scene: Scene, context: Context) -> np.ndarray:
     """The rows of a sample. They are the same for all columns, so that siblings can be compared."""
     layout, neighbors = scene.layout, scene.neighbors(context)
-    slots = spread(layout.count, _SAMPLE)
+    slots = sample_indices(layout.count, _SAMPLE)
     return layout.rows.view(np.int64).take(np.concatenate([slots[None], neighbors.slots[:3].take(slots, axis=1)]))
 
 
@@ -84,7 +83,7 @@ def bits_lost(values: np.ndarray, order: np.ndarray) -> float:
     """How many more bits a row's changes take in `order` than as the rows stand, where they take more."""
     if not values.size:
         return 0.0
-    at = spread(len(order) - 1, max(min(512, 2**16 * len(values) // values.size), 1))
+    at = sample_indices(len(order) - 1, max(min(512, 2**16 * len(values) // values.size), 1))
     with np.errstate(all="ignore"):
         pairs = values[np.array([[order[at], order[at] - 1], [order[at], order[at + 1]]])].real.astype(np.float64)
         changes = np.nan_to_num(np.abs(pairs[:, 0] - pairs[:, 1]), posinf=0).reshape(2, len(at), -1)
@@ -98,8 +97,8 @@ def scan_pattern(positions: np.ndarray) -> tuple[int, float]:
     window = min(_WINDOW, len(positions) // 3)
     if window < 16:
         return 0, 1.0
-    probes = window + spread(len(positions) - window, 4 * _PROBES)
-    probes = spread_sample(probes[np.isfinite(positions[probes]).all(axis=1)], _PROBES)
+    probes = window + sample_indices(len(positions) - window, 4 * _PROBES)
+    probes = sample_of(probes[np.isfinite(positions[probes]).all(axis=1)], _PROBES)
     with np.errstate(all="ignore"):
         found = [_look_back(positions[probe - window : probe + 1].astype(np.float64, order="C")) for probe in probes]
     if not found:

@@ -1,4 +1,4 @@
-"""One array as one stream: its holes and forms, its columns of integers, then its corrections (spec/fields.md)."""
+"""One array as one stream: its holes and grids, its columns of integers, then its corrections (spec/fields.md)."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders.columns.advice import TURNS, Adviser, Survey
-from pcac_plugin.coders.columns.forms import Form
 from pcac_plugin.coders.columns.lanes import Layout
 from pcac_plugin.coders.columns.planner import plan
-from pcac_plugin.coders.columns.reduction import (
-    Reduced,
-    from_table,
-    reduce_table,
-    restore_table,
-    table_shape,
-    to_table,
-    word_type,
-)
 from pcac_plugin.coders.columns.scene import Column, Scene, alone
 from pcac_plugin.coders.columns.trees import read_tree, write_tree
+from pcac_plugin.coders.integers.grids import Grid
+from pcac_plugin.coders.integers.tables import (
+    IntegerTable,
+    from_integers,
+    from_words,
+    table_shape,
+    to_integers,
+    to_words,
+    word_type,
+)
 from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 from pcac_plugin.numerics.simd import LANES
 
@@ -57,7 +57,7 @@ class Head(NamedTuple):
     """The start of a stream, which does not depend on how its integers are coded."""
 
     source: ParameterReader
-    reduced: Reduced  # without integers or corrections as yet
+    table: IntegerTable  # without integers or corrections as yet
     shape: tuple[int, ...]
     dtype: np.dtype
     needs: list[int]  # how many fields back
@@ -72,17 +72,17 @@ class Head(NamedTuple):
 
     @property
     def present_rows(self) -> int:
-        return self.rows if self.reduced.present is None else int(np.count_nonzero(self.reduced.present))
+        return self.rows if self.table.present is None else int(np.count_nonzero(self.table.present))
 
 
 def encode_array(values: np.ndarray) -> bytes:
     """Any numeric array, exactly and on its own."""
     if not values.size:
         return b""
-    reduced = reduce_table(to_table(values))
-    out = write_head(reduced)
-    write_columns(out, Adviser(reduced, Commons(reduced.rows).scene(reduced.rows, reduced.present, 0), Survey()))
-    return write_tail(out, reduced)
+    table = to_integers(to_words(values))
+    out = write_head(table)
+    write_columns(out, Adviser(table, Commons(table.rows).scene(table.rows, table.present, 0), Survey()))
+    return write_tail(out, table)
 
 
 def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -92,20 +92,20 @@ def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
     return read_tail(head, read_columns(head, Commons(head.rows))[0])
 
 
-def write_head(reduced: Reduced, needs: Sequence[int] = ()) -> ParameterWriter:
-    out = ParameterWriter(len(reduced.integers) * (4096 + reduced.rows * reduced.word_bytes * 16))
+def write_head(table: IntegerTable, needs: Sequence[int] = ()) -> ParameterWriter:
+    out = ParameterWriter(len(table.integers) * (4096 + table.rows * table.word_bytes * 16))
     out.number(len(needs))
     for distance in needs:
         out.number(distance - 1)
-    if reduced.forms:
-        out.flag(reduced.present is not None)
-        if reduced.present is not None:
-            for column in (reduced.present.astype(np.int64), *reduced.holes):
+    if table.grids:
+        out.flag(table.present is not None)
+        if table.present is not None:
+            for column in (table.present.astype(np.int64), *table.holes):
                 _write_alone(out, column)
-        for form, previous in zip(reduced.forms, (Form(), *reduced.forms), strict=False):
-            out.flag(form != previous)
-            if form != previous:
-                form.write(out)
+        for grid, previous in zip(table.grids, (Grid(), *table.grids), strict=False):
+            out.flag(grid != previous)
+            if grid != previous:
+                _write_grid(out, grid)
     return out
 
 
@@ -117,16 +117,16 @@ def read_needs(source: ParameterReader) -> list[int]:
 def read_head(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Head:
     source, word = ParameterReader(data), word_type(dtype)
     rows, width = table_shape(shape, dtype)
-    needs, reduced = read_needs(source), Reduced(rows, word.itemsize, [])
+    needs, table = read_needs(source), IntegerTable(rows, word.itemsize, [])
     if word.kind == "f":
         if source.flag():
-            reduced.present = read_tree(source, alone(rows)) != 0
-            reduced.holes = [read_tree(source, alone(np.count_nonzero(~reduced.present))) for _ in range(width)]
-        form = Form()
+            table.present = read_tree(source, alone(rows)) != 0
+            table.holes = [read_tree(source, alone(np.count_nonzero(~table.present))) for _ in range(width)]
+        grid = Grid()
         for _ in range(width):
-            form = Form.read(source, word) if source.flag() else form
-            reduced.forms.append(form)
-    return Head(source, reduced, shape, dtype, needs)
+            grid = _read_grid(source, word) if source.flag() else grid
+            table.grids.append(grid)
+    return Head(source, table, shape, dtype, needs)
 
 
 def write_columns(out: ParameterWriter, adviser: Adviser) -> None:
@@ -136,7 +136,7 @@ def write_columns(out: ParameterWriter, adviser: Adviser) -> None:
     if len(adviser.turns) == 3:
         out.bits(3, TURNS.index(adviser.turns))
     for turn, index in enumerate(adviser.turns):
-        values = adviser.reduced.integers[index]
+        values = adviser.table.integers[index]
         write_tree(out, plan(values, scene, adviser.advise(turn)), scene)
         scene.add(values)
 
@@ -144,7 +144,7 @@ def write_columns(out: ParameterWriter, adviser: Adviser) -> None:
 def read_columns(head: Head, commons: Commons, field: int = 0) -> tuple[list[np.ndarray], Scene]:
     source = head.source
     lanes = within("the number of lanes", source.number(), 0, LANES)
-    scene = commons.scene(head.rows, head.reduced.present, lanes, [field - distance for distance in head.needs])
+    scene = commons.scene(head.rows, head.table.present, lanes, [field - distance for distance in head.needs])
     turns = TURNS[within("the order of three columns", source.bits(3), 0, 5)] if head.width == 3 else range(head.width)
     integers = {}
     for index in turns:
@@ -153,8 +153,8 @@ def read_columns(head: Head, commons: Commons, field: int = 0) -> tuple[list[np.
     return [integers[index] for index in range(head.width)], scene
 
 
-def write_tail(out: ParameterWriter, reduced: Reduced) -> bytes:
-    for corrections in reduced.corrections:
+def write_tail(out: ParameterWriter, table: IntegerTable) -> bytes:
+    for corrections in table.corrections:
         out.flag(corrections is not None)
         if corrections is not None:
             _write_alone(out, corrections)
@@ -163,12 +163,25 @@ def write_tail(out: ParameterWriter, reduced: Reduced) -> bytes:
 
 def read_tail(head: Head, integers: list[np.ndarray]) -> np.ndarray:
     """The array, given its integers."""
-    reduced, source = head.reduced, head.source
-    reduced.integers = integers
-    reduced.corrections = [
-        read_tree(source, alone(head.present_rows)) if source.flag() else None for _ in reduced.forms
-    ]
-    return from_table(restore_table(reduced, word_type(head.dtype)), head.shape, head.dtype)
+    table, source = head.table, head.source
+    table.integers = integers
+    table.corrections = [read_tree(source, alone(head.present_rows)) if source.flag() else None for _ in table.grids]
+    return from_words(from_integers(table, word_type(head.dtype)), head.shape, head.dtype)
+
+
+def _write_grid(out: ParameterWriter, grid: Grid) -> None:
+    out.flag(grid.single)
+    out.flag(grid.ordinal)
+    for value, usual in zip(grid[:3], Grid()[:3], strict=True):
+        out.flag(value != usual)
+        if value != usual:
+            out.real(value)
+
+
+def _read_grid(source: ParameterReader, dtype: np.dtype) -> Grid:
+    single, ordinal = within("the flag for float32", source.bits(1), 0, dtype.itemsize == 8), source.flag()
+    factor, divisor, offset = (source.real() if source.flag() else usual for usual in Grid()[:3])
+    return Grid(factor, divisor, offset, bool(single), ordinal).checked()
 
 
 def _write_alone(out: ParameterWriter, values: np.ndarray) -> None:

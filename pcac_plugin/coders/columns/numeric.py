@@ -28,16 +28,8 @@ from pcac_plugin.coders.columns.inputs import (
 )
 from pcac_plugin.coders.columns.lanes import Layout
 from pcac_plugin.coders.columns.regression import clamp
-from pcac_plugin.coders.columns.residuals import (
-    ESCAPE,
-    LIMIT,
-    PHASES,
-    Digits,
-    Guess,
-    code_value,
-    new_error_mixer,
-    unit_at,
-)
+from pcac_plugin.coders.columns.residuals import ESCAPE, PHASES, Guess, code_value, new_error_mixer, unit_at
+from pcac_plugin.coders.integers.digits import LIMIT, Digits
 from pcac_plugin.numerics import simd
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS, Mixer, choose, weigh
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder

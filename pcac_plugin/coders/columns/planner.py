@@ -9,9 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders.columns import estimates, trials
-from pcac_plugin.coders.columns.forms import units_of
-from pcac_plugin.coders.columns.grids import spread_sample
-from pcac_plugin.coders.columns.residuals import LIMIT, Digits
 from pcac_plugin.coders.columns.scene import Context, Scene, alone
 from pcac_plugin.coders.columns.trees import (
     MAX_DEPTH,
@@ -27,6 +24,8 @@ from pcac_plugin.coders.columns.trees import (
     Steps,
     Tree,
 )
+from pcac_plugin.coders.integers.digits import LIMIT, Digits, units_of
+from pcac_plugin.coders.integers.sampling import sample_of
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS
 
 _FEW_VALUES = 24
@@ -78,7 +77,7 @@ def seldom_changes(values: np.ndarray) -> bool:
 
 def find_lattice(values: np.ndarray, low: int, high: int) -> Lattice:
     """The coarsest lattice that holds the values, anchored at zero if it can be."""
-    factor = int(np.gcd.reduce(spread_sample(values, 64) - low)) if high - low <= LIMIT else 1
+    factor = int(np.gcd.reduce(sample_of(values, 64) - low)) if high - low <= LIMIT else 1
     if factor != 1 and (factor == 0 or np.any((values - low) // factor * factor != values - low)):
         factor = max(int(np.gcd.reduce(values - low)), 1)
     return Lattice(low if low % factor or max(-low, high) > 2**53 else 0, factor)

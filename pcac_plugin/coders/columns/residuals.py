@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.numerics import simd
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS, Mixer, code_symbol, new_mixer
 from pcac_plugin.numerics.entropy.numbers import code_choice
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder, code_bits, is_writing
 from pcac_plugin.numerics.jit import inline, inner
 
-LIMIT = 1 << 60  # on the size of values
 ESCAPE, FIRST_MATCH, SECOND_MATCH = 29, 30, 31
 GRADES, PHASES = 16, 10  # of the expected error and of the prediction's fraction: together, the first context
 
@@ -27,18 +27,6 @@ _REACH = int(_EDGES[-1])
 _SYMBOL_OF = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_STARTS)), [ESCAPE]])
 _FIRST_RATE = 0.3125
 _MATCH_MARGIN = 3.0  # a match must be this much likelier than the plain way, or chance matches would waste code space
-
-
-class Digits(NamedTuple):
-    """How many significant digits the values have at most, as floats and decimal text do; 0 for no limit."""
-
-    radix: int = 2
-    count: int = 0  # type: ignore[assignment]
-
-    @property
-    def least(self) -> int:
-        """The least number that has all the digits."""
-        return int(self.radix ** (self.count - 1)) if self.count else LIMIT
 
 
 class Guess(NamedTuple):

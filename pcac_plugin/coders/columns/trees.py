@@ -15,9 +15,9 @@ import numpy as np
 from pcac_plugin.coders.columns.inputs import Sources, new_lanes
 from pcac_plugin.coders.columns.lanes import NO_TRACE, new_trace
 from pcac_plugin.coders.columns.numeric import code_numbers
-from pcac_plugin.coders.columns.residuals import LIMIT, Digits
 from pcac_plugin.coders.columns.scene import MAX_SIBLINGS, Context, Marks, Scene, alone
 from pcac_plugin.coders.columns.symbols import code_labels
+from pcac_plugin.coders.integers.digits import LIMIT, Digits
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy.mixer import SYMBOLS
 from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pcac_plugin.coders.columns import estimates
-from pcac_plugin.coders.columns.grids import spread_sample
 from pcac_plugin.coders.columns.scene import Context, Scene, Search
 from pcac_plugin.coders.columns.trees import GREATEST_GAIN, Guide, Labels, Numbers, Tree
+from pcac_plugin.coders.integers.sampling import sample_of
 from pcac_plugin.numerics.entropy.numbers import ParameterWriter
 
 _WORTH_TRYING = 0.05  # bits a value
@@ -69,7 +69,7 @@ def _other_keys(tree: Numbers | Labels, scene: Scene) -> Iterator[Numbers | Labe
     """Sensors or flight lines that take turns."""
     context = _context(tree)
     for back, column in enumerate(reversed(scene.columns)):
-        if 1 < len(np.unique(spread_sample(column.values, 512))) <= 128:
+        if 1 < len(np.unique(sample_of(column.values, 512))) <= 128:
             yield _with_context(tree, context._replace(keys=(back,)), scene)
 
 

@@ -12,11 +12,11 @@ from pcac_plugin.coders.columns import field
 from pcac_plugin.coders.columns.advice import Adviser, Arrangement, Survey
 from pcac_plugin.coders.columns.estimates import tally
 from pcac_plugin.coders.columns.field import Commons, Head
-from pcac_plugin.coders.columns.forms import Form
-from pcac_plugin.coders.columns.grids import spread_sample
 from pcac_plugin.coders.columns.planner import find_lattice
-from pcac_plugin.coders.columns.reduction import FEW_POINTS, Reduced, reduce_table, to_table
 from pcac_plugin.coders.columns.trees import Lattice
+from pcac_plugin.coders.integers.grids import Grid
+from pcac_plugin.coders.integers.sampling import sample_of
+from pcac_plugin.coders.integers.tables import FEW_POINTS, IntegerTable, to_integers, to_words
 from pcac_plugin.coders.patches import sample_patches
 from pcac_plugin.model.errors import CorruptError
 
@@ -28,7 +28,7 @@ _HEAD_START = 0.95  # the networks have less to learn than the columns, so a sam
 
 def encode(
     values: np.ndarray,
-    hints: Sequence[Form],
+    hints: Sequence[Grid],
     index: int,
     commons: Commons,
     survey: Survey,
@@ -36,16 +36,16 @@ def encode(
     dense: bool,
 ) -> tuple[bytes, bytes | None]:
     """The stream of columns, and that of the networks if they are used. Only colours come with a `model`."""
-    table = to_table(values)
-    reduced = reduce_table(table, [hints] * table.shape[1] if hints else ())
+    words = to_words(values)
+    table = to_integers(words, [hints] * words.shape[1] if hints else ())
     learned = None
-    if model and (dense or _are_promising(commons.count, survey)) and _can_be_learned(reduced, table.shape[1], commons):
-        both = _is_palette(reduced) or (not dense and (survey.thorough or commons.count <= _WORTH_A_TRIAL))
-        if both or dense or _learned_wins_trial(reduced, commons, survey, model):
-            learned = _encode_learned(reduced, commons, model)
+    if model and (dense or _are_promising(commons.count, survey)) and _can_be_learned(table, words.shape[1], commons):
+        both = _is_palette(table) or (not dense and (survey.thorough or commons.count <= _WORTH_A_TRIAL))
+        if both or dense or _learned_wins_trial(table, commons, survey, model):
+            learned = _encode_learned(table, commons, model)
         if learned and not both:
             return learned
-    data = _encode_columns(reduced, index, commons, survey)
+    data = _encode_columns(table, index, commons, survey)
     if learned and sum(map(len, learned)) < len(data):
         del commons.offers[index]
         return learned
@@ -71,19 +71,19 @@ def decode(
     return field.read_tail(head, integers)
 
 
-def _encode_columns(reduced: Reduced, index: int, commons: Commons, survey: Survey) -> bytes:
-    lanes = survey.lanes(reduced)
-    adviser = Adviser(reduced, commons.scene(reduced.rows, reduced.present, lanes), survey)
+def _encode_columns(table: IntegerTable, index: int, commons: Commons, survey: Survey) -> bytes:
+    lanes = survey.lanes(table)
+    adviser = Adviser(table, commons.scene(table.rows, table.present, lanes), survey)
     needs = adviser.choose_needs(commons.offers)
-    adviser.scene = commons.scene(reduced.rows, reduced.present, lanes, needs) if needs else adviser.scene
-    out = field.write_head(reduced, [index - need for need in needs])
+    adviser.scene = commons.scene(table.rows, table.present, lanes, needs) if needs else adviser.scene
+    out = field.write_head(table, [index - need for need in needs])
     field.write_columns(out, adviser)
     commons.offers[index] = adviser.scene.first
-    return field.write_tail(out, reduced)
+    return field.write_tail(out, table)
 
 
-def _can_be_learned(reduced: Reduced, width: int, commons: Commons) -> bool:
-    whole = width == 3 and reduced.rows == commons.count and reduced.present is None
+def _can_be_learned(table: IntegerTable, width: int, commons: Commons) -> bool:
+    whole = width == 3 and table.rows == commons.count and table.present is None
     return whole and commons.positions is not None and bool(np.isfinite(commons.positions).all())
 
 
@@ -92,17 +92,17 @@ def _are_promising(count: int, survey: Survey) -> bool:
     return survey.thorough or (count >= FEW_POINTS and (survey.order != Arrangement.GIVEN or survey.search_space))
 
 
-def _is_palette(reduced: Reduced) -> bool:
+def _is_palette(table: IntegerTable) -> bool:
     """Whether colours repeat as labels and colour maps do. The networks know only photographs."""
-    red, green, blue = (spread_sample(column, 1024) for column in reduced.integers)
+    red, green, blue = (sample_of(column, 1024) for column in table.integers)
     return len(tally(red << 32 ^ green << 16 ^ blue)[0]) < _VARIED * len(red)
 
 
-def _learned_wins_trial(reduced: Reduced, commons: Commons, survey: Survey, model: bytes) -> bool:
+def _learned_wins_trial(table: IntegerTable, commons: Commons, survey: Survey, model: bytes) -> bool:
     assert commons.positions is not None
     with np.errstate(over="ignore"):
         rows = sample_patches(commons.positions.astype(np.float64), _TRIAL_PATCHES, _PATCH_POINTS)
-    sample, patches = replace(reduced.reordered(rows), rows=len(rows)), Commons(len(rows))
+    sample, patches = replace(table.reordered(rows), rows=len(rows)), Commons(len(rows))
     patches.positions = commons.positions[rows]
     if (learned := _encode_learned(sample, patches, model)) is None:
         return False
@@ -110,10 +110,10 @@ def _learned_wins_trial(reduced: Reduced, commons: Commons, survey: Survey, mode
     return sum(map(len, learned)) < _HEAD_START * len(columns)
 
 
-def _encode_learned(reduced: Reduced, commons: Commons, model: bytes) -> tuple[bytes, bytes] | None:
+def _encode_learned(table: IntegerTable, commons: Commons, model: bytes) -> tuple[bytes, bytes] | None:
     """None unless each channel is 8-bit levels on a lattice from zero."""
-    out, rgb = field.write_head(reduced), np.empty((reduced.rows, 3), np.uint8)
-    for channel, column in enumerate(reduced.integers):
+    out, rgb = field.write_head(table), np.empty((table.rows, 3), np.uint8)
+    for channel, column in enumerate(table.integers):
         low, high = int(column.min()), int(column.max())
         lattice = Lattice() if high < 256 else find_lattice(column, low, high)
         if low < 0 or lattice.origin or high > 255 * lattice.factor:
@@ -121,11 +121,11 @@ def _encode_learned(reduced: Reduced, commons: Commons, model: bytes) -> tuple[b
         lattice.write(out)
         rgb[:, channel] = lattice.cells(column)
     assert commons.positions is not None
-    return field.write_tail(out, reduced), learned_color.encode(commons.positions, rgb, model)
+    return field.write_tail(out, table), learned_color.encode(commons.positions, rgb, model)
 
 
 def _decode_learned(head: Head, colors: bytes, commons: Commons, model: bytes) -> list[np.ndarray]:
-    if commons.positions is None or not _can_be_learned(head.reduced, head.width, commons):
+    if commons.positions is None or not _can_be_learned(head.table, head.width, commons):
         raise CorruptError("the colour networks need three finite values and a finite position for each point")
     lattices = [Lattice.read(head.source) for _ in range(3)]
     rgb = learned_color.decode(colors, commons.positions, model)

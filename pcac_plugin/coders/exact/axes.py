@@ -9,9 +9,9 @@ import numpy as np
 from pcac_plugin.coders.columns import estimates
 from pcac_plugin.coders.columns.advice import TURNS, Adviser, Survey
 from pcac_plugin.coders.columns.planner import Advice
-from pcac_plugin.coders.columns.reduction import Reduced
 from pcac_plugin.coders.columns.scene import Context, Scene
 from pcac_plugin.coders.columns.trees import Guide
+from pcac_plugin.coders.integers.tables import IntegerTable
 
 _RAY_MEMORY = 3
 _WORTH_A_GUIDE = 0.3  # bits a value
@@ -29,9 +29,9 @@ class _Choice(NamedTuple):
 class AxisAdviser(Adviser):
     """Advice on x, y and z."""
 
-    def __init__(self, reduced: Reduced, scene: Scene, survey: Survey, turns: Axes | None = None) -> None:
+    def __init__(self, table: IntegerTable, scene: Scene, survey: Survey, turns: Axes | None = None) -> None:
         self._choices: dict[Axes, _Choice] = {}
-        super().__init__(reduced, scene, survey, turns)
+        super().__init__(table, scene, survey, turns)
 
     def _choose_turns(self) -> Axes:
         """The order in which guides help most; failing that, the axis that changes most comes first."""
@@ -72,4 +72,4 @@ class AxisAdviser(Adviser):
         ):  # a camera's depths are few
             return estimates.predicted_bits(np.searchsorted(table, sample))
         guide = estimates.guide_of(Guide(len(siblings)), siblings)
-        return estimates.predicted_bits(sample, self.reduced.digits[axes[-1]], guide) + _WORTH_A_GUIDE * bool(siblings)
+        return estimates.predicted_bits(sample, self.table.digits[axes[-1]], guide) + _WORTH_A_GUIDE * bool(siblings)

@@ -8,10 +8,10 @@ import numpy as np
 
 from pcac_plugin.coders.columns.advice import Arrangement, Survey
 from pcac_plugin.coders.columns.field import Commons, read_head, read_needs
-from pcac_plugin.coders.columns.forms import Form, step_form
-from pcac_plugin.coders.columns.reduction import reduce_table, to_table, word_type
 from pcac_plugin.coders.exact import attributes
 from pcac_plugin.coders.exact.positions import PositionEncoder, decode_positions
+from pcac_plugin.coders.integers.grids import Grid, step_grid
+from pcac_plugin.coders.integers.tables import to_integers, to_words, word_type
 from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.model.cloud import Cloud
@@ -38,7 +38,7 @@ class ColumnCoder(FieldCoder):
             return CodedField([])
         self._commons.positions = _searchable(cloud.positions)
         self._survey = self._survey or Survey(cloud.positions, options.effort_settings, self._arrangement)
-        hints = [step_form(options.steps[name])] if name in options.steps else []
+        hints = [step_grid(options.steps[name])] if name in options.steps else []
         model = self.header.model if name == "colors" else None
         columns, learned = attributes.encode(values, hints, field, self._commons, self._survey, model, self._is_dense)
         return CodedField(_as_streams(field, columns, learned))
@@ -60,29 +60,29 @@ class ColumnCoder(FieldCoder):
         return [within("a field that another needs", field - distance, 1, field - 1) for distance in distances]
 
     def _encode_positions(self, cloud: Cloud, options: Options) -> CodedField:
-        reduced = reduce_table(to_table(cloud.positions), _position_hints(cloud, options))
+        table = to_integers(to_words(cloud.positions), _position_hints(cloud, options))
         survey, is_lossy = Survey(cloud.positions, options.effort_settings), self.header.lossy is not None
         exact = {name: values for name, values in cloud.attributes.items() if not (is_lossy and name == "colors")}
-        coded = PositionEncoder(reduced, self._commons, survey, self.header.model, options.keep_order).encode(exact)
+        coded = PositionEncoder(table, self._commons, survey, self.header.model, options.keep_order).encode(exact)
         self._commons.offers[0], order = coded.offers, coded.order
         self._arrangement, self._is_dense = coded.arrangement, coded.dense
         self._survey = survey if coded.arrangement == Arrangement.GIVEN else None
-        if order is not None and reduced.present is not None:  # the holes come last
-            order = np.concatenate([np.flatnonzero(reduced.present)[order], np.flatnonzero(~reduced.present)])
+        if order is not None and table.present is not None:  # the holes come last
+            order = np.concatenate([np.flatnonzero(table.present)[order], np.flatnonzero(~table.present)])
         return CodedField(_as_streams(0, coded.data, coded.octree), order)
 
 
-def _position_hints(cloud: Cloud, options: Options) -> list[list[Form]]:
+def _position_hints(cloud: Cloud, options: Options) -> list[list[Grid]]:
     """For each axis, the grids that it probably lies on."""
     if options.precision is not None:
-        return [[step_form(options.precision)]] * 3
+        return [[step_grid(options.precision)]] * 3
     try:
         grid = cloud.metadata["position_grid"]
         scale, offset = np.array([grid["scale"], grid["offset"]], np.float64).reshape(2, 3).tolist()
     except (KeyError, TypeError, ValueError, IndexError, OverflowError):  # metadata is the user's, and may be anything
         return []
     sound = all(0 < step < np.inf for step in scale) and np.isfinite(offset).all()
-    return [[Form(step, 1.0, start + 0.0)] for step, start in zip(scale, offset, strict=True)] if sound else []
+    return [[Grid(step, 1.0, start + 0.0)] for step, start in zip(scale, offset, strict=True)] if sound else []
 
 
 def _learned_coder(field: int) -> Coder:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcac_plugin.coders.columns.advice import TURNS
-from pcac_plugin.coders.columns.grids import spread
+from pcac_plugin.coders.integers.sampling import sample_indices
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy.numbers import code_choice
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder, code_bits, is_writing
@@ -22,7 +22,7 @@ _MAX_CHOICES = 1024
 
 def recognize(columns: Sequence[np.ndarray]) -> int | None:
     """The sorting that three columns of integers are in, if any."""
-    rows = spread(len(columns[0]) - 1, 64)
+    rows = sample_indices(len(columns[0]) - 1, 64)
     before, after = (np.array([column[at] for column in columns]) for at in (rows, rows + 1))
     rises, differences = after >= before, (before ^ after).view(np.uint64).astype(np.float64)
     for first, ranks in ((RASTER, differences > 0), (MORTON, np.frexp(differences)[1])):

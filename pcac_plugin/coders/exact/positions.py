@@ -11,14 +11,14 @@ import numpy as np
 from pcac_plugin.coders.columns import estimates, field
 from pcac_plugin.coders.columns.advice import TURNS, Adviser, Arrangement, Survey
 from pcac_plugin.coders.columns.field import Commons, Head
-from pcac_plugin.coders.columns.grids import spread
 from pcac_plugin.coders.columns.nearby import chain_order
 from pcac_plugin.coders.columns.planner import find_lattice, plan
-from pcac_plugin.coders.columns.reduction import Reduced
 from pcac_plugin.coders.columns.scene import Column, alone
 from pcac_plugin.coders.columns.trees import Lattice, read_tree, write_tree
 from pcac_plugin.coders.exact.axes import AxisAdviser
 from pcac_plugin.coders.exact.order import AS_CODED, RASTER, SHUFFLED, code_shuffle, recognize, sorting_order
+from pcac_plugin.coders.integers.sampling import sample_indices
+from pcac_plugin.coders.integers.tables import IntegerTable
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy.numbers import ParameterWriter, within
@@ -83,9 +83,9 @@ class Voxels:
 class PositionEncoder:
     """Tries the ways that stand a chance, and keeps the smallest."""
 
-    def __init__(self, reduced: Reduced, commons: Commons, survey: Survey, model: bytes, keep_order: bool) -> None:
-        self._reduced, self._commons, self._survey, self._model = reduced, commons, survey, model
-        self._columns, self._keep_order = reduced.integers, keep_order
+    def __init__(self, table: IntegerTable, commons: Commons, survey: Survey, model: bytes, keep_order: bool) -> None:
+        self._table, self._commons, self._survey, self._model = table, commons, survey, model
+        self._columns, self._keep_order = table.integers, keep_order
         self._sorting: int | None = None
 
     def encode(self, attributes: Mapping[str, np.ndarray]) -> Coded:
@@ -126,26 +126,26 @@ class PositionEncoder:
         return self._as_columns(self._survey, turns)
 
     def _as_columns(self, survey: Survey, turns: tuple[int, ...] | None) -> Coded:
-        out, reduced = field.write_head(self._reduced), self._reduced
-        scene = self._commons.scene(reduced.rows, reduced.present, self._survey.lanes(reduced))
+        out, table = field.write_head(self._table), self._table
+        scene = self._commons.scene(table.rows, table.present, self._survey.lanes(table))
         kind = AxisAdviser if len(self._columns) == 3 else Adviser
-        field.write_columns(out, kind(reduced, scene, survey, turns))
+        field.write_columns(out, kind(table, scene, survey, turns))
         out.number(AS_CODED)
-        return Coded(field.write_tail(out, reduced), None, None, scene.first, self._arrangement())
+        return Coded(field.write_tail(out, table), None, None, scene.first, self._arrangement())
 
     def _along_chain(self) -> Coded:
         order = chain_order(self._points())
-        chained, survey = self._reduced.reordered(order), self._survey.for_chain()
+        chained, survey = self._table.reordered(order), self._survey.for_chain()
 
-        def write(out: ParameterWriter, reduced: Reduced) -> list[Column]:
-            scene = self._commons.scene(reduced.rows, reduced.present, survey.lanes(reduced))
+        def write(out: ParameterWriter, table: IntegerTable) -> list[Column]:
+            scene = self._commons.scene(table.rows, table.present, survey.lanes(table))
             field.write_columns(out, AxisAdviser(chained, scene, survey))
             return scene.first
 
         return self._in_order(order, write)
 
     def _in_octree(self, voxels: Voxels) -> Coded:
-        def write(out: ParameterWriter, reduced: Reduced) -> list[Column]:
+        def write(out: ParameterWriter, table: IntegerTable) -> list[Column]:
             for lattice in voxels.lattices:
                 lattice.write(out)
             out.number(len(self._columns[0]) - voxels.cells.shape[1])
@@ -157,18 +157,20 @@ class PositionEncoder:
         tree = octree.encode(voxels.cells.T, self._model)
         return coded._replace(octree=tree, arrangement=Arrangement.SORTED, dense=voxels.dense)
 
-    def _in_order(self, order: np.ndarray | None, write: Callable[[ParameterWriter, Reduced], list[Column]]) -> Coded:
+    def _in_order(
+        self, order: np.ndarray | None, write: Callable[[ParameterWriter, IntegerTable], list[Column]]
+    ) -> Coded:
         """The stream around points that `write` codes in `order`."""
         restore = self._keep_order and order is not None
-        reduced = self._reduced if restore or order is None else self._reduced.reordered(order)
-        out = field.write_head(reduced)
-        offers = write(out, reduced)
+        table = self._table if restore or order is None else self._table.reordered(order)
+        out = field.write_head(table)
+        offers = write(out, table)
         out.number((self._sorting or SHUFFLED) if restore else AS_CODED)
         if restore and order is not None and not self._sorting:
             inverse = np.empty_like(order)
             inverse[order] = np.arange(len(order))
             code_shuffle(out.coder, inverse)
-        data = field.write_tail(out, reduced)
+        data = field.write_tail(out, table)
         if restore:
             return Coded(data, None, None, [], self._arrangement())
         return Coded(data, None, order, offers, Arrangement.CHAINED)
@@ -177,20 +179,20 @@ class PositionEncoder:
         return Arrangement.SORTED if self._sorting and not self._survey.stride else Arrangement.GIVEN
 
     def _points(self) -> np.ndarray:
-        steps = [form.factor / form.divisor for form in self._reduced.forms] or [1.0] * 3
+        steps = [grid.factor / grid.divisor for grid in self._table.grids] or [1.0] * 3
         return np.stack(
             [column * (step / max(steps)) for column, step in zip(self._columns, steps, strict=True)], axis=1
         )
 
     def _given_bits(self) -> float:
-        rows = spread(len(self._columns[0]), 512) - np.arange(4)[:, None]
-        return sum(map(estimates.predicted_bits, (column[rows] for column in self._columns), self._reduced.digits))
+        rows = sample_indices(len(self._columns[0]), 512) - np.arange(4)[:, None]
+        return sum(map(estimates.predicted_bits, (column[rows] for column in self._columns), self._table.digits))
 
     def _reordering_cost(self, attributes: Mapping[str, np.ndarray]) -> float:
         """The bytes that attributes lose if they follow their order, as time stamps do, more than space."""
         if not attributes:
             return 0.0
-        present = self._reduced.present
+        present = self._table.present
         cells = np.array(self._columns, np.float64)
         cells -= cells.min(axis=1, keepdims=True)
         order = sort_keys(morton_keys((cells * (16383 / max(cells.max(), 1))).astype(np.int64).T))[1]

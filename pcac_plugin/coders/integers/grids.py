@@ -1,4 +1,4 @@
-"""Floats as integers, exactly: a form gives nearly all, and corrections and holes the rest (spec/fields.md)."""
+"""Floats as integers, exactly: a grid gives nearly all, and corrections and holes the rest (spec/fields.md)."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.columns.residuals import LIMIT, Digits
+from pcac_plugin.coders.integers.digits import LIMIT, Digits, units_of
 from pcac_plugin.model.errors import CorruptError
-from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 
 
-class Form(NamedTuple):
+class Grid(NamedTuple):
     """Integer k stands for `k * factor / divisor + offset`, worked out in float64, or for the float with ordinal k."""
 
     factor: float = 1.0
@@ -20,21 +19,12 @@ class Form(NamedTuple):
     single: bool = False  # float64 values are widened float32
     ordinal: bool = False
 
-    def write(self, out: ParameterWriter) -> None:
-        out.flag(self.single)
-        out.flag(self.ordinal)
-        for value, usual in zip(self[:3], Form()[:3], strict=True):
-            out.flag(value != usual)
-            if value != usual:
-                out.real(value)
-
-    @classmethod
-    def read(cls, source: ParameterReader, dtype: np.dtype) -> Form:
-        single, ordinal = within("the flag for float32", source.bits(1), 0, dtype.itemsize == 8), source.flag()
-        factor, divisor, offset = (source.real() if source.flag() else usual for usual in Form()[:3])
+    def checked(self) -> Grid:
+        """This grid, as read from a stream, if it is a legal one."""
+        factor, divisor, offset = self[:3]
         if not (0 < factor < np.inf and 0 < divisor < np.inf and abs(offset) < np.inf):
             raise CorruptError(f"a grid of {factor} / {divisor} from {offset} is not finite and ascending")
-        return cls(factor, divisor, offset, bool(single), ordinal)
+        return self
 
     def narrow(self, dtype: np.dtype) -> np.dtype:
         return np.dtype(np.float32) if self.single else dtype
@@ -57,24 +47,24 @@ class Form(NamedTuple):
         return values if corrections is None else from_ordinals(ordinals(values) + corrections, values.dtype)
 
 
-class Grid(NamedTuple):
-    """A form, and how an encoder rounds to it."""
+class Quantizer(NamedTuple):
+    """A grid, and how an encoder rounds floats to it."""
 
-    form: Form
+    grid: Grid
     digits: Digits = Digits()
 
     def integers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The nearest integers and, if there are any, a mask of the values that have none."""
-        form = self.form
-        narrowed = values.astype(form.narrow(values.dtype), copy=False)
-        holes = ~(narrowed == values) if form.single else None
-        if form.ordinal:
+        grid = self.grid
+        narrowed = values.astype(grid.narrow(values.dtype), copy=False)
+        holes = ~(narrowed == values) if grid.single else None
+        if grid.ordinal:
             return ordinals(narrowed), holes if holes is not None and holes.any() else None
         scaled = narrowed.astype(np.float64)
-        if form.offset:
-            scaled -= form.offset
-        if form.divisor != form.factor:
-            scaled *= form.divisor / form.factor
+        if grid.offset:
+            scaled -= grid.offset
+        if grid.divisor != grid.factor:
+            scaled *= grid.divisor / grid.factor
         decimal = self.digits.radix == 10
         limit = 2.0**53 if decimal else LIMIT
         if not -limit <= scaled.min() <= scaled.max() <= limit or (holes is not None and holes.any()):
@@ -92,30 +82,20 @@ class Grid(NamedTuple):
         values = values[np.isfinite(values)]
         if not len(values):
             return True
-        misses = np.count_nonzero(self.form.floats(self.integers(values)[0], values.dtype) != values)
+        misses = np.count_nonzero(self.grid.floats(self.integers(values)[0], values.dtype) != values)
         return bool(misses <= len(values) // 50)
 
     def corrections(self, values: np.ndarray, integers: np.ndarray) -> np.ndarray | None:
         """How many floats each value lies above its integer's, unless that is none for all."""
-        near = self.form.floats(integers, values.dtype)
+        near = self.grid.floats(integers, values.dtype)
         exact, bits = values.astype(near.dtype, copy=False), f"i{near.itemsize}"
         return None if np.array_equal(near.view(bits), exact.view(bits)) else ordinals(exact) - ordinals(near)
 
 
-def step_form(step: float) -> Form:
+def step_grid(step: float) -> Grid:
     """The multiples of a step. Dividing gives the floats that decimal text would: 0.3, not 0.30000000000000004."""
     inverse = round(min(1 / step, 2.0**53))
-    return Form(divisor=float(inverse)) if inverse and 1 / inverse == step else Form(factor=float(step))
-
-
-def units_of(values: np.ndarray, digits: Digits) -> np.ndarray:
-    """The spacing, at each value, of the integers that have so few significant digits."""
-    if not digits.count:
-        return np.ones(values.shape)
-    if digits.radix == 2:
-        return np.ldexp(1.0, np.maximum(np.frexp(values)[1] - digits.count, 0))
-    powers = (10 ** np.arange(19)).astype(np.float64)
-    return powers[np.searchsorted(powers[digits.count :], np.abs(values), side="right")]
+    return Grid(divisor=float(inverse)) if inverse and 1 / inverse == step else Grid(factor=float(step))
 
 
 def ordinals(values: np.ndarray) -> np.ndarray:
