@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pcac_plugin.formats import las_notes
 from pcac_plugin.formats.job import Job
 from pcac_plugin.model import crs
 from pcac_plugin.model.cloud import Cloud
@@ -33,6 +34,7 @@ def collect(job: Job, held: Collection[str] = ()) -> dict[str, Any]:
     if _as_grid(notes.get("grid")):
         notes["grid"] = grid_of(job)
     notes["crs"] = None if "crs" in job.drop else crs.of(job.first.metadata)
+    notes |= las_notes.collect(job)
     if "elements" not in held:
         for name, properties in job.facts("elements").items():
             if name not in job.drop and any(len(values) for values in properties.values()):

@@ -12,7 +12,7 @@ import numpy as np
 from pcac_plugin.formats import fields, numbers, scans
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.formats.source import Source, parse_count
-from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud, concatenate
 from pcac_plugin.model.errors import CorruptError
 
 _XYZI = ["x", "y", "z", "intensity"]
@@ -27,12 +27,21 @@ def read(source: Source) -> Iterator[Cloud]:
         found = [_read_scan(first_line, lines, f"scan {at + 1}") for at, first_line in enumerate(lines)]
     if not found:
         raise CorruptError("the file is empty")
-    cloud = scans.merge([scan for scan, _ in found])
     headers = [header for _, header in found]
+    for scan, header in found if len(found) > 1 else ():  # one grid cannot stand for several
+        scan.attributes |= grid_indices(np.arange(len(scan)), header["rows"])
+    merger = scans.Merger([scan for scan, _ in found])
+    cloud = concatenate([merger.conform(scan, number) for number, (scan, _) in enumerate(found)])
     cloud.metadata["ptx"] = {"scans": headers}
     if len(headers) == 1 and headers[0]["columns"] > 1:
         cloud.metadata["grid"] = [headers[0]["rows"], headers[0]["columns"]]
     yield cloud
+
+
+def grid_indices(places: np.ndarray, rows: int) -> dict[str, np.ndarray]:
+    """The row and the column of the points at these places in a scan."""
+    column, row = np.divmod(places, max(rows, 1))
+    return {"row_index": row.astype(np.uint32), "column_index": column.astype(np.uint32)}
 
 
 def _read_scan(first_line: str, lines: Iterator[str], what: str) -> tuple[Cloud, dict[str, Any]]:
@@ -42,7 +51,7 @@ def _read_scan(first_line: str, lines: Iterator[str], what: str) -> tuple[Cloud,
     pose = np.column_stack(numbers.read_columns(lines, 4, [_DOUBLE] * 4, f"{what} pose"))
     scan = _read_points(lines, columns * rows, what)
     scan.positions[~scan.positions.any(axis=1)] = np.nan  # 0 0 0 marks a ray that did not return
-    scans.place(scan, pose[:3, :3].T, pose[3, :3])
+    scans.Pose(pose[:3, :3].T, pose[3, :3]).place(scan)
     return scan, {"columns": columns, "rows": rows, "scanner": frame.tolist(), "pose": pose.tolist()}
 
 

@@ -1,13 +1,14 @@
 """A cloud's coordinate system. Its metadata states it under "crs", or else among the records of its LAS header.
 
 The value is WKT, {"geotiff": ...} for GeoTIFF keys, or anything else that pyproj takes, such as "EPSG:32610".
-pyproj is loaded only to interpret one.
 """
 
 from __future__ import annotations
 
+import importlib
 import re
 from collections.abc import Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pcac_plugin.model import geotiff
@@ -52,21 +53,7 @@ def is_in(record: Mapping[str, Any]) -> bool:
 
 def parse(metadata: Mapping[str, Any]) -> pyproj.CRS | None:
     """The coordinate system, or None if there is none that pyproj understands."""
-    return None if (stated := of(metadata)) is None else interpret(stated)
-
-
-def interpret(stated: Any) -> pyproj.CRS | None:
-    import pyproj
-
-    try:
-        if tags := geotiff.to_tags(stated):
-            return geotiff.interpret(tags)
-        system = pyproj.CRS.from_user_input(stated)
-    except (pyproj.exceptions.CRSError, TypeError, ValueError):
-        return None
-    # PROJ answers a bare name with the nearest that it knows: "foo" would be Amersfoort.
-    is_bare_name = isinstance(stated, str) and not re.search(r"[:=\[{]|^[\d\s]+$", stated)
-    return None if is_bare_name and _letters(stated) != _letters(system.name) else system
+    return None if (stated := of(metadata)) is None else _projections().interpret(stated)
 
 
 def describe(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -76,9 +63,10 @@ def describe(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
     """
     if (stated := of(metadata)) is None:
         return None
-    if (system := interpret(stated)) is None:
+    if (system := _projections().interpret(stated)) is None:
         return {"name": _stated_name(stated), "epsg": None, "wkt": stated if is_wkt(stated) else None}
-    code = epsg_code(system) or (epsg_code(system.sub_crs_list[0]) if system.is_compound else None)
+    codes = map(_projections().epsg_code, [system, *system.sub_crs_list[:1]])
+    code = next(filter(None, codes), None)
     return {"name": system.name, "epsg": code, "wkt": to_wkt(stated)}
 
 
@@ -89,13 +77,10 @@ def same(metadata: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     first, second = parse(metadata), parse(other)
     if first is None or second is None:
         return False
-    code = epsg_code(first)
-    return first.equals(second, ignore_axis_order=True) or (code is not None and code == epsg_code(second))
-
-
-def epsg_code(system: pyproj.CRS) -> int | None:
-    """The code, which a datum shift that comes with the system (TOWGS84) does not change."""
-    return (system.source_crs if system.is_bound and system.source_crs else system).to_epsg()
+    code = _projections().epsg_code(first)
+    return first.equals(second, ignore_axis_order=True) or (
+        code is not None and code == _projections().epsg_code(second)
+    )
 
 
 def is_wkt(stated: Any) -> bool:
@@ -103,17 +88,21 @@ def is_wkt(stated: Any) -> bool:
 
 
 def to_wkt(stated: Any) -> str | None:
-    """WKT as it is, and else the first version of WKT, which LAS prescribes, wherever that can express the system."""
+    """A stated system as WKT, or None if it is not understood."""
     if is_wkt(stated):
         return stated
-    if (system := interpret(stated)) is None:
-        return None
-    import pyproj
+    return None if (system := _projections().interpret(stated)) is None else _projections().to_wkt(system)
 
-    try:
-        return system.to_wkt("WKT1_GDAL")
-    except pyproj.exceptions.CRSError:
-        return system.to_wkt()
+
+def to_geotiff(stated: Any) -> geotiff.Tags:
+    """A stated system as GeoTIFF keys. Empty unless it has that form or an EPSG code."""
+    if tags := geotiff.to_tags(stated):
+        return tags
+    return {} if (system := _projections().interpret(stated)) is None else _projections().tags_for(system)
+
+
+def _projections() -> ModuleType:
+    return importlib.import_module("pcac_plugin.model.projections")
 
 
 def _las_records(metadata: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
@@ -126,7 +115,3 @@ def _stated_name(stated: Any) -> str:
         return geotiff.citation(tags)
     quoted = re.search(r'"([^"]*)"', stated) if is_wkt(stated) else None
     return quoted[1] if quoted else str(stated)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())

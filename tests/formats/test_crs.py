@@ -2,10 +2,12 @@
 
 import struct
 
+import laspy
 import numpy as np
 import pyproj
 import pytest
 
+from pcac_plugin import formats
 from pcac_plugin.model import crs, geotiff
 
 UTM_10N = pyproj.CRS.from_epsg(32610)
@@ -67,5 +69,46 @@ def test_keys_that_spell_a_projection_out(values, code):
 def test_keys_with_heights():
     system = crs.parse({"crs": keys({3072: 26910, 4096: 5703})})
     assert [part.to_epsg() for part in system.sub_crs_list] == [26910, 5703]
-    assert crs.parse({"crs": geotiff.from_tags(geotiff.tags_for(system))}) == system
+    assert crs.parse({"crs": geotiff.from_tags(crs.to_geotiff(system))}) == system
     assert crs.describe({"crs": keys({3072: 26910, 4096: 5103})})["epsg"] == 26910  # a datum's code
+
+
+@pytest.fixture(params=[("1.2", 1), ("1.4", 1), ("1.4", 6)], ids=str)
+def in_oregon(request, save):
+    """A LAS file's cloud, with a coordinate system among its records."""
+    las = laspy.LasData(laspy.LasHeader(version=request.param[0], point_format=request.param[1]))
+    las.header.add_crs(pyproj.CRS.from_epsg(2992))
+    las.X = las.Y = las.Z = np.arange(5)
+    las.write(path := save(b"", ".las"))
+    return formats.read(path)
+
+
+def projection_records(path):
+    return laspy.read(path).header.vlrs.get_by_id("LASF_Projection")
+
+
+@pytest.mark.parametrize("stated", [*SPELLINGS, keys({3072: 32610})], ids=lambda one: str(one)[:12])
+def test_a_new_system_replaces_the_old_in_las(stated, in_oregon, save):
+    assert crs.describe(in_oregon.metadata)["epsg"] == 2992
+    in_oregon.metadata["crs"] = stated
+    header = laspy.read(path := save(in_oregon, ".las")).header
+    assert header.parse_crs().to_epsg() == header.parse_crs(prefer_wkt=False).to_epsg() == 32610
+    assert header.global_encoding.wkt == bool(header.vlrs.get("WktCoordinateSystemVlr"))
+    assert header.global_encoding.wkt or header.point_format.id < 6
+    assert crs.describe(formats.read(path).metadata)["epsg"] == 32610
+    if stated == 32610 and not crs.is_wkt(crs.of(in_oregon.metadata)):
+        assert list(header.version) == in_oregon.metadata["las"]["version"]
+
+
+def test_an_unknown_system_replaces_the_old_too(in_oregon, save):
+    in_oregon.metadata["crs"] = "site grid"
+    assert not projection_records(path := save(in_oregon, ".las"))
+    assert formats.read(path).metadata["crs"] == "site grid"
+
+
+def test_every_way_to_drop_it(in_oregon, save):
+    assert not projection_records(save(in_oregon, ".las", ["crs"]))
+    for metadata in (crs.removed(in_oregon.metadata), in_oregon.metadata | {"crs": None}):
+        in_oregon.metadata = metadata
+        assert crs.of(metadata) is None
+        assert not projection_records(save(in_oregon, ".las"))

@@ -102,7 +102,7 @@ def test_decimal_positions_need_no_rounding(rng, save):
 
 def test_other_positions_are_rounded_or_dropped_only_if_asked(rng, through):
     cloud = Cloud(np.vstack([rng.normal(size=(50, 3)), [np.nan] * 3]))
-    with pytest.raises(DataLossError, match="--drop non-finite --drop rounding"):
+    with pytest.raises(DataLossError, match="'non-finite', 'rounding'"):
         through(cloud, ".las")
     found = through(cloud, ".las", ["rounding", "non-finite"])
     np.testing.assert_allclose(found.positions, cloud.positions[:50], 0, 1e-8)

@@ -1,4 +1,7 @@
-"""E57, PTX and sweeps."""
+"""E57 and PTX."""
+
+import subprocess
+import sys
 
 import numpy as np
 import pye57
@@ -7,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pye57 import libe57
 
 from pcac_plugin import formats
-from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import CorruptError, DataLossError
+from pcac_plugin.model.cloud import arrays_of
+from pcac_plugin.model.errors import CorruptError
 
+RGB = ["colorRed", "colorGreen", "colorBlue"]
 QUARTER_TURN = {"w": 0.5**0.5, "x": 0.0, "y": 0.0, "z": 0.5**0.5}
 
 
@@ -20,14 +24,14 @@ def structure(image, values):
     return node
 
 
-def add_scan(file, columns, header):
+def add_scan(file, columns, header, ranges=None):
     """pye57's own writer would narrow the fields."""
     image = file.image_file
     prototype, buffers = libe57.StructureNode(image), libe57.VectorSourceDestBuffer()
     arrays = {name: np.array(values, "d" if isinstance(values[0], float) else "q") for name, values in columns.items()}
     for name, values in columns.items():
-        low, high = min(values), max(values)
-        is_float = isinstance(low, float)
+        low, high = (ranges or {}).get(name, (min(0, *values), max(values)))
+        is_float = isinstance(values[0], float)
         prototype.set(name, libe57.FloatNode(image, 0.0) if is_float else libe57.IntegerNode(image, low, low, high))
     scan = structure(image, header)
     points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
@@ -83,24 +87,69 @@ def test_ptx_scans_are_placed(save):
         formats.read(save(turned.removesuffix("0 0 0 0.5 0 0 0\n"), ".ptx"))
 
 
-def sweep(rng, width):
-    return (rng.uniform(-1, 1, (600, width)) * [40, 40, 2, 0.3, 500, 0.01][:width]).astype("<f4")
+def one_scan(tmp_path, columns, header=None, ranges=None):
+    count = len(next(iter(columns.values())))
+    if "sphericalRange" not in columns:
+        columns = {f"cartesian{axis}": [1.0] * count for axis in "XYZ"} | columns
+    with pye57.E57(str(tmp_path / "one.e57"), "w") as file:
+        add_scan(file, columns, header or {}, ranges)
+    return formats.read(tmp_path / "one.e57")
 
 
-def test_sweep_columns(rng, save):
-    data = sweep(rng, 6).tobytes()
-    cloud = formats.read(save(data, ".bin"), ["x", "y", "z", "intensity", "speed", "time"])
-    assert list(cloud.attributes) == ["intensity", "speed", "time"]
-    assert save(cloud, ".bin").read_bytes() == data
-    with pytest.raises(CorruptError, match="columns=6"):
-        formats.read(save(data, ".bin"))
-    with pytest.raises(CorruptError, match="not whole rows of 4"):
-        formats.read(save(sweep(rng, 4).tobytes()[:-4], ".bin"))
+def color_limits(low, high):
+    return {"colorLimits": {f"{name}{end}": at for name in RGB for end, at in (("Minimum", low), ("Maximum", high))}}
 
 
-def test_a_sweep_holds_only_its_columns(rng, save, through):
-    with pytest.raises(DataLossError, match="--drop ring"):
-        save(formats.read(save(sweep(rng, 5).tobytes(), ".pcd.bin")), ".bin")
-    with pytest.raises(DataLossError, match="--drop rounding"):
-        save(Cloud([[0.1, 0, 0]]), ".bin")
-    assert through(Cloud([[1, 2, 3]]), ".bin").attributes["intensity"].tolist() == [0]
+@pytest.mark.parametrize(
+    ("values", "header", "stored_range", "brightness"),
+    [
+        ([100, 150, 200], color_limits(100.0, 200.0), (0, 255), [0, 0.5, 1]),
+        ([-1.0, 0.0, 1.0], color_limits(-1.0, 1.0), None, [0, 0.5, 1]),
+        ([0, 10, 200], {}, (0, 65535), [0, 10 / 65535, 200 / 65535]),
+        ([0, 10, 200], {}, (0, 1023), [0, 10 / 1023, 200 / 1023]),
+        ([16, 20, 32], {}, (16, 48), [0, 0.125, 0.5]),
+        ([0, 51, 255], color_limits(0.0, 1.0), (0, 255), [0, 0.2, 1]),  # limits that the values belie
+        ([0, 51, 102], {}, (-(2**63), 2**63 - 1), [0, 0.2, 0.4]),
+    ],
+)
+def test_e57_colors_lie_between_their_limits(values, header, stored_range, brightness, tmp_path):
+    cloud = one_scan(tmp_path, dict.fromkeys(RGB, values), header, stored_range and dict.fromkeys(RGB, stored_range))
+    assert_allclose(cloud.attributes["colors"][:, 1] / cloud.full_color(), brightness, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("values", "header"),
+    [
+        ([-2048, 0, 2047], {}),
+        ([0.25, 0.5, 0.75], {"intensityLimits": {"intensityMinimum": 0.25, "intensityMaximum": 0.75}}),
+    ],
+)
+def test_e57_intensity_fills_the_range_of_las(values, header, tmp_path, through):
+    cloud = one_scan(tmp_path, {"intensity": values}, header)
+    las = through(cloud, ".las")
+    assert_allclose(las.attributes["intensity"], [0, 32768, 65535], atol=8)
+    assert cloud.attributes["intensity"].tolist() == las.attributes["extra_intensity"].tolist() == values
+
+
+@pytest.mark.parametrize("kind", ["cartesian", "spherical"])
+def test_an_invalid_e57_point_has_no_position(kind, tmp_path):
+    axes = ["X", "Y", "Z"] if kind == "cartesian" else ["Range", "Azimuth", "Elevation"]
+    columns = dict(zip([kind + axis for axis in axes], [[4.0, 0.6, 0.0], [0.0, 0.8, 0.0], [0.0] * 3], strict=True))
+    cloud = one_scan(tmp_path, columns | {f"{kind}InvalidState": [0, 1, 2]})
+    assert_array_equal(cloud.positions, [[4, 0, 0], [np.nan] * 3, [np.nan] * 3])
+    assert cloud.attributes["invalid_coordinates"].tolist() == [[0, 0, 0], [0.6, 0.8, 0], [0, 0, 0]]
+
+
+def test_e57_comes_in_batches(e57_path):
+    whole, batches = formats.read(e57_path), list(formats.read_batches(e57_path, 1))
+    assert len(batches) == formats.count_points(e57_path) == 3
+    for at, batch in enumerate(batches):
+        assert (batch.metadata, batch.color_range) == (whole.metadata, whole.color_range)
+        for found, expected in zip(arrays_of(batch), arrays_of(whole), strict=True):
+            assert_array_equal(found, expected[at : at + 1], strict=True)
+
+
+def test_a_missing_library_is_named(e57_path):
+    program = "import sys; sys.modules['pye57'] = None; from pcac_plugin import formats; formats.read(sys.argv[1])"
+    error = subprocess.run([sys.executable, "-c", program, e57_path], capture_output=True, text=True).stderr
+    assert f"UnsupportedError: {e57_path}: E57 files need the package pye57" in error

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from pcac_plugin.formats.job import ROUNDING, Job, exactly
 from pcac_plugin.formats.las import points
+from pcac_plugin.model.bounds import bounds_of, union
 from pcac_plugin.model.errors import DataLossError
 
 _LIMIT = 2**31 - 1
-_ROOM_IF_EXACT, _ROOM_IF_ROUNDING = 8, 1024  # times the first batch's extent that later batches may span
+_COARSEST_POWER, _FINEST_POWER = -2, -9  # of ten: the scales that are tried, from a centimetre to a nanometre
 
 
 class Axis(NamedTuple):
@@ -45,38 +46,47 @@ class Axis(NamedTuple):
         )
 
 
-def choose(positions: np.ndarray, job: Job) -> list[Axis]:
-    return [_choose(positions[:, axis], list(_hints(job, axis)), job) for axis in range(3)]
+def choose(positions: Callable[[], Iterable[np.ndarray]], job: Job) -> list[Axis]:
+    """The grid for all the batches of finite positions that `positions()` gives. It is called once for each trial."""
+    low, high = union(map(bounds_of, positions())) or ((0.0,) * 3,) * 2
+    return [_choose(positions, axis, low[axis], high[axis], job) for axis in range(3)]
+
+
+def is_known(job: Job) -> bool:
+    """Whether the cloud states a grid, and its first batch lies on it."""
+    facts, positions = job.facts("position_grid"), job.first.positions
+    is_stated = len(positions) and {"scale", "offset"} <= facts.keys()
+    return bool(is_stated) and all(next(hints(job, at)).holds(positions[:, at], own_type=False) for at in range(3))
 
 
 def quantize(values: np.ndarray, axis: Axis, job: Job) -> np.ndarray:
     if (integers := axis.integers(values)) is None:
         raise DataLossError(
-            f"later positions lie outside what {job.suffix} holds at a scale of {axis.scale:g} around {axis.offset:g}; "
-            "set the metadata 'position_grid' to a scale and offset that span them all"
+            f"later positions lie outside the metadata 'position_grid', a scale of {axis.scale:g} around "
+            f"{axis.offset:g}; pass drop=['position_grid'] to have another chosen"
         )
     if not job.allows(ROUNDING) and not axis.restores(integers, values):
         job.lose(ROUNDING, "'positions' without rounding them to 32-bit integers")
     return integers
 
 
-def _hints(job: Job, axis: int) -> Iterator[Axis]:
+def hints(job: Job, axis: int) -> Iterator[Axis]:
+    """The grids that the metadata suggests."""
     for facts in (job.facts("position_grid"), job.facts("las")):
         if "scale" in facts and "offset" in facts:
             yield Axis(float(facts["scale"][axis]), float(facts["offset"][axis]))
 
 
-def _choose(values: np.ndarray, hints: list[Axis], job: Job) -> Axis:
+def _choose(positions: Callable[[], Iterable[np.ndarray]], at: int, low: float, high: float, job: Job) -> Axis:
     """The source's grid, else the coarsest exact decimal one, else an exact binary one, else the finest."""
-    if (hint := next((hint for hint in hints if hint.holds(values, own_type=False)), None)) is not None:
-        return hint
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    room = 1 if job.is_whole else _ROOM_IF_ROUNDING if job.allows(ROUNDING) else _ROOM_IF_EXACT
-    reach = min((high / 2 - low / 2 + 1) * room, sys.float_info.max)
+    reach = min(high / 2 - low / 2 + 1, sys.float_info.max)
     middle = float(round(low / 2 + high / 2))
-    coarsest = max(int(np.ceil(np.log10(reach / _LIMIT))), -2 if job.is_whole else -3)
-    decimal = [Axis(float(f"1e{power}"), middle) for power in range(coarsest, -10, -1) if reach <= _LIMIT * 10.0**power]
+    powers = range(max(int(np.ceil(np.log10(reach / _LIMIT))), _COARSEST_POWER), _FINEST_POWER - 1, -1)
+    decimal = [Axis(float(f"1e{power}"), middle) for power in powers if reach <= _LIMIT * 10.0**power]
     binary = Axis(2.0 ** int(np.ceil(np.log2(reach / _LIMIT))), middle)
-    rounded = [hint for hint in hints if hint.integers(values) is not None] if job.allows(ROUNDING) else []
-    trials = [*((axis, False) for axis in [*decimal, binary]), *((axis, True) for axis in decimal)]
-    return next((axis for axis, own_type in trials if axis.holds(values, own_type)), [*decimal, *rounded][-1])
+    hinted = [hint for hint in hints(job, at) if hint.integers(np.array([low, high])) is not None]
+    for axes, own_type in (([*hinted, *decimal, binary], False), (decimal, True)):
+        for axis in axes:
+            if all(axis.holds(batch[:, at], own_type) for batch in positions()):
+                return axis
+    return hinted[-1] if hinted and job.allows(ROUNDING) else decimal[-1]

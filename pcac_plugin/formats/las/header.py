@@ -1,4 +1,7 @@
-"""The LAS public header and its variable-length records, to and from plain facts."""
+"""The LAS public header and its variable-length records, to and from plain facts.
+
+The fields that LAS 1.5 adds are the first bytes of the fact "header_padding".
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pcac_plugin.formats.las_notes import WAVEFORMS_ID
 from pcac_plugin.formats.source import Source
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
@@ -42,10 +46,10 @@ HEADER = np.dtype(
 KEPT = ("source_id", "global_encoding", "version", "created", "scale", "offset", "bounds")
 KEPT_TEXT = ("project_id", "system", "software")
 COMPRESSED_BIT = 0x80
-WKT_BIT = 0x10
+INTERNAL_WAVEFORMS_BIT, WKT_BIT = 0x02, 0x10  # of the global encoding
+COPC_USER = "copc"
 LASZIP = ("laszip encoded", 22204)
 EXTRA_BYTES = ("LASF_Spec", 4)
-WAVEFORMS = ("LASF_Spec", 65535)
 NOTES = ("pcac", 1)
 MAX_VLR_BYTES = 65535
 _VLR = struct.Struct("<H16sHH32s")
@@ -65,23 +69,17 @@ def new_record(kind: tuple[str, int], data: bytes, description: str = "") -> Rec
 
 
 def read(source: Source) -> tuple[np.void, dict[str, Any]]:
-    """The header, with "count" set for any version, and its facts with every record."""
+    """The header, and its facts with every record. In any version, "count" is set and "evlrs_at" ends the points."""
     header = _read_fixed(source)
     facts = {name: header[name].tolist() for name in KEPT} | {name: _text(header[name]) for name in KEPT_TEXT}
     facts["header_padding"] = _take_until(source, int(header["header_bytes"]), "the header")
     facts["vlrs"] = _read_records(source, int(header["vlr_count"]), _VLR)
     facts["vlr_padding"] = _take_until(source, int(header["points_at"]), "the variable-length records")
-    if not header["evlr_count"] and header["waveforms_at"] and header["global_encoding"] & 2:  # 1.3 has this one alone
-        header["evlrs_at"], header["evlr_count"] = header["waveforms_at"], 1
-    if header["evlr_count"]:
-        source.require(int(header["evlrs_at"]) - source.file.tell(), "the points")
-        source.file.seek(int(header["evlrs_at"]))
-    facts["evlrs"] = _read_records(source, int(header["evlr_count"]), _EVLR)
+    facts["evlrs"] = _read_extended_records(source, header)
     if header["version"][1] >= 4:
         facts["has_legacy_counts"] = bool(header["legacy_count"])
     facts["omits_return_counts"] = not (header["legacy_by_return"].any() or header["by_return"].any())
     header["count"] = header["count"] or header["legacy_count"]
-    facts["count"] = int(header["count"])
     return header, facts
 
 
@@ -108,7 +106,11 @@ def _read_fixed(source: Source) -> np.void:
         raise CorruptError("this is not a LAS file: it does not start with a whole 'LASF' header")
     if data[24] != 1 or data[25] > 5:
         raise UnsupportedError(f"unknown LAS version {data[24]}.{data[25]}")
-    data += source.take(size_of(data[25]) - len(data), "the header")
+    data += source.take(size_of(0) - len(data), "the header")
+    stated_bytes = int.from_bytes(data[HEADER.fields["header_bytes"][1] :][:2], "little")  # type: ignore[index]
+    # Some writers state a later version than that of the header that they write.
+    size_bytes = max((size for size in map(size_of, range(data[25] + 1)) if size <= stated_bytes), default=len(data))
+    data += source.take(size_bytes - len(data), "the header")
     header = np.frombuffer(bytearray(data.ljust(HEADER.itemsize, b"\0")), HEADER)[0]
     if not (np.isfinite([header["scale"], header["offset"]]).all() and header["scale"].all()):
         raise CorruptError(f"the scale {header['scale']} and offset {header['offset']} give no coordinates")
@@ -119,6 +121,29 @@ def _take_until(source: Source, end: int, what: str) -> bytes:
     if end < source.file.tell():
         raise CorruptError(f"{what} should end at byte {end:,}, but reach byte {source.file.tell():,}")
     return source.take(end - source.file.tell(), what)
+
+
+def _read_extended_records(source: Source, header: np.void) -> list[Record]:
+    """The records after the points, in the file's order. LAS 1.3 has one, of waveforms, which no count includes."""
+    points_at, waveforms_at = int(header["points_at"]), int(header["waveforms_at"])
+    end = source.file.tell() + source.remaining_bytes()
+    by_place: dict[int, Record] = {}
+    if count := int(header["evlr_count"]):
+        source.require(int(header["evlrs_at"]) - source.file.tell(), "the points")
+        source.file.seek(at := int(header["evlrs_at"]))
+        for record in _read_records(source, count, _EVLR):
+            by_place[at] = record
+            at += _EVLR.size + len(record["data"])
+    is_inside = header["global_encoding"] & INTERNAL_WAVEFORMS_BIT or points_at <= waveforms_at <= end - _EVLR.size
+    if waveforms_at and is_inside and waveforms_at < min(by_place, default=waveforms_at + 1):
+        source.file.seek(min(waveforms_at, end))
+        [record] = _read_records(source, 1, _EVLR)
+        record["data"] += _take_until(source, min(by_place, default=end), "the waveforms")  # past a length that is 0
+        by_place[waveforms_at] = record
+    if waveforms_at in by_place and by_place[waveforms_at]["id"] != WAVEFORMS_ID:
+        by_place[waveforms_at]["is_waveforms"] = True
+    header["evlrs_at"] = min(by_place, default=end)
+    return [by_place[at] for at in sorted(by_place)]
 
 
 def _read_records(source: Source, count: int, layout: struct.Struct) -> list[Record]:

@@ -17,39 +17,77 @@ from pcac_plugin.model.errors import CorruptError, UnsupportedError
 _STEP_BYTES = 1 << 25  # so that a false count fails before it has claimed much memory
 _TABLE_PLACE = struct.Struct("<q")
 _TABLE_HEAD = struct.Struct("<II")  # version, chunks
+_UNCHUNKED = 1  # the first compressor
+_CHUNK_SIZE = slice(12, 16)  # of the LAZ record
 _ITEMS_AT = 32
 _LAYERS_BY_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # point, RGB, RGB and NIR, wave packet
 _EXTRA_BYTES_ITEM = 14  # one layer a byte
 
 
-def read_records(source: Source, laszip: bytes, count: int, point_bytes: int) -> Iterator[np.ndarray]:
-    """Batches of records, of shape (N, point_bytes), from the file's present place."""
+def read_records(source: Source, laszip: bytes, count: int, point_bytes: int, end: int) -> Iterator[np.ndarray]:
+    """Batches of records, of shape (N, point_bytes), from the file's present place. They lie before `end`."""
     with _as_corrupt():
         if (item_bytes := lazrs.LazVlr(laszip).item_size()) != point_bytes:
             raise CorruptError(f"the header has points of {point_bytes} bytes, but the LAZ record of {item_bytes}")
-        table_at = _locate_table(source) if laszip[0] > 1 else None  # the first compressor has no chunks
+        if laszip[0] == _UNCHUNKED:
+            laszip = _with_chunk_size(laszip, 2**32 - 2)  # lazrs heeds it even so
+        else:
+            end = _locate_table(source)
         if layer_count := _count_layers(laszip):
-            _check_layers(source, layer_count, count, point_bytes)
+            _check_layers(source, layer_count, count, point_bytes, end)
         window = _Window(source.file)
         decompressor = lazrs.LasZipDecompressor(window, laszip)
-        window.end = table_at
-    step = _STEP_BYTES // point_bytes
+        window.end = end
+    left = count
     for size in source.batch_sizes(count):
-        parts = []
-        for start in range(0, size, step):
-            parts.append(np.empty((min(step, size - start), point_bytes), np.uint8))
-            with _as_corrupt():
-                decompressor.decompress_many(parts[-1].ravel())
-        yield parts[0] if len(parts) == 1 else np.concatenate(parts)
+        records, left = _decompress(decompressor, size, point_bytes), left - size
+        if not left and not layer_count and _has_bytes_left(decompressor):
+            raise _too_low(count)
+        yield records
+
+
+def check_empty(source: Source, point_bytes: int, laszip: bytes, end: int) -> None:
+    """For a header that counts no points. A chunk starts with a whole record, so anything shorter holds none."""
+    start = source.file.tell()
+    if end - start >= point_bytes + _TABLE_PLACE.size and laszip[0] != _UNCHUNKED:
+        start, end = start + _TABLE_PLACE.size, _locate_table(source)
+    if end - start >= point_bytes and any(source.file.read(_TABLE_PLACE.size + point_bytes)[_TABLE_PLACE.size :]):
+        raise _too_low(0)
+
+
+def _decompress(decompressor: lazrs.LasZipDecompressor, count: int, point_bytes: int) -> np.ndarray:
+    step, parts = _STEP_BYTES // point_bytes, []
+    for start in range(0, count, step):
+        parts.append(np.empty((min(step, count - start), point_bytes), np.uint8))
+        with _as_corrupt():
+            decompressor.decompress_many(parts[-1].ravel())
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _has_bytes_left(decompressor: lazrs.LasZipDecompressor) -> bool:
+    """Before point format 6 a chunk does not state its count, so only this shows that further points follow."""
+    try:
+        decompressor.read_raw_bytes_into(bytearray(1))
+    except (lazrs.LazrsError, OSError):
+        return False
+    return True
+
+
+def _too_low(count: int) -> CorruptError:
+    return CorruptError(f"the file holds more compressed points than the {count:,} that its header counts")
+
+
+def _with_chunk_size(laszip: bytes, points: int) -> bytes:
+    return laszip[: _CHUNK_SIZE.start] + points.to_bytes(4, "little") + laszip[_CHUNK_SIZE.stop :]
 
 
 def write_records(file: BinaryIO, laszip: lazrs.LazVlr, blocks: Iterable[np.ndarray]) -> None:
-    """Compress blocks of record bytes. lazrs hides why a write failed, so the cause is caught on its way."""
+    """Compress blocks of records. lazrs hides why a write failed, so the cause is caught on its way."""
     window = _Window(file)
     try:
         compressor = lazrs.LasZipCompressor(window, laszip)
         for block in blocks:
-            compressor.compress_many(block)
+            compressor.compress_many(block.ravel())
         compressor.done()
     except lazrs.LazrsError as error:
         raise window.failure or UnsupportedError(f"the points cannot be compressed: {error}") from None
@@ -106,15 +144,18 @@ def _count_layers(laszip: bytes) -> int:
     return sum(size if kind == _EXTRA_BYTES_ITEM else _LAYERS_BY_ITEM.get(kind, 0) for kind, size, _ in items)
 
 
-def _check_layers(source: Source, layer_count: int, count: int, point_bytes: int) -> None:
-    """Walk the chunks, as lazrs fills whatever memory a layer claims before it reads."""
+def _check_layers(source: Source, layer_count: int, count: int, point_bytes: int, end: int) -> None:
+    """Walk the chunks and add up their counts. lazrs would fill whatever memory a layer claims before it reads."""
     start, head = source.file.tell(), struct.Struct(f"<{point_bytes}x{1 + layer_count}I")
     source.take(_TABLE_PLACE.size, "the points")
-    while count > 0:
+    found = 0
+    while found < count:
         chunk_points, *sizes = head.unpack(source.take(head.size, "a chunk of points"))
         source.require(sum(sizes), "a chunk of points")
         source.file.seek(sum(sizes), io.SEEK_CUR)
-        count -= chunk_points
+        found += chunk_points
+    if found > count or end - source.file.tell() > head.size:
+        raise _too_low(count)
     source.file.seek(start)
 
 
