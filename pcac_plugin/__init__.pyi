@@ -1,6 +1,7 @@
 from .analysis.metrics import Comparison as Comparison, compare as compare
 from .analysis.radius_search import RadiusSearch as RadiusSearch, search_radius as search_radius
-from .api.convert import Conversion as Conversion, convert as convert, convert_many as convert_many
+from .api.batch import convert_many as convert_many
+from .api.convert import Conversion as Conversion, convert as convert
 from .api.files import decode as decode, encode as encode, info as info, open as open, read as read, write as write
 from .container.summary import Info as Info
 from .model.cloud import Cloud as Cloud
@@ -16,10 +17,12 @@ from .numerics.graph.laplacian_learning import learn_laplacian as learn_laplacia
 from .open3d_io import (
     from_open3d as from_open3d,
     read_point_cloud as read_point_cloud,
+    read_triangle_mesh as read_triangle_mesh,
     register as register,
     to_open3d as to_open3d,
     unregister as unregister,
     write_point_cloud as write_point_cloud,
+    write_triangle_mesh as write_triangle_mesh,
 )
 from .pipeline.reader import Reader as Reader
 from .pipeline.repair import Report as Report, recover as recover, verify as verify

@@ -1,3 +1,4 @@
+import uuid
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,14 @@ from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def receipts(tmp_path_factory, monkeypatch):
+    """The folder of a batch's receipts, which is empty for each test and not the user's."""
+    folder = tmp_path_factory.getbasetemp() / "receipts" / uuid.uuid4().hex
+    monkeypatch.setenv("PCAC_RECEIPTS_DIR", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

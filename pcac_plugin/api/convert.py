@@ -1,40 +1,33 @@
-"""Convert files between any two formats: one, in batches, or many, on threads or on any executor."""
+"""Convert a file between any two formats, a batch of points at a time."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import errno
-import functools
-import itertools
 import os
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent import futures
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
+from pcac_plugin.api.streams import on_disk, seekable
 from pcac_plugin.container.source import File, created, is_local, name_of
-from pcac_plugin.container.summary import Info
+from pcac_plugin.model.bounds import Box, as_box
 from pcac_plugin.model.cloud import Cloud, as_names, without
-from pcac_plugin.model.errors import PcacError, naming
+from pcac_plugin.model.errors import naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements
+from pcac_plugin.pipeline.codec import allocate
 from pcac_plugin.pipeline.encoder import prepare
 from pcac_plugin.pipeline.reader import Batches, Reader
 from pcac_plugin.pipeline.writer import Writer
-from pcac_plugin.runtime.atomic import FilePath, refuse_same_file
-from pcac_plugin.runtime.tasks import Progress, thread_count
+from pcac_plugin.runtime.atomic import refuse_same_file
+from pcac_plugin.runtime.tasks import Progress
 
 BATCH_POINTS = 250_000
-
-_LARGE_BYTES = 1 << 24  # a local file from this size has enough chunks for all threads
-_PENDING_FILES = 1024
-_READING = ("drop", "columns", "bounds", "attributes", "max_bytes")
+_OUTLINE_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,195 +44,151 @@ class Conversion:
     error: Exception | None = None
 
 
+@dataclass(frozen=True)
+class Request:
+    """The keywords of `convert` that say what to read and how to write it, checked."""
+
+    drop: tuple[str, ...]
+    columns: Any
+    bounds: Box | None
+    attributes: tuple[str, ...] | None
+    max_bytes: float | None
+    format: str | None
+    to: str | None
+    options: dict[str, Any]  # the codec's
+    checks_drop: bool = True  # whether the source must have all that `drop` names
+
+    @classmethod
+    def of(
+        cls,
+        drop: Collection[str] = (),
+        columns: Any = None,
+        bounds: Any = None,
+        attributes: Iterable[str] | None = None,
+        max_bytes: float | None = None,
+        format: str | None = None,
+        to: str | None = None,
+        **options: Any,
+    ) -> Request:
+        Options(**options)
+        box = None if bounds is None else as_box(bounds)
+        names = None if attributes is None else tuple(as_names(attributes))
+        return cls(tuple(as_names(drop)), columns, box, names, max_bytes, format, to, options)
+
+
+@dataclass
+class _Input:
+    """An open source."""
+
+    batches: Batches
+    count: int | None  # of the points in the batches, if it is known without reading them
+
+
 def convert(
-    source: File,
-    target: File,
-    *,
-    drop: Collection[str] = (),
-    columns: Any = None,
-    bounds: Any = None,
-    attributes: Iterable[str] | None = None,
-    max_bytes: float | None = None,
-    progress: Progress | None = None,
-    executor: Executor | None = None,
-    **options: Any,
+    source: File, target: File, *, progress: Progress | None = None, executor: Executor | None = None, **settings: Any
 ) -> Conversion:
     """Read `source` as `read` would and write `target` as `write` would, a batch at a time where the formats allow.
 
     progress: called with the points done, and the points in all or None.
     executor: where to code the chunks, if not on local threads.
+    settings: the keywords of `read` and of `write`. `format` is the source's, and `to` the target's, if its suffix
+        does not tell.
     """
-    started, settings = time.perf_counter(), Options(**options)
+    return carry_out(Request.of(**settings), source, target, progress, executor)
+
+
+def carry_out(
+    request: Request, source: File, target: File, progress: Progress | None, executor: Executor | None
+) -> Conversion:
+    """`convert`, with its keywords in one record."""
+    started = time.perf_counter()
     refuse_same_file(source, target)
-    suffix = api.foreign_suffix(target, options)
-    drop, attributes = as_names(drop), None if attributes is None else as_names(attributes)
-    with contextlib.ExitStack() as stack:
-        if api.reads_as_pcac(source):
-            reader = Reader(source, threads=settings.threads, executor=executor, max_bytes=max_bytes)
-            batches = functools.partial(stack.enter_context(reader).batches, bounds=bounds, attributes=attributes)
-            count = len(reader) if bounds is None else None
-        else:
-            batches = functools.partial(_foreign_batches, source, columns, bounds, attributes)
-            count = formats.count_points(str(name_of(source))) if bounds is None else None
-        clouds: Iterator[Cloud] = stack.enter_context(contextlib.closing(batches()))
+    suffix = api.foreign_suffix(target, request.options, request.to)
+    with _opened(source, request, executor) as points:
         if suffix is None:
-            report = None if progress is None else lambda done, total: progress(done, total or count)
-            with Writer(target, executor=executor, progress=report, **options) as writer:
-                for cloud in clouds:
-                    writer.write(without(cloud, drop))
-            count = writer.count
+            count = _write_pcac(points, target, request, progress, executor)
         else:
-            clouds, count = _counted(clouds, batches) if count is None else (clouds, count)
-            clouds = _reporting((prepare(cloud, settings) for cloud in clouds), count, progress)
-            with naming(name_of(target), unless=name_of(source)), created(target) as file:
-                formats.write_batches(file, suffix, clouds, count, drop=drop)
-    return Conversion(source, target, count, _size(source), _size(target), time.perf_counter() - started)
+            with naming(name_of(target), unless=name_of(source)):
+                count = _write_foreign(points, target, suffix, request, progress)
+    return Conversion(source, target, count, size_of(source), size_of(target), time.perf_counter() - started)
 
 
-def convert_many(
-    pairs: Iterable[tuple[FilePath, FilePath]],
-    *,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-    executor: Executor | None = None,
-    **settings: Any,
-) -> Iterator[Conversion]:
-    """`convert` each (source, target), making folders as needed, and yield the outcomes as they come.
-
-    A file that fails gives an outcome with its `error`, and stops no other. Unless `overwrite`, a target that is
-    whole, no older than its source and made with these options is `skipped`, and any other is an error. Each file is
-    one task, but a lone file, and a large one when there is no executor, is spread by chunks and reports `progress`.
-    """
-    options = Options(**{name: value for name, value in settings.items() if name not in _READING})
-    return _convert_many(list(pairs), overwrite, progress, executor, options, settings)
+def outline(source: File, request: Request) -> Cloud:
+    """A cloud with the attributes and metadata of the source, for the least reading. Its points do not matter."""
+    if not api.reads_as_pcac(source, request.format):
+        return next(formats.read_batches(source, _OUTLINE_POINTS, request.columns, request.format))
+    with Reader(source, max_bytes=request.max_bytes) as reader:
+        return outline_of(reader)
 
 
-def _convert_many(
-    pairs: list[tuple[FilePath, FilePath]],
-    overwrite: bool,
-    progress: Progress | None,
-    executor: Executor | None,
-    options: Options,
-    settings: dict[str, Any],
-) -> Iterator[Conversion]:
-    inputs = {os.path.realpath(source) for source, _ in pairs}
-    claims = Counter(os.path.realpath(target) for _, target in pairs)
-    waiting = []
-    for source, target in pairs:
-        try:
-            _refuse_clash(source, target, inputs, claims)
-            if not overwrite and os.path.exists(target):
-                yield _finished(source, target, options)
-            else:
-                waiting.append((source, target))
-        except (OSError, ValueError) as error:
-            yield Conversion(source, target, error=error)
-    alone = {pair: len(waiting) == 1 or (executor is None and _size(pair[0]) >= _LARGE_BYTES) for pair in waiting}
-    with (
-        contextlib.nullcontext(executor)
-        if executor
-        else ThreadPoolExecutor(thread_count(options.threads), "pcac") as pool
-    ):
-        yield from _spread([pair for pair in waiting if not alone[pair]], pool, settings | {"threads": 1})
-    for pair in filter(alone.get, waiting):
-        yield _attempt(*pair, settings | {"progress": progress, "executor": executor})
+def outline_of(reader: Reader) -> Cloud:
+    """A cloud of no points, with the attributes and metadata of an open .pcac file."""
+    cloud = allocate(reader.info.fields, 0)
+    cloud.metadata = dict(reader.metadata)
+    return cloud
 
 
-def _spread(pairs: list[tuple[FilePath, FilePath]], pool: Executor, settings: dict[str, Any]) -> Iterator[Conversion]:
-    """One task for each file. Workers get absolute paths, as they may have another working folder."""
-    pending: dict[Future[Conversion], tuple[FilePath, FilePath]] = {}
-    rest = iter(pairs)
-    try:
-        while True:
-            for pair in itertools.islice(rest, _PENDING_FILES - len(pending)):
-                source, target = (os.path.abspath(path) if is_local(path) else path for path in pair)
-                pending[pool.submit(functools.partial(_attempt, source, target, settings))] = pair
-            if not pending:
-                return
-            for future in futures.wait(pending, return_when=futures.FIRST_COMPLETED).done:
-                source, target = pending.pop(future)
-                try:
-                    outcome = dataclasses.replace(future.result(), source=source, target=target)
-                except Exception as error:  # the executor lost the task
-                    outcome = Conversion(source, target, error=error)
-                yield outcome
-    finally:
-        for future in pending:
-            future.cancel()
+def make_folder_for(target: Any) -> None:
+    if is_local(target):
+        os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
 
 
-def _attempt(source: FilePath, target: FilePath, settings: dict[str, Any]) -> Conversion:
-    try:
-        if is_local(target):
-            os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
-        return convert(source, target, **settings)
-    except Exception as error:
-        return Conversion(source, target, error=error.with_traceback(None))  # a traceback would hold the points
+def size_of(file: Any) -> int:
+    return os.path.getsize(file) if is_local(file) and os.path.exists(file) else 0
 
 
-def _refuse_clash(source: FilePath, target: FilePath, inputs: set[Any], claims: Counter[Any]) -> None:
-    refuse_same_file(source, target)
-    if os.path.realpath(target) in inputs:
-        raise ValueError(f"{name_of(target)}: the output would replace an input")
-    if claims[os.path.realpath(target)] > 1:
-        raise ValueError(f"{name_of(source)}: another input has the same output, {name_of(target)}")
+@contextlib.contextmanager
+def _opened(source: File, request: Request, executor: Executor | None) -> Iterator[_Input]:
+    with seekable(source) as file:
+        if api.reads_as_pcac(file, request.format):
+            threads = request.options.get("threads")
+            with Reader(file, threads=threads, executor=executor, max_bytes=request.max_bytes) as reader:
+                if request.drop and request.checks_drop:
+                    api.check_drop(outline_of(reader), request.drop)
+                batches = reader.batches(bounds=request.bounds, attributes=request.attributes)
+                yield _Input(batches, len(reader) if request.bounds is None else None)
+        else:
+            with on_disk(file) as file:
+                count = formats.count_points(file, request.format) if request.bounds is None else None
+                yield _Input(_foreign_batches(file, request), count)
 
 
-def _finished(source: FilePath, target: FilePath, options: Options) -> Conversion:
-    """The outcome for a target that exists. Ours appear only when whole, but another program's may not."""
-
-    def refusal(reason: str) -> FileExistsError:
-        return FileExistsError(errno.EEXIST, f"File exists and {reason}", name_of(target))
-
-    outcome = Conversion(source, target, 0, _size(source), _size(target), skipped=True)
-    if is_local(source) and os.path.getmtime(target) < os.path.getmtime(source):
-        raise refusal("is older than its input")
-    if not os.path.isfile(target) or not outcome.target_bytes:
-        raise refusal("is not whole")
-    if not api.reads_as_pcac(target):
-        return outcome
-    try:
-        info = api.info(target)
-    except PcacError:
-        raise refusal("is not whole") from None
-    if not _was_made_with(info, options):
-        raise refusal("was made with other options")
-    return dataclasses.replace(outcome, count=info.count)
-
-
-def _was_made_with(info: Info, options: Options) -> bool:
-    lossy = options.lossy_color and "colors" in info.attributes and info.count > 0
-    asked = options.keep_order, options.precision, options.steps, options.profile if lossy else None
-    if (info.keep_order, info.precision, info.steps, info.profile) != asked:
-        return False
-    if lossy and options.target:
-        return (info.psnr, info.bpp) == (options.psnr, options.bpp)
-    return not lossy or info.q == options.color_step
-
-
-def _foreign_batches(source: File, columns: Any, bounds: Any, attributes: list[str] | None) -> Batches:
-    for cloud in formats.read_batches(str(name_of(source)), BATCH_POINTS, columns):
-        if bounds is not None and indexed_elements(cloud.metadata):  # the faces wait for every point's new index
-            yield api.read(source, columns=columns, bounds=bounds, attributes=attributes)
+def _foreign_batches(file: File, request: Request) -> Batches:
+    batches = formats.read_batches(file, BATCH_POINTS, request.columns, request.format)
+    for number, cloud in enumerate(batches):
+        if number == 0 and request.checks_drop:
+            api.check_drop(cloud, request.drop)
+        if request.bounds is not None and indexed_elements(cloud.metadata):  # faces wait for every point's new index
+            whole = formats.read(file, request.columns, request.format)
+            yield api.select(whole, request.bounds, request.attributes, name_of(file))
             return
-        yield api.select(cloud, bounds, attributes, name_of(source))
+        yield api.select(cloud, request.bounds, request.attributes, name_of(file))
 
 
-def _counted(clouds: Iterator[Cloud], again: Callable[[], Iterator[Cloud]]) -> tuple[Iterator[Cloud], int]:
-    """Batches and their total. Only a box of a file of several batches is read twice."""
-    first = next(clouds)
-    others = sum(map(len, clouds))
-    return (again() if others else iter([first])), len(first) + others
+def _write_pcac(
+    points: _Input, target: File, request: Request, progress: Progress | None, executor: Executor | None
+) -> int:
+    report = None if progress is None else lambda done, total: progress(done, total or points.count)
+    with (
+        contextlib.closing(points.batches) as clouds,
+        Writer(target, executor=executor, progress=report, **request.options) as writer,
+    ):
+        for cloud in clouds:
+            writer.write(without(cloud, request.drop))
+    return writer.count
 
 
-def _reporting(clouds: Iterable[Cloud], count: int, progress: Progress | None) -> Iterator[Cloud]:
+def _write_foreign(points: _Input, target: File, suffix: str, request: Request, progress: Progress | None) -> int:
+    options = Options(**request.options)
+    with contextlib.closing(points.batches) as batches, created(target) as file:
+        clouds = _reporting((prepare(cloud, options) for cloud in batches), points.count, progress)
+        return formats.write_batches(file, suffix, clouds, points.count, drop=request.drop)
+
+
+def _reporting(clouds: Iterable[Cloud], count: int | None, progress: Progress | None) -> Iterator[Cloud]:
     done = 0
     for cloud in clouds:
         yield cloud
         done += len(cloud)
         if progress is not None:
             progress(done, count)
-
-
-def _size(file: Any) -> int:
-    return os.path.getsize(file) if is_local(file) and os.path.exists(file) else 0

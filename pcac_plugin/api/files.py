@@ -6,21 +6,27 @@ import builtins
 import io
 import os
 from collections.abc import Collection, Iterable, Mapping
+from types import ModuleType
 from typing import Any, Literal, overload
 
+from pcac_plugin.api.streams import on_disk, seekable
 from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.container.source import File, created, is_local, name_of
 from pcac_plugin.container.summary import Info
+from pcac_plugin.model.arrays import CloudLike, as_cloud
 from pcac_plugin.model.bounds import as_box
-from pcac_plugin.model.cloud import Cloud, as_names, without
+from pcac_plugin.model.cloud import Cloud, as_names, check_droppable, without
 from pcac_plugin.model.errors import naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
 from pcac_plugin.pipeline.reader import Reader, chosen_attributes
 from pcac_plugin.pipeline.writer import Writer
+from pcac_plugin.runtime import lazy
+
+_KINDS_OF_LOSS = ("all", "crs", "metadata", "non-finite", "rounding")  # what `drop` may name for any cloud
 
 
-def encode(cloud: Cloud, **options: Any) -> bytes:
+def encode(cloud: CloudLike, **options: Any) -> bytes:
     """The bytes of a .pcac file. They hold every bit of the cloud unless `options` (see Options) allow a loss."""
     settings, file = Options(**options), io.BytesIO()
     write_cloud(file, prepare(cloud, settings), settings)
@@ -45,38 +51,39 @@ def read(
     bounds: Any = None,
     attributes: Iterable[str] | None = None,
     columns: Any = None,
+    format: str | None = None,
     threads: int | None = None,
     max_bytes: float | None = None,
 ) -> Cloud:
-    """Read a path in any supported format, or a .pcac URL or binary file.
+    """Read a path, a named pipe or a binary file in any supported format, or a .pcac URL.
 
     bounds: (low, high), to read only the points in that box, faces included.
     attributes: the names of those to read, if not all.
     columns: what the columns of a text file or a raw sweep mean.
+    format: a suffix such as "xyz" or "pcac", where neither the name nor the first bytes tell the format.
     max_bytes: how much a .pcac file may decode to, if the default limit is too low.
     """
-    if reads_as_pcac(file):
-        with Reader(file, threads=threads, max_bytes=max_bytes) as reader:
-            return reader.read(bounds=bounds, attributes=attributes)
-    from pcac_plugin import formats
+    with seekable(file) as file:
+        if reads_as_pcac(file, format):
+            with Reader(file, threads=threads, max_bytes=max_bytes) as reader:
+                return reader.read(bounds=bounds, attributes=attributes)
+        with on_disk(file) as file:
+            return select(_formats().read(file, columns, format), bounds, attributes, name_of(file))
 
-    return select(formats.read(str(name_of(file)), columns=columns), bounds, attributes, name_of(file))
 
-
-def write(file: File, cloud: Cloud, *, drop: Collection[str] = (), **options: Any) -> None:
+def write(file: File, cloud: CloudLike, *, drop: Collection[str] = (), **options: Any) -> None:
     """Write a path in the format that its suffix names, or .pcac to a binary file. A failure leaves the old file.
 
     drop: the names of what may be left out, where the format would otherwise refuse to lose it.
     """
     settings, suffix = Options(**options), foreign_suffix(file, options)
-    drop = as_names(drop)
+    cloud, drop = as_cloud(cloud), as_names(drop)
+    check_drop(cloud, drop)
     with naming(name_of(file)), created(file) as output:
         if suffix is None:
             write_cloud(output, without(prepare(cloud, settings), drop), settings)
         else:
-            from pcac_plugin import formats
-
-            formats.write(output, suffix, prepare(cloud, settings), drop=drop)
+            _formats().write(output, suffix, prepare(cloud, settings), drop=drop)
 
 
 def info(file: File) -> Info:
@@ -95,9 +102,7 @@ def open(file: File, mode: str = "r", **options: Any) -> Reader | Writer:
         return Reader(file, **options)
     if mode not in ("w", "wb"):
         raise ValueError(f"mode must be 'r' or 'w', not {mode!r}")
-    from pcac_plugin import formats
-
-    if foreign_suffix(file, {}) in formats.READABLE:
+    if not _named_pcac(file) and foreign_suffix(file, {}) in _formats().READABLE:
         raise ValueError(f"{name_of(file)}: open writes only .pcac files; use write or convert for other formats")
     return Writer(file, **options)
 
@@ -110,27 +115,59 @@ def select(cloud: Cloud, bounds: Any, attributes: Iterable[str] | None, name: st
         return cloud if bounds is None else cloud.take(as_box(bounds).indices_inside(cloud.positions))
 
 
-def reads_as_pcac(file: File) -> bool:
-    """Whether the file is .pcac by name or by its first bytes."""
-    if _named_pcac(file):
+def check_drop(cloud: Cloud, names: Iterable[str]) -> None:
+    """Raise ValueError for a name in a user's `drop` that means nothing for this cloud."""
+    check_droppable(cloud, names, also=_KINDS_OF_LOSS)
+
+
+def unknown_drops(cloud: Cloud, names: Iterable[str]) -> list[str]:
+    """The names that `check_drop` refuses."""
+    unknown = []
+    for name in names:
+        try:
+            check_drop(cloud, [name])
+        except ValueError:
+            unknown.append(name)
+    return unknown
+
+
+def reads_as_pcac(file: Any, format: str | None = None) -> bool:
+    """Whether the file is .pcac: by `format`, or else by its name or its first bytes, or for want of a name."""
+    if format is not None:
+        return _as_suffix(format) == ".pcac"
+    name = name_of(file)
+    if name is None or name.lower().endswith(".pcac"):
         return True
-    if not os.path.isfile(file):  # type: ignore[arg-type]
-        return False
-    with builtins.open(file, "rb") as stream:  # type: ignore[arg-type]
+    if hasattr(file, "read"):
+        file.seek(0)
+        return bool(file.read(len(MAGIC)) == MAGIC)
+    if not os.path.isfile(file):
+        return not is_local(file)
+    with builtins.open(file, "rb") as stream:
         return stream.read(len(MAGIC)) == MAGIC
 
 
-def foreign_suffix(target: File, options: Mapping[str, Any]) -> str | None:
-    """The suffix of the format to write, or None for .pcac, which alone takes the codec's options."""
-    if _named_pcac(target):
-        return None
-    from pcac_plugin import formats
+def foreign_suffix(target: File, options: Mapping[str, Any], to: str | None = None) -> str | None:
+    """The suffix of the format to write, or None for .pcac, which alone takes the codec's options.
 
+    to: the format, in place of the one that the target's name tells.
+    """
+    if _as_suffix(to) == ".pcac" if to else _named_pcac(target):
+        return None
     given = [name for name, value in options.items() if value != getattr(Options, name)]
     if unused := [name for name in given if name not in ("threads", "color_range")]:
-        raise ValueError(f"{name_of(target)}: {unused[0]} applies only when writing .pcac")
-    return formats.suffix_of(str(name_of(target)))
+        raise ValueError(f"{name_of(target) or to}: {unused[0]} applies only when writing .pcac")
+    return _as_suffix(to) if to else str(_formats().suffix_of(name_of(target)))
 
 
 def _named_pcac(file: File) -> bool:
     return not is_local(file) or str(name_of(file)).lower().endswith(".pcac")
+
+
+def _as_suffix(format: str) -> str:
+    return "." + format.lower().removeprefix(".")
+
+
+def _formats() -> ModuleType:
+    """A program that uses only .pcac does not load the other formats."""
+    return lazy.load("pcac_plugin.formats")

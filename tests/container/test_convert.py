@@ -1,3 +1,5 @@
+import gzip
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -66,6 +68,50 @@ def test_dropping_by_name(tmp_path):
     assert (list(cloud.attributes), cloud.metadata) == (["colors"], {"elements": {}})
 
 
+@pytest.mark.parametrize("source", ["a.ply", "a.pcac"])
+@pytest.mark.parametrize("target", ["b.ply", "b.pcac"])
+def test_a_misspelt_drop_is_an_error(tmp_path, source, target):
+    pcac.write(tmp_path / source, scanned(9))
+    with pytest.raises(ValueError, match="no 'colours' to drop"):
+        pcac.convert(tmp_path / source, tmp_path / target, drop="colours")
+    with pytest.raises(ValueError, match="no 'colours' to drop"):
+        pcac.write(tmp_path / target, scanned(9), drop="colours")
+    assert not (tmp_path / target).exists()
+    pcac.convert(tmp_path / source, tmp_path / target, attributes=[], drop=["id", "crs", "rounding"])
+
+
+def test_in_a_batch_a_dropped_name_must_be_in_some_file(pairs):
+    last = pcac.read(pairs[-1][0])
+    pcac.write(pairs[-1][0], pcac.Cloud(last.positions, {"secret": last.positions[:, 0]}))
+    with pytest.raises(ValueError, match="no input has 'secert'"):
+        pcac.convert_many(pairs, drop="secert")
+    assert [each.error for each in outcomes(pairs, drop="secret")] == [None] * 4
+    assert pcac.info(pairs[-1][1]).attributes == ()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("suffix", [".ply", ".csv", ".pcac"])
+def test_a_named_pipe_is_read_once(tmp_path, suffix):
+    file, pipe = tmp_path / f"a{suffix}", tmp_path / f"pipe{suffix}"
+    pcac.write(file, scanned(50))
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor(1) as feeder:
+        feeder.submit(pipe.write_bytes, file.read_bytes())
+        assert_same_points(pcac.read(pipe), pcac.read(file))
+        feeder.submit(pipe.write_bytes, file.read_bytes())
+        pcac.convert(pipe, tmp_path / "b.pcac")
+    assert_same_points(pcac.read(tmp_path / "b.pcac"), pcac.read(file))
+
+
+def test_open_files_of_other_formats(tmp_path):
+    pcac.write(tmp_path / "a.pcac", scanned(50))
+    with gzip.open(tmp_path / "a.gz", "wb") as packed:
+        pcac.convert(tmp_path / "a.pcac", packed, to="ply")
+    with gzip.open(tmp_path / "a.gz") as packed:
+        assert_same_points(pcac.read(packed), scanned(50))
+    assert pcac.read(io.BytesIO(b"1 2 3\n"), format="xyz").positions.tolist() == [[1, 2, 3]]
+
+
 def test_a_cut_input_leaves_no_output(small_chunks, tmp_path):
     source = tmp_path / "a.ply"
     pcac.write(source, scanned(2000))
@@ -83,26 +129,6 @@ def test_a_bad_file_stops_no_other_and_a_rerun_skips_the_finished(pairs):
     assert isinstance(first[1].error, pcac.CorruptError)
     pairs[1][0].write_bytes(sound)
     assert [(each.skipped, each.count) for each in outcomes(pairs)] == [(True, 50), (False, 50), (True, 50), (True, 50)]
-
-
-def test_a_stale_cut_or_lossy_output_is_neither_skipped_nor_overwritten(pairs):
-    outcomes(pairs)
-    os.utime(pairs[0][1], (0, 0))
-    pairs[1][1].write_bytes(pairs[1][1].read_bytes()[:-1])
-    pcac.convert(*pairs[2], q=16)
-    pcac.convert(*pairs[3], precision=1)
-    for outcome, reason in zip(outcomes(pairs), ("older", "not whole", "other options", "other options"), strict=True):
-        assert isinstance(outcome.error, FileExistsError)
-        assert reason in str(outcome.error)
-    assert not any(each.error or each.skipped for each in outcomes(pairs, overwrite=True))
-
-
-@pytest.mark.parametrize("other", [{"psnr": 40}, {"bpp": 30}, {"q": 16}])
-def test_only_an_output_made_for_the_same_target_is_skipped(pairs, other):
-    outcomes(pairs, psnr=30)
-    assert (pcac.info(pairs[0][1]).psnr, pcac.info(pairs[0][1]).bpp) == (30, None)
-    assert all(each.skipped for each in outcomes(pairs, psnr=30))
-    assert all("other options" in str(each.error) for each in outcomes(pairs, **other))
 
 
 def test_outputs_may_not_clash_with_each_other_or_with_inputs(pairs):
