@@ -1,4 +1,4 @@
-"""What commands share, those of other packages too: sectioned help, and the rule against overwriting."""
+"""What commands share: sectioned help, and the rule against overwriting."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+
+from pcac_plugin.cli import pipes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Function], Function]
@@ -57,6 +59,8 @@ def check_output(path: str | os.PathLike[str], force: bool, *inputs: str | os.Pa
     """Raise, before any work is done, if writing `path` would replace an input, or any file without `force`."""
     from pcac_plugin.runtime.atomic import refuse_same_file
 
+    if pipes.is_standard_output(os.fspath(path)):
+        return
     for source in inputs:
         refuse_same_file(source, path)
     if os.path.isfile(path) and not force:

@@ -19,11 +19,19 @@ from pcac_plugin.model.errors import PcacError
 
 Progress = Callable[[int, int | None], None]  # how much is done, and how much there is in all if known
 
+_FLAGS = {
+    "color_range": "--color-range",
+    "columns": "--columns",
+    "drop": "--drop",
+    "format": "--from",
+    "max_bytes": "--max-bytes",
+}
+_QUOTED = "'[^']*'|\"[^\"]*\""
+
 
 def say(line: str = "", *, err: bool = False) -> None:
     """Print one line above any progress bar."""
-    bars = sys.modules.get("tqdm")
-    with bars.tqdm.external_write_mode() if bars else contextlib.nullcontext():
+    with _above_bars():
         click.echo(_printable(line), err=err)
 
 
@@ -40,14 +48,24 @@ def describe(error: BaseException, *files: str) -> str:
     elif isinstance(error, MemoryError):
         message = "there is not enough memory"
     elif isinstance(error, PcacError | OSError | ValueError | ImportError | click.ClickException):
-        message = str(error).replace("max_bytes=", "--max-bytes")
-        message = re.sub(r"\bcolumns= ?", "--columns ", message)
+        message = _with_flags(str(error))
     else:
         message = repr(error)
     for file in files:  # as typed, though a worker was given the absolute path
         message = message.replace(f"{os.path.abspath(file)}: ", f"{file}: ")
     named = any(message.startswith((f"{file}: ", f"{file} ")) for file in files)
     return message if named or not files else f"{files[0]}: {message}"
+
+
+@contextlib.contextmanager
+def naming(*files: str) -> Iterator[None]:
+    """Make any failure in the block an error that starts with one of these names, as `describe` does."""
+    try:
+        yield
+    except (click.ClickException, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise click.ClickException(describe(error, *files)) from error
 
 
 class LogHandler(logging.Handler):
@@ -67,7 +85,8 @@ def say_table(rows: Sequence[Sequence[str]], text_columns: int = 0, indent: str 
 
 def say_json(value: Any) -> None:
     """One line of strict JSON, in which a number that is not finite becomes text, such as "Infinity"."""
-    click.echo(json.dumps(json.loads(json.dumps(value), parse_constant=str)))
+    with _above_bars():
+        click.echo(json.dumps(json.loads(json.dumps(value), parse_constant=str)))
 
 
 def size(size_bytes: float) -> str:
@@ -105,6 +124,20 @@ def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> It
     finally:
         if bar is not None:
             bar.close()
+
+
+def _above_bars() -> contextlib.AbstractContextManager[Any]:
+    bars = sys.modules.get("tqdm")
+    return bars.tqdm.external_write_mode() if bars else contextlib.nullcontext()
+
+
+def _with_flags(message: str) -> str:
+    """The library's advice names keywords, as in "pass columns='x,y,z'". A command's user needs the flags."""
+    for keyword, flag in _FLAGS.items():
+        for listed in re.findall(rf" {keyword}=\[.*?['\"]\]", message):
+            message = message.replace(listed, "".join(f" {flag} {item}" for item in re.findall(_QUOTED, listed)))
+        message = re.sub(rf" {keyword}=(?=['\"\w])", f" {flag} ", message).replace(f" {keyword}=", f" {flag}")
+    return message
 
 
 def _printable(text: str) -> str:

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import click
 
 import pcac_plugin as pcac
-from pcac_plugin.cli import common, console, flags, paths
+from pcac_plugin.cli import common, console, flags, paths, pipes, summaries
 
-_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd"}
+_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd", "e57": ".e57", "ptx": ".e57", "npy": ".npy", "npz": ".npz"}
 _SWEEP_BY_ATTRIBUTES: dict[tuple[str, ...], str] = {("intensity",): ".bin", ("intensity", "ring"): ".pcd.bin"}
+_TEXT = (".csv", ".pts", ".txt", ".xyz", ".xyzn", ".xyzrgb")
 
+SuffixFor = Callable[[Any], str]  # the suffix of the output for an input, which is a path or a file
+
+quiet_option = click.option("--quiet", is_flag=True, help="Print only errors.")
 batch_flags = common.stacked(
     click.argument("names", metavar="INPUT... [OUTPUT]", nargs=-1, required=True),
     click.option("-o", "--output", metavar="PATH", help="The output, so that every argument is an input."),
     common.force_option,
-    click.option("--quiet", is_flag=True, help="Print only errors."),
+    quiet_option,
     flags.threads,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    flags.folders,
 )
-encoding_flags = common.stacked(flags.quality, flags.coding, flags.selection, flags.columns, flags.color_range)
+encoding_flags = common.stacked(
+    flags.quality, flags.coding, flags.selection, flags.source_format, flags.columns, flags.color_range
+)
 
 
 @click.command(cls=common.SectionedCommand, short_help="Compress files or folders to .pcac.")
@@ -32,15 +38,15 @@ encoding_flags = common.stacked(flags.quality, flags.coding, flags.selection, fl
 @encoding_flags
 @flags.max_bytes
 def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
-    """Compress PLY, PCD, LAS, LAZ, E57, PTX, text or raw sweeps to .pcac.
+    """Compress PLY, PCD, LAS, LAZ, E57, PTX, text, NumPy arrays or raw sweeps to .pcac.
 
     An INPUT is a file or a folder. OUTPUT is a .pcac file or a folder; without it, each output lies beside its input.
-    A batch that is run again skips the outputs that it has finished.
+    Either may be -, for standard input or output. A batch that is run again skips the outputs that it has finished.
     """
     from pcac_plugin.formats import READABLE
 
     inputs, output = paths.split_output(names, output, READABLE)
-    if output and not paths.names_folder(output) and not paths.has_suffix(output, paths.PCAC):
+    if _names_file(output) and not paths.has_suffix(output, paths.PCAC):
         raise click.UsageError(f"the output must be a .pcac file, or a folder such as {output}/")
     _run(inputs, output, READABLE, lambda source: ".pcac", **settings)
 
@@ -54,130 +60,167 @@ def decode(names: Sequence[str], output: str | None, to: str | None, **settings:
     """Write .pcac files as PLY, PCD, LAS, LAZ, text or raw sweeps.
 
     An INPUT is a file, a URL or a folder. OUTPUT is a file, whose suffix chooses the format, or a folder; without it,
-    each output lies beside its input. A batch that is run again skips the outputs that it has finished.
+    each output lies beside its input. Either may be -, for standard input or output. A batch that is run again skips
+    the outputs that it has finished.
     """
     inputs, output = paths.split_output(names, output, paths.PCAC)
-    suffix = _chosen_suffix(to, output)
+    suffix = _chosen_suffix(to, output, ())
     _run(inputs, output, paths.PCAC, lambda source: suffix or _original_suffix(source), **settings)
 
 
 @click.command(cls=common.SectionedCommand, short_help="Convert a file between any two formats.")
 @click.argument("source", metavar="INPUT")
 @click.argument("target", metavar="OUTPUT")
+@click.option("--to", metavar="FORMAT", help="The output's format, if it is - or a pipe.")
 @common.force_option
-@click.option("--quiet", is_flag=True, help="Print only errors.")
+@quiet_option
 @flags.threads
 @encoding_flags
 @flags.max_bytes
-def convert(source: str, target: str, **settings: Any) -> None:
-    """Convert INPUT to the format that OUTPUT's suffix names. The codec's options need a .pcac output."""
-    _convert([(source, target)], is_batch=False, **settings)
+def convert(source: str, target: str, to: str | None, **settings: Any) -> None:
+    """Convert INPUT to the format that OUTPUT's suffix names. The codec's options need a .pcac output.
+
+    Either may be -, for standard input or output.
+    """
+    suffix = _chosen_suffix(to, target, paths.PCAC)
+    if suffix is None and _is_nameless(target):
+        raise click.UsageError(f"the output {target} has no suffix, so it needs --to FORMAT")
+    _convert_one(source, target, lambda _: suffix or "", **settings)
 
 
 def _run(
     names: Sequence[str],
     output: str | None,
     suffixes: tuple[str, ...],
-    suffix_for: Callable[[str], str],
+    suffix_for: SuffixFor,
+    exclude: Sequence[str],
+    include: Sequence[str],
     **settings: Any,
 ) -> None:
-    is_batch = len(names) > 1 or os.path.isdir(names[0])
-    if output is None or paths.names_folder(output):
-        pairs = paths.pair_outputs(paths.find_inputs(names, suffixes), output, suffix_for)
-    elif is_batch:
+    if len(names) == 1 and not paths.is_folder(names[0]):
+        if names[0] == pipes.STANDARD and output and paths.names_folder(output):
+            raise click.UsageError(f"standard input has no name to give a file in {output}; name the output file")
+        output = output or (pipes.STANDARD if names[0] == pipes.STANDARD else None)
+        _convert_one(names[0], output, suffix_for, is_folder=bool(output and paths.names_folder(output)), **settings)
+    elif pipes.STANDARD in names:
+        raise click.UsageError("standard input must be the only input")
+    elif output and not paths.names_folder(output):
         raise click.UsageError(f"several inputs need a folder as their output, not the file {output}")
     else:
-        pairs = [(names[0], output)]
-    _convert(pairs, is_batch, **settings)
+        inputs = paths.find_inputs(names, suffixes, paths.Patterns(exclude, include))
+        _convert_many(inputs, paths.pair_outputs(inputs, output, suffix_for), **settings)
 
 
-def _convert(
-    pairs: list[tuple[str, str]],
-    is_batch: bool,
+def _convert_one(
+    name: str,
+    output: str | None,
+    suffix_for: SuffixFor,
     force: bool,
     quiet: bool,
+    is_folder: bool = False,
     scheduler: str | None = None,
     **settings: Any,
 ) -> None:
-    keywords, started, outcomes = flags.given(settings), time.perf_counter(), []
-    if not is_batch:
-        common.check_output(pairs[0][1], force, pairs[0][0])
+    """Without an `output` the result lies beside the input, and with `is_folder` it lies inside `output`."""
+    from pcac_plugin.api.convert import make_folder_for
+
+    keywords = flags.given(settings)
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(pipes.reading(name))
+        if output is None or is_folder:
+            [(_, output)] = paths.pair_outputs([paths.named_input(name)], output, lambda _: suffix_for(source))
+        common.check_output(output, force, name)
+        to = suffix_for(source) if _is_nameless(output) else None
+        if to not in _TEXT:
+            pipes.refuse_terminal(output)
+        stack.enter_context(console.naming(name, output))
+        target, executor = stack.enter_context(pipes.writing(output)), stack.enter_context(_executor(scheduler))
+        progress = stack.enter_context(console.progress_bar(os.path.basename(name), quiet=quiet))
+        progress(0, None)
+        make_folder_for(target)
+        outcome = pcac.convert(source, target, to=to, progress=progress, executor=executor, **keywords)
+        line = None if quiet else summaries.of_file(outcome, keywords, name, output, to)
+    if line:
+        console.say(line, err=pipes.is_standard_output(output))
+
+
+def _convert_many(
+    inputs: list[paths.Input],
+    pairs: list[tuple[str, str]],
+    force: bool,
+    quiet: bool,
+    scheduler: str | None,
+    **settings: Any,
+) -> None:
+    keywords, totals = flags.given(settings), summaries.Totals()
+    input_at = {each.path: each for each in inputs}
     with (
-        pcac.dask_executor(scheduler) if scheduler else contextlib.nullcontext() as executor,
-        console.progress_bar("all", "files", quiet=quiet or not is_batch) as count_files,
-        console.progress_bar("this file" if is_batch else os.path.basename(pairs[0][0]), quiet=quiet) as count_points,
+        _executor(scheduler) as executor,
+        console.progress_bar("all", "files", quiet=quiet) as count_files,
+        console.progress_bar("this file", quiet=quiet) as count_points,
     ):
         count_files(0, len(pairs))
-        if not is_batch:
-            count_points(0, None)
-        overwrite = force or not is_batch
-        for outcome in pcac.convert_many(
-            pairs, overwrite=overwrite, progress=count_points, executor=executor, **keywords
-        ):
-            outcomes.append(outcome)
-            count_files(len(outcomes), len(pairs))
+        outcomes = pcac.convert_many(pairs, overwrite=force, progress=count_points, executor=executor, **keywords)
+        for done, outcome in enumerate(outcomes, 1):
+            count_files(done, len(pairs))
+            if isinstance(outcome.error, pcac.PcacError) and paths.is_note(input_at[outcome.source]):
+                console.say(f"{outcome.source}: passed over, as it is not a table of points", err=True)
+                totals.passed_over += 1
+                continue
+            totals.add(outcome)
             if outcome.error is not None:
                 console.complain(console.describe(outcome.error, outcome.source, outcome.target))
             elif not quiet:
-                console.say(_summary(outcome))
-    if is_batch and not quiet:
-        console.say(_total(outcomes, time.perf_counter() - started))
-    if any(outcome.error is not None for outcome in outcomes):
+                console.say(summaries.of_file(outcome, keywords, outcome.source, outcome.target))
+    if not quiet:
+        console.say(totals.line(keywords))
+    if totals.failed or totals.passed_over == len(pairs):
         raise click.exceptions.Exit(1)
 
 
-def _summary(outcome: pcac.Conversion) -> str:
-    route = f"{outcome.source} -> {outcome.target}"
-    if outcome.skipped:
-        return f"{route}: skipped, as it exists (--force writes it again)"
-    coded_bytes = outcome.target_bytes if paths.has_suffix(outcome.target, paths.PCAC) else outcome.source_bytes
-    parts = [console.plural(outcome.count, "point"), _sizes(outcome.source_bytes, outcome.target_bytes)]
-    if outcome.count and coded_bytes and any(paths.has_suffix(p, paths.PCAC) for p in (outcome.source, outcome.target)):
-        parts.append(f"{8 * coded_bytes / outcome.count:.2f} bits/point")
-    return f"{route}: {', '.join(parts)}, {outcome.seconds:.2f} s"
+def _executor(scheduler: str | None) -> contextlib.AbstractContextManager[Any]:
+    return pcac.dask_executor(scheduler) if scheduler else contextlib.nullcontext()
 
 
-def _total(outcomes: list[pcac.Conversion], seconds: float) -> str:
-    written = [outcome for outcome in outcomes if outcome.error is None and not outcome.skipped]
-    skipped = sum(outcome.skipped for outcome in outcomes)
-    parts = [f"{console.plural(len(written), 'file')} written"]
-    if written:
-        parts.append(_sizes(sum(each.source_bytes for each in written), sum(each.target_bytes for each in written)))
-    others = {"skipped": skipped, "failed": len(outcomes) - len(written) - skipped}
-    return ", ".join([*parts, *(f"{count:,} {fate}" for fate, count in others.items() if count), f"{seconds:.1f} s"])
+def _names_file(output: str | None) -> TypeGuard[str]:
+    """Whether an output is one file, whose suffix names its format."""
+    return output is not None and not paths.names_folder(output) and not _is_nameless(output)
 
 
-def _sizes(source_bytes: int, target_bytes: int) -> str:
-    if not 0 < target_bytes < source_bytes:
-        return console.size(target_bytes)
-    return f"{console.size(target_bytes)} ({target_bytes / source_bytes:.1%} of {console.size(source_bytes)})"
+def _is_nameless(output: str) -> bool:
+    """Whether an output is a stream without the suffix of a format."""
+    from pcac_plugin.formats import WRITABLE
+
+    return pipes.is_stream(output) and not paths.has_suffix(output, (*paths.PCAC, *WRITABLE))
 
 
-def _chosen_suffix(to: str | None, output: str | None) -> str | None:
-    """The suffix that --to names, if it was given."""
+def _chosen_suffix(to: str | None, output: str | None, also: tuple[str, ...]) -> str | None:
+    """The suffix that --to names, if it was given. It may be that of any other format, or one of `also`."""
     if to is None:
         return None
     from pcac_plugin.formats import WRITABLE
 
-    suffix = "." + to.lower().removeprefix(".")
-    if suffix not in WRITABLE:
-        raise click.UsageError(f"--to must be one of {', '.join(known[1:] for known in WRITABLE)}, not {to!r}")
-    if output and not paths.names_folder(output) and not paths.has_suffix(output, (suffix,)):
+    suffix, known = flags.suffix(to), (*also, *WRITABLE)
+    if suffix not in known:
+        raise click.UsageError(f"--to must be one of {', '.join(each[1:] for each in known)}, not {to!r}")
+    if _names_file(output) and not paths.has_suffix(output, (suffix,)):
         raise click.UsageError(f"--to {to} does not match the suffix of {output}")
     return suffix
 
 
-def _original_suffix(source: str) -> str:
+def _original_suffix(source: Any) -> str:
     """The format that a file came from, as far as its name or its metadata tells, and else PLY."""
     from pcac_plugin.formats import WRITABLE, suffix_of
 
-    if (kept := suffix_of(source[: -len(".pcac")])) in WRITABLE:
+    if (kept := suffix_of(getattr(source, "name", source)[: -len(".pcac")])) in WRITABLE:
         return kept
-    with contextlib.suppress(pcac.PcacError, OSError), pcac.open(source) as reader:  # converting it will say why
-        text = reader.metadata.get("text")
-        if isinstance(text, dict) and str(text.get("suffix")) in WRITABLE:
-            return text["suffix"]
-        if "sweep" in reader.metadata:
-            return _SWEEP_BY_ATTRIBUTES.get(reader.info.attributes, ".ply")
-        return next((suffix for key, suffix in _SUFFIX_BY_FACTS.items() if key in reader.metadata), ".ply")
+    if isinstance(source, str) and pipes.is_stream(source):  # one of a batch, which a look would empty
+        return ".ply"
+    with contextlib.suppress(Exception), pcac.open(source) as reader:  # converting it will say what is wrong
+        metadata = reader.metadata
+        stated = [metadata[key].get("suffix") for key in ("las", "text") if isinstance(metadata.get(key), dict)]
+        if "sweep" in metadata:
+            stated.append(_SWEEP_BY_ATTRIBUTES.get(reader.info.attributes))
+        stated += [suffix for key, suffix in _SUFFIX_BY_FACTS.items() if key in metadata]
+        return next((suffix for suffix in stated if suffix in WRITABLE), ".ply")
     return ".ply"

@@ -12,7 +12,7 @@ from pcac_plugin.cli.common import option, stacked
 from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.model.options import COLOR_RANGES, PROFILES, Options
 
-LOSS, CODING, READING, PAPER = "Loss (none by default)", "Coding", "Reading", "Paper profile"
+LOSS, CODING, READING, FOLDERS, PAPER = "Loss (none by default)", "Coding", "Reading", "Folders", "Paper profile"
 
 
 def parsed(parse: Callable[[Any], Any], form: str) -> Callable[[click.Context, click.Parameter, Any], Any]:
@@ -56,6 +56,11 @@ def byte_count(text: str) -> float:
     return float(found[1]) * 1000 ** " kmgt".index(found[2] or " ")
 
 
+def suffix(text: str) -> str:
+    """A format's name as a suffix: "PLY" and ".ply" are both ".ply"."""
+    return "." + text.lower().removeprefix(".")
+
+
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set, with the codec's among them checked. The API's defaults stand for the rest."""
     keywords = {name: value for name, value in flags.items() if value is not None}
@@ -68,6 +73,22 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     return keywords
 
 
+folders = stacked(
+    option(
+        FOLDERS,
+        "--exclude",
+        metavar="PATTERN",
+        multiple=True,
+        help="Pass over the files and folders with such a name or path, as in 'calib*' or 'labels/*.txt'.",
+    ),
+    option(
+        FOLDERS,
+        "--include",
+        metavar="PATTERN",
+        multiple=True,
+        help="Take only such files from a folder. This is also how to ask for '*.npy' and '*.npz'.",
+    ),
+)
 threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core.")
 color_range = option(
     READING,
@@ -86,6 +107,14 @@ max_bytes = option(
 columns = option(
     READING, "--columns", metavar="N|NAMES", help="The columns of a raw sweep or of text: 5, or x,y,z,intensity."
 )
+source_format = option(
+    READING,
+    "--from",
+    "format",
+    metavar="FORMAT",
+    callback=parsed(suffix, "a format"),
+    help="The input's format, such as xyz, where neither its suffix nor its first bytes tell.",
+)
 bounds = option(
     READING,
     "--bounds",
@@ -93,6 +122,7 @@ bounds = option(
     callback=parsed(box, "six numbers, the low corner and then the high"),
     help="Take only the points in this box.",
 )
+reading = stacked(bounds, source_format, columns, color_range, max_bytes)
 selection = stacked(
     bounds,
     option(

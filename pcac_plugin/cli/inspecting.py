@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import pcac_plugin as pcac
-from pcac_plugin.cli import common, console, flags, paths
+from pcac_plugin.cli import common, console, flags, paths, pipes
 
 files_argument = click.argument("names", metavar="FILE...", nargs=-1, required=True)
 
@@ -21,8 +21,8 @@ files_argument = click.argument("names", metavar="FILE...", nargs=-1, required=T
 def info(names: Sequence[str], as_json: bool) -> None:
     """Show what .pcac files hold and where their bytes go, from the header and index alone."""
 
-    def show(path: str) -> bool:
-        facts = pcac.info(path)
+    def show(path: str, file: Any) -> bool:
+        facts = pcac.info(file)
         if as_json:
             console.say_json(_plain(path, facts))
         else:
@@ -40,9 +40,9 @@ def info(names: Sequence[str], as_json: bool) -> None:
 def verify(names: Sequence[str], as_json: bool, **settings: Any) -> None:
     """Check every checksum and decode every chunk of .pcac files or folders. Exits with 1 if any is damaged."""
 
-    def check(path: str) -> bool:
+    def check(path: str, file: Any) -> bool:
         with console.progress_bar(os.path.basename(path)) as progress:
-            report = pcac.verify(path, progress=progress, **settings)
+            report = pcac.verify(file, progress=progress, **settings)
         if as_json:
             console.say_json({"file": path, "ok": report.ok, **dataclasses.asdict(report)})
         elif report.ok:
@@ -62,25 +62,31 @@ def verify(names: Sequence[str], as_json: bool, **settings: Any) -> None:
 @flags.max_bytes
 def recover(source: str, target: str, force: bool, **settings: Any) -> None:
     """Copy every sound chunk of DAMAGED to a new .pcac file, even if its end is cut off, and count what is gone."""
-    if not paths.has_suffix(target, paths.PCAC):
+    if not paths.has_suffix(target, paths.PCAC) and not pipes.is_stream(target):
         raise click.UsageError(f"the output must be a .pcac file, not {target}")
     common.check_output(target, force, source)
-    with console.progress_bar(os.path.basename(source)) as progress:
-        report = pcac.recover(source, target, progress=progress, **settings)
+    pipes.refuse_terminal(target)
+    with (
+        pipes.reading(source) as damaged,
+        pipes.writing(target) as file,
+        console.progress_bar(os.path.basename(source)) as progress,
+    ):
+        report = pcac.recover(damaged, file, progress=progress, **settings)
     saved = console.plural(report.count - report.lost_points, "point")
     found = _problems(report) if report.lost_points else "; ".join(["none is lost", *report.problems[:3]])
-    console.say(f"{source} -> {target}: {saved} recovered; {found}")
+    console.say(f"{source} -> {target}: {saved} recovered; {found}", err=pipes.is_standard_output(target))
 
 
-def _for_each(names: Sequence[str], action: Callable[[str], bool]) -> None:
-    """Go on after a file that fails, and fail at the end."""
+def _for_each(names: Sequence[str], action: Callable[[str, Any], bool]) -> None:
+    """Call `action` with each input's name and file. Go on after one that fails, and fail at the end."""
     all_sound = True
-    for path, _ in paths.find_inputs(names, paths.PCAC):
+    for path, _, _ in paths.find_inputs(names, paths.PCAC, paths.Patterns()):
         try:
-            all_sound &= action(path)
-        except BrokenPipeError:
+            with pipes.reading(path) as file:
+                all_sound &= action(path, file)
+        except (BrokenPipeError, click.UsageError):
             raise
-        except (pcac.PcacError, OSError) as error:
+        except Exception as error:
             console.complain(console.describe(error, path))
             all_sound = False
     if not all_sound:

@@ -3,19 +3,43 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import NamedTuple
 
 import click
 
+from pcac_plugin.cli import pipes
+
 PCAC = (".pcac",)
+
+_ON_REQUEST = (".npy", ".npz")  # most arrays in a data set's folder are labels, poses or images
+_ALSO_FOR_NOTES = (".txt", ".csv")
+_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+|nan)(e[-+]?\d+)?"
+_POINT = re.compile(rf"(^| ){_NUMBER} {_NUMBER} {_NUMBER}( |$)", re.IGNORECASE)
+_SAMPLE_BYTES = 1 << 16
 
 
 class Input(NamedTuple):
     path: str
     relative: str  # where it belongs inside an output folder
+    is_named: bool = True  # on the command line, and not found in a folder
+
+
+class Patterns(NamedTuple):
+    """The shell patterns of --exclude and --include. One may match a name or the end of a path, in any letter case."""
+
+    exclude: Sequence[str] = ()
+    include: Sequence[str] = ()
+
+    def excludes(self, path: str) -> bool:
+        return _matches(path, self.exclude)
+
+    def includes(self, path: str) -> bool:
+        return _matches(path, self.include) if self.include else not has_suffix(path, _ON_REQUEST)
 
 
 def has_suffix(path: str, suffixes: tuple[str, ...]) -> bool:
@@ -26,20 +50,49 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
-def find_inputs(paths: Sequence[str], suffixes: tuple[str, ...]) -> list[Input]:
+def find_inputs(paths: Sequence[str], suffixes: tuple[str, ...], patterns: Patterns) -> list[Input]:
     """The files named, and those with one of `suffixes` at any depth of the folders named."""
     found: dict[str, Input] = {}
     for path in paths:
         name = os.path.basename(os.path.abspath(path))
-        if not os.path.isdir(path):
-            found.setdefault(os.path.abspath(path), Input(path, name.partition("?")[0] if is_url(path) else name))
+        if patterns.excludes(path):
             continue
-        for file in _walk(path, suffixes):
-            relative = os.path.join(name if len(paths) > 1 else "", os.path.relpath(file, path))
-            found.setdefault(os.path.abspath(file), Input(file, relative))
+        if not is_folder(path):
+            found[os.path.abspath(path)] = named_input(path)
+            continue
+        for file in _walk(path, patterns):
+            if has_suffix(file, suffixes) and patterns.includes(file):
+                relative = os.path.join(name if len(paths) > 1 else "", os.path.relpath(file, path))
+                found.setdefault(os.path.abspath(file), Input(file, relative, is_named=False))
     if not found:
-        raise click.ClickException(f"{', '.join(paths)}: no {', '.join(suffixes)} files there")
+        usual = ", ".join(suffix for suffix in suffixes if suffix not in _ON_REQUEST)
+        hint = "; NumPy's files need --include '*.np[yz]'" if suffixes != PCAC else ""
+        cause = "--include and --exclude leave no files" if any(patterns) else f"no {usual} files there{hint}"
+        raise click.ClickException(f"{', '.join(paths)}: {cause}")
     return list(found.values())
+
+
+def named_input(path: str) -> Input:
+    name = os.path.basename(os.path.abspath(path))
+    return Input(path, name.partition("?")[0] if is_url(path) else name)
+
+
+def is_folder(path: str) -> bool:
+    return path != pipes.STANDARD and os.path.isdir(path)
+
+
+def is_note(each: Input) -> bool:
+    """Whether a file that a folder brought in is a readme, a calibration or the like, and no damaged cloud.
+
+    It is if under half of its first lines could be points: three numbers in a row, and no "key:" before them.
+    """
+    if each.is_named or not has_suffix(each.path, _ALSO_FOR_NOTES):
+        return False
+    with open(each.path, "rb") as file:
+        text = file.read(_SAMPLE_BYTES).decode("ascii", "ignore").replace("\0", "")  # digits survive in any encoding
+    rows = [cells for line in text.splitlines() if (cells := re.findall(r'[^\s,;|"]+', line))]
+    points = [row for row in rows if not row[0].endswith(":") and _POINT.search(" ".join(row))]
+    return 2 * len(points) < len(rows) or not rows
 
 
 def split_output(
@@ -58,8 +111,8 @@ def split_output(
 
 def names_folder(path: str) -> bool:
     """Whether an output is a folder: one that exists, or a new name that ends in a slash or has no dot."""
-    if os.path.exists(path):
-        return os.path.isdir(path)
+    if path == pipes.STANDARD or os.path.exists(path):
+        return is_folder(path)
     return path.endswith(("/", os.sep)) or "." not in os.path.basename(path)
 
 
@@ -76,7 +129,7 @@ def pair_outputs(inputs: list[Input], folder: str | None, suffix_for: Callable[[
     for each, place in zip(inputs, places, strict=True):
         stem, suffix = _stem(place), suffix_for(each.path)
         if suffix not in PCAC:
-            stem = stem.removesuffix(suffix).removesuffix(".copc")  # what comes back from COPC is plain LAZ
+            stem = stem.removesuffix(suffix).removesuffix(".copc")  # only a COPC file may say that it is one
         elif stems[stem] > 1:
             stem = place
         pairs.append((each.path, stem + suffix))
@@ -87,12 +140,22 @@ def _stem(path: str) -> str:
     return path[: -len(".pcd.bin")] if has_suffix(path, (".pcd.bin",)) else path.removesuffix(PurePath(path).suffix)
 
 
-def _walk(folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
-    """In order of name, without what is hidden. A folder that cannot be listed is an error, not an empty one."""
+def _matches(path: str, patterns: Sequence[str]) -> bool:
+    text = "/" + PurePath(path).as_posix().lower()
+    name = text.rpartition("/")[2]
+    ends = (PurePath(pattern).as_posix().lower() for pattern in patterns)
+    return any(fnmatchcase(text, "*/" + end.lstrip("/")) if "/" in end else fnmatchcase(name, end) for end in ends)
+
+
+def _walk(folder: str, patterns: Patterns) -> Iterator[str]:
+    """In order of name, without what is hidden or excluded, and without named pipes, which could wait for ever.
+
+    A folder that cannot be listed is an error, not an empty one.
+    """
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") or patterns.excludes(entry.path):
             continue
         if not entry.is_dir():
-            yield from [entry.path] if has_suffix(entry.name, suffixes) else []
+            yield from [] if pipes.is_stream(entry.path) else [entry.path]
         elif not PurePath(os.path.realpath(folder)).is_relative_to(os.path.realpath(entry)):  # a link that loops
-            yield from _walk(entry.path, suffixes)
+            yield from _walk(entry.path, patterns)

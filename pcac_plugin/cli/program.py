@@ -6,15 +6,12 @@ import gc
 import importlib
 import logging
 import os
-import signal
 import sys
-import threading
 from typing import Any, NoReturn
 
 import click
 
-from pcac_plugin.cli import console
-from pcac_plugin.model.errors import PcacError
+from pcac_plugin.cli import console, interrupts
 
 COMMANDS = {
     "encode": "cli.converting",
@@ -30,7 +27,7 @@ COMMANDS = {
     "shapes": "cli.shapes",
     "hook": "cli.hook",
 }
-EXPECTED_ERRORS = (PcacError, OSError, ValueError, ImportError, MemoryError)
+_SAVES_WHEN_INTERRUPTED = ["shapes", "train"]  # its checkpoint is worth a wait
 
 
 class Program(click.Group):
@@ -44,6 +41,12 @@ class Program(click.Group):
             return None
         return getattr(importlib.import_module(f"pcac_plugin.{COMMANDS[cmd_name]}"), cmd_name)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would print an empty line
+            raise click.Abort from None
+
     def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
         settings["standalone_mode"] = False
         try:
@@ -55,12 +58,11 @@ class Program(click.Group):
                 hint = f" (see '{error.ctx.command_path} --help')" if error.ctx else ""
                 console.complain(error.format_message().removesuffix(".") + hint)
             sys.exit(2)
-        except (click.ClickException, *EXPECTED_ERRORS) as error:
+        except click.Abort:
+            raise KeyboardInterrupt from None
+        except Exception as error:
             console.complain(console.describe(error))
             sys.exit(1)
-        except click.Abort:
-            console.complain("interrupted")
-            sys.exit(128 + signal.SIGINT)
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -79,20 +81,9 @@ def main() -> None:
     """Run the command line as a process of its own."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that chunks need
     gc.set_threshold(200_000)  # importing numba makes that many objects, and none is garbage
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, _interrupt)
     logging.getLogger("pcac_plugin").addHandler(console.LogHandler())
     try:
-        pcac(prog_name="pcac")
+        with interrupts.ending_promptly(watch=sys.argv[1:3] != _SAVES_WHEN_INTERRUPTED):
+            pcac(prog_name="pcac")
     finally:
         gc.freeze()  # spares the interpreter's exit its collections, which take longer than a small job
-
-
-def _interrupt(number: int, frame: object) -> None:
-    """Unwind, so that unfinished outputs are discarded. A second signal ends the process at once."""
-    signal.signal(number, signal.SIG_DFL)
-    hint = threading.Timer(1.5, console.complain, ["waiting for the work in hand; Ctrl-C again stops at once"])
-    hint.daemon = True
-    hint.start()
-    raise KeyboardInterrupt

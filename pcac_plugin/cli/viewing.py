@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import pcac_plugin as pcac
-from pcac_plugin.cli import common, console, flags
+from pcac_plugin.cli import common, console, flags, paths, pipes
 from pcac_plugin.model.errors import naming
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".svg", ".pdf")
 CAMERA = "Camera (guessed by default)"
+_CURVE_ROW = "{:>5}  {:>7}  {:>17}  {:>6}  {:>6}  {:>6}"
 
 camera_flags = common.stacked(
     common.option(CAMERA, "--up", type=click.Choice(["x", "y", "z", "-x", "-y", "-z"]), help="The upward axis."),
@@ -35,7 +36,7 @@ camera_flags = common.stacked(
 @common.json_option
 @flags.threads
 @camera_flags
-@common.stacked(flags.bounds, flags.columns, flags.color_range, flags.max_bytes)
+@flags.reading
 def compare(
     reference: str, other: str, png: str | None, force: bool, as_json: bool, color_range: int | None, **settings: Any
 ) -> None:
@@ -43,7 +44,9 @@ def compare(
     camera = _take_camera(settings)
     if png:
         _check_picture(png, force, reference, other)
-    clouds = pcac.read(reference, **settings), pcac.read(other, **settings)
+    if reference == other == pipes.STANDARD:
+        raise click.UsageError("standard input holds only one of the two clouds")
+    clouds = _read(reference, **settings), _read(other, **settings)
     with naming(f"{reference} and {other}"):
         result = pcac.compare(*clouds, color_range=color_range, threads=settings["threads"])
         if as_json:
@@ -76,26 +79,22 @@ def compare(
 @common.json_option
 @flags.threads
 @flags.coding
-@common.stacked(flags.bounds, flags.columns, flags.color_range, flags.max_bytes)
+@flags.reading
 def curve(source: str, steps: list[float], png: str | None, force: bool, as_json: bool, **settings: Any) -> None:
     """Encode and decode FILE at several q, list the size and PSNR of each, and plot them."""
     from pcac_plugin.analysis.curve import curve_point
     from pcac_plugin.analysis.pictures import figures
 
-    reading = {name: settings.pop(name) for name in ("bounds", "columns", "max_bytes")}
+    reading = {name: settings.pop(name) for name in ("bounds", "format", "columns", "max_bytes")}
     options = flags.given(settings | {"q": min(steps, default=0)})
-    png = png or f"{Path(source).stem}-curve.png"
+    png = png or ("curve.png" if source == pipes.STANDARD else f"{Path(source).stem}-curve.png")
     _check_picture(png, force, source)
-    cloud, points = pcac.read(source, threads=settings["threads"], **reading), []
+    cloud, points = _read(source, threads=settings["threads"], **reading), []
     with naming(source), console.progress_bar(os.path.basename(source), "steps") as progress:
         for done, q in enumerate(steps):
             progress(done, len(steps))
             points.append(curve_point(cloud, **options | {"q": q}))
-    if as_json:
-        for point in points:
-            console.say_json(point._asdict() | {"psnr": _plain(point.psnr)})
-    else:
-        _print_curve(points)
+            _print_curve_point(points[-1], as_json, is_first=done == 0)
     title = f"{os.path.basename(source)}, {console.plural(len(cloud), 'point')}"
     figures.save_figure(figures.curve_figure(points, title), png)
     console.say(f"The plot is in {png}.", err=as_json)
@@ -107,7 +106,7 @@ def curve(source: str, steps: list[float], png: str | None, force: bool, as_json
 @click.option("--size", type=click.IntRange(16, 8192), default=1400, metavar="PIXELS", help="Its longer side.")
 @common.force_option
 @camera_flags
-@common.stacked(flags.bounds, flags.columns, flags.color_range, flags.max_bytes)
+@flags.reading
 def view(source: str, png: str | None, size: int, force: bool, color_range: int | None, **settings: Any) -> None:
     """Show FILE, in any format. A cloud without colours is coloured by intensity or by height."""
     from pcac_plugin.analysis.pictures import render
@@ -116,7 +115,7 @@ def view(source: str, png: str | None, size: int, force: bool, color_range: int 
     camera = render.View(*_take_camera(settings))
     if png:
         _check_picture(png, force, source)
-    cloud = pcac.read(source, **settings)
+    cloud = _read(source, **settings)
     cloud.color_range = color_range or cloud.color_range
     with naming(source):
         if png:
@@ -135,6 +134,8 @@ def demo(folder: Path | None, force: bool) -> None:
     """Encode, decode, compare and plot a built-in cloud. The files go to FOLDER, or to a new one named pcac-demo."""
     from pcac_plugin.analysis import demo as steps
 
+    if folder == Path(pipes.STANDARD):
+        raise click.UsageError("the demo writes several files, so it needs a folder")
     if folder is None:
         names = itertools.chain(["pcac-demo"], (f"pcac-demo-{number}" for number in itertools.count(2)))
         folder = Path(next(name for name in names if force or not os.path.lexists(name)))
@@ -152,6 +153,12 @@ def demo(folder: Path | None, force: bool) -> None:
     titles = f"exact: {_size_of(exact)}, from {_size_of(original)} of PLY", f"q = {steps.SHOWN_Q}: {_size_of(lossy)}"
     steps.save_picture(cloud, pcac.read(lossy), titles, picture)
     console.say(f"{picture}: both clouds, the error map and the rate-distortion curve")
+
+
+def _read(name: str, format: str | None, **settings: Any) -> pcac.Cloud:
+    """--from does not apply to a .pcac file, so that `compare` can take one beside a stream."""
+    with pipes.reading(name) as file:
+        return pcac.read(file, format=None if paths.has_suffix(name, paths.PCAC) else format, **settings)
 
 
 def _take_camera(settings: dict[str, Any]) -> tuple[str | None, float | None, float | None]:
@@ -188,9 +195,12 @@ def _verdict(result: pcac.Comparison) -> str:
     return "; ".join(parts)
 
 
-def _print_curve(points: list[CurvePoint]) -> None:
-    rows = [
-        (f"{q:g}", console.size(size_bytes), f"{color_bpp:.3f}", *(f"{value:.2f}" for value in psnr))
-        for q, size_bytes, color_bpp, psnr in points
-    ]
-    console.say_table([("q", "file", "colour bits/point", "Y dB", "U dB", "V dB"), *rows])
+def _print_curve_point(point: CurvePoint, as_json: bool, is_first: bool) -> None:
+    """One row, as soon as it is known. So the columns have fixed widths."""
+    if as_json:
+        console.say_json(point._asdict() | {"psnr": _plain(point.psnr)})
+        return
+    if is_first:
+        console.say(_CURVE_ROW.format("q", "file", "colour bits/point", "Y dB", "U dB", "V dB"))
+    decibels = (f"{value:.2f}" for value in point.psnr)
+    console.say(_CURVE_ROW.format(f"{point.q:g}", console.size(point.size_bytes), f"{point.color_bpp:.3f}", *decibels))

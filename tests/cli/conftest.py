@@ -13,8 +13,8 @@ def run(tmp_path, monkeypatch):
     """Runs a command line in an empty folder, and checks its exit code and that each error is one line."""
     monkeypatch.chdir(tmp_path)
 
-    def run(line, code=0, errors=1):
-        result = CliRunner().invoke(cli.pcac, shlex.split(line), prog_name="pcac", catch_exceptions=False)
+    def run(line, code=0, errors=1, input=None):
+        result = CliRunner().invoke(cli.pcac, shlex.split(line), input, prog_name="pcac", catch_exceptions=False)
         assert result.exit_code == code, result.output
         if code:
             assert [line[:6] for line in result.stderr.splitlines()] == ["pcac: "] * errors

@@ -99,6 +99,95 @@ def test_a_folder_is_mirrored_past_a_bad_file_and_a_rerun_skips_what_is_done(run
     assert files("back") == ["cut.pcd", "deep/TWO.pcd", "one.pcd"]
 
 
+@pytest.mark.parametrize("flags", ["--bounds 0,0,0,9,9,9", "--attributes ''", "--drop colors", "--effort fast"])
+def test_a_rerun_does_not_pass_a_part_off_as_the_whole(run, cloud, flags):
+    run(f"encode . out {flags}")
+    assert re.match(r"pcac: out/a\.pcac: file exists and .*; --force", run("encode . out", code=1).stderr)
+
+
+NOTES = {
+    "readme.txt": "Scanned on 3 May 2021, with 2 stations.\nA row looks like\n1.0 2.0 3.0\nAsk us for more.\n",
+    "calib.txt": "P0: 7.1e+02 0.0 6.0e+02 0.0\nTr: 4.2e-04 -9.9e-01 -8.0e-03 -1.1e-02\n",
+    "times.txt": "0.0\n0.1\n0.2\n",
+    "classes.csv": "id,name\n1,car\n2,tree\n",
+    "empty.txt": "",
+}
+
+
+def test_notes_in_a_folder_are_passed_over_aloud(run, cloud):
+    for name, text in NOTES.items():
+        Path(name).write_text(text)
+    result = run("encode . out")
+    assert files("out") == ["a.pcac"] and "5 passed over" in result.stdout
+    assert sorted(line.partition(": passed over")[0] for line in result.stderr.splitlines()) == [
+        f"./{name}" for name in sorted(NOTES)
+    ]
+    run("encode calib.txt a.ply named/", code=1)
+
+
+@pytest.mark.parametrize("content", [b"1 2 3\n4 5 6\n7 8 oops\n", "1 2 3\n4 5 6\n7 8".encode("utf-16")])
+def test_a_damaged_table_is_not_taken_for_a_note(run, cloud, content):
+    Path("scan.txt").write_bytes(content)
+    assert "scan.txt" in run("encode . out", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", ["a", "labels/b", "scans/c"]),
+        ("--exclude labels/", ["a", "scans/c"]),
+        ("--exclude 'A.*' --exclude 'scans/*.ply'", ["labels/b"]),
+        ("--include 'c.*'", ["scans/c"]),
+    ],
+)
+def test_patterns_choose_a_folders_files(run, cloud, flags, expected):
+    for name in ("in/a.ply", "in/labels/b.ply", "in/scans/c.ply"):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy("a.ply", name)
+    np.save("in/poses.npy", np.eye(3))
+    run(f"encode in out {flags}")
+    assert files("out") == [f"{stem}.pcac" for stem in expected]
+
+
+def test_a_misspelt_drop_writes_nothing(run, cloud):
+    for line in ("encode a.ply --drop colours", "encode . out --drop colours"):
+        assert "'colours' to drop" in run(line, code=1).stderr
+    assert files() == ["a.ply"]
+
+
+@pytest.mark.parametrize("flag", ["-q 16", "--psnr 40", "--bpp 1"])
+def test_the_summary_says_when_a_cloud_stayed_exact(run, cloud, flag):
+    pcac.write("bare.ply", cloud.positions)
+    assert run(f"encode bare.ply {flag}").stdout.endswith("; stayed exact, as it has no colours\n")
+    assert "exact" not in run(f"encode a.ply {flag}").stdout
+
+
+def test_the_summary_says_when_exact_colours_were_smaller(run, cloud):
+    palette = np.random.default_rng(0).integers(0, 256, (2, 3), np.uint8)
+    pcac.write("b.ply", {"positions": cloud.positions, "colors": np.random.default_rng(1).choice(palette, len(cloud))})
+    assert run("encode b.ply -q 4").stdout.endswith("; stayed exact, which is smaller\n")
+    assert pcac.compare("b.ply", "b.pcac").identical
+
+
+def test_a_clips_summary_does_not_measure_it_by_the_whole(run, cloud):
+    run("encode a.ply")
+    summary = run("decode a.pcac b.ply --bounds 0,0,0,9,9,99").stdout
+    assert re.fullmatch(r"a\.pcac -> b\.ply: [\d,]+ points, [\d.]+ k?B, [\d.]+ s\n", summary)
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("pass drop=['a', 'b c']", "pass --drop 'a' --drop 'b c'"),
+        ("pass drop='all' or columns=6", "pass --drop 'all' or --columns 6"),
+        ("it needs columns=, or format=", "it needs --columns, or --from"),
+        ("data/format=1.ply: bad", "data/format=1.ply: bad"),
+    ],
+)
+def test_advice_names_flags(message, shown):
+    assert console.describe(ValueError(message)) == shown
+
+
 def test_a_rerun_does_not_pass_lossy_outputs_off_as_exact(run, cloud):
     run("encode . out -q 64")
     assert "--force" in run("encode . out", code=1).stderr
@@ -136,7 +225,7 @@ def test_bounds_and_attributes_select(run, cloud):
 
 def test_what_a_format_cannot_hold_needs_drop(run, cloud):
     pcac.write("b.pcac", pcac.Cloud(cloud.positions, cloud.attributes | {"label": np.arange(2500)}))
-    assert "--drop label" in run("decode b.pcac b.xyzrgb", code=1).stderr
+    assert "pass --drop 'label'" in run("decode b.pcac b.xyzrgb", code=1).stderr
     run("decode b.pcac b.xyzrgb --drop label")
     assert list(pcac.read("b.xyzrgb").attributes) == ["colors"]
 

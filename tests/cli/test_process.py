@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -55,23 +56,35 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cloud, tmp_path):
     assert subprocess.run([*PCAC, "verify", "a.pcac"], cwd=tmp_path, capture_output=True, check=True).stderr == b""
 
 
-@posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_during_a_write_leaves_the_old_file_and_no_other(cloud, tmp_path, number):
-    (tmp_path / "b.ply").write_text("old")
-    stalling = f"""
-import os, signal, time
+STALLING = """
+import hashlib, os, signal
 from pcac_plugin import cli, formats
 def stall(file, *arguments, **keywords):
-    file.write(b"partial"), file.flush(), print(flush=True), time.sleep(60)
+    file.write(b"partial"), file.flush(), os.write(1, b"!")
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)  # like a kernel: minutes long, and deaf to signals
 formats.write_batches = stall
-signal.signal({number:d}, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.SIG_DFL), signal.signal(signal.SIGTERM, signal.SIG_DFL)
 vars(os).pop("O_TMPFILE", None)  # so that the unfinished file has a name, as on other systems
 cli.main()"""
-    command = [sys.executable, "-c", stalling, "convert", "a.ply", "b.ply", "--force"]
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("number", "line"),
+    [(signal.SIGINT, "convert a.ply b.ply --force"), (signal.SIGTERM, "decode b.pcac c.pcac --force --threads 1")],
+)
+def test_a_signal_ends_a_long_write_and_leaves_the_old_file_and_no_other(cloud, tmp_path, number, line):
+    (tmp_path / "b.ply").write_text("old")
+    pcac.write(tmp_path / "b.pcac", cloud), pcac.write(tmp_path / "c.pcac", cloud)
+    before = sorted(os.listdir(tmp_path))
+    command = [sys.executable, "-c", STALLING, *line.split()]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        process.stdout.readline()
-        assert len(os.listdir(tmp_path)) == 3
-        process.send_signal(number)
-        assert process.wait(30) == 130 and "pcac: interrupted" in process.stderr.read()
-    assert sorted(os.listdir(tmp_path)) == ["a.ply", "b.ply"] and (tmp_path / "b.ply").read_text() == "old"
+        try:
+            process.stdout.read(1)
+            assert len(os.listdir(tmp_path)) == len(before) + 1
+            time.sleep(0.1)  # until it is in the kernel
+            process.send_signal(number)
+            assert (process.wait(30), process.stderr.read()) == (130, "pcac: interrupted\n")
+        finally:
+            process.kill()
+    assert sorted(os.listdir(tmp_path)) == before and (tmp_path / "b.ply").read_text() == "old"

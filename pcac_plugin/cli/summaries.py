@@ -1,0 +1,91 @@
+"""The line that a conversion prints for each file, and the last line of a batch."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pcac_plugin as pcac
+from pcac_plugin.cli import console, paths
+
+
+def of_file(
+    outcome: pcac.Conversion, keywords: Mapping[str, Any], source: str, target: str, to: str | None = None
+) -> str:
+    """`source` and `target` are the names to show, and `to` the target's format if its name does not tell."""
+    route = f"{source} -> {target}"
+    if outcome.skipped:
+        return f"{route}: skipped, as it is done (--force writes it again)"
+    source_bytes = 0 if _takes_a_part(keywords) else outcome.source_bytes or _size_of_copy(outcome.source)
+    target_bytes = outcome.target_bytes or _size_of_copy(outcome.target)
+    encoded = paths.has_suffix(to or target, paths.PCAC)
+    coded_bytes = target_bytes if encoded else source_bytes if paths.has_suffix(source, paths.PCAC) else 0
+    parts = [console.plural(outcome.count, "point"), _sizes(source_bytes, target_bytes)]
+    if outcome.count and coded_bytes:
+        parts.append(f"{8 * coded_bytes / outcome.count:.2f} bits/point")
+    remark = _remark_on_loss(outcome.target, keywords) if encoded else ""
+    return f"{route}: {', '.join(parts)}, {outcome.seconds:.2f} s{remark}"
+
+
+@dataclass
+class Totals:
+    """What a batch has done so far."""
+
+    written: int = 0
+    skipped: int = 0
+    passed_over: int = 0
+    failed: int = 0
+    source_bytes: int = 0  # of the files written
+    target_bytes: int = 0
+    started: float = field(default_factory=time.perf_counter)
+
+    def add(self, outcome: pcac.Conversion) -> None:
+        if outcome.error is not None:
+            self.failed += 1
+        elif outcome.skipped:
+            self.skipped += 1
+        else:
+            self.written += 1
+            self.source_bytes += outcome.source_bytes
+            self.target_bytes += outcome.target_bytes
+
+    def line(self, keywords: Mapping[str, Any]) -> str:
+        parts = [f"{console.plural(self.written, 'file')} written"]
+        if self.written:
+            parts.append(_sizes(0 if _takes_a_part(keywords) else self.source_bytes, self.target_bytes))
+        others = {"skipped": self.skipped, "passed over": self.passed_over, "failed": self.failed}
+        parts += [f"{count:,} {fate}" for fate, count in others.items() if count]
+        return ", ".join([*parts, f"{time.perf_counter() - self.started:.1f} s"])
+
+
+def _takes_a_part(keywords: Mapping[str, Any]) -> bool:
+    """If so, the size of the whole input is no measure of the output."""
+    return "bounds" in keywords or "attributes" in keywords
+
+
+def _remark_on_loss(target: Any, keywords: Mapping[str, Any]) -> str:
+    """Says so if lossy colour was asked for and not used."""
+    if not pcac.Options(q=keywords.get("q"), psnr=keywords.get("psnr"), bpp=keywords.get("bpp")).lossy_color:
+        return ""
+    info = pcac.info(target)
+    coders = {stream.coder for stream in info.streams if stream.field == "colors"}
+    if info.profile and info.count and ("exact_color" not in coders or any(info.profile in coder for coder in coders)):
+        return ""
+    is_rounded = info.precision is not None or info.steps
+    if "colors" in info.attributes and info.count:
+        return f"; {'colours ' if is_rounded else ''}stayed exact, which is smaller"
+    return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours"
+
+
+def _size_of_copy(file: Any) -> int:
+    """The size of the temporary file that stands for a stream, or 0 for anything else."""
+    return file.seek(0, os.SEEK_END) if hasattr(file, "seek") else 0
+
+
+def _sizes(source_bytes: int, target_bytes: int) -> str:
+    if not 0 < target_bytes < source_bytes:
+        return console.size(target_bytes)
+    return f"{console.size(target_bytes)} ({target_bytes / source_bytes:.1%} of {console.size(source_bytes)})"
