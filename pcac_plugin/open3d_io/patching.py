@@ -1,4 +1,4 @@
-"""`register`: wrappers for Open3D's seven I/O functions, which take .pcac and forward all else untouched.
+"""`register`: wrappers for Open3D's I/O functions, which take .pcac and forward all else untouched.
 
 The wrappers are module-level functions that find the originals by themselves, so a worker can unpickle one before
 it has imported Open3D.
@@ -13,10 +13,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pcac_plugin.api import files as api
+from pcac_plugin.api.convert import outline_of
 from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.formats import suffix_of
+from pcac_plugin.model.cloud import as_names
 from pcac_plugin.model.options import Options
-from pcac_plugin.open3d_io import convert, files, splats, startup
+from pcac_plugin.open3d_io import convert, faces, files, splats, startup
 from pcac_plugin.open3d_io.library import import_open3d
 from pcac_plugin.runtime.atomic import FilePath
 
@@ -30,14 +32,14 @@ _defaults: dict[str, Any] = {}
 _patched = False
 
 
-def register(*, drop: Collection[str] = (), **options: Any) -> None:
+def register(*, drop: Collection[str] = (), metadata: Mapping[str, Any] | None = None, **options: Any) -> None:
     """Make `open3d.io` and `open3d.t.io` read and write .pcac, here and in worker processes started from now on.
 
     The keywords are those of `write_point_cloud`. They become its defaults, in place of any given before.
     """
     Options(**options)  # a mistake shows here, not at the end of a long pipeline
     patch()
-    _set_defaults({"drop": drop, **options})
+    _set_defaults({"drop": drop, "metadata": metadata, **options})
 
 
 def unregister() -> None:
@@ -125,7 +127,8 @@ def _writes_pcac(filename: Any = None, pointcloud: Any = None, format: Any = "au
     return isinstance(filename, FilePath) and (format == "pcac" or suffix_of(filename) == ".pcac")
 
 
-def _tensor_writes_pcac(filename: Any = None, *_: Any, format: Any = "auto", **__: Any) -> bool:
+def _names_pcac(filename: Any = None, *_: Any, format: Any = "auto", **__: Any) -> bool:
+    """For the functions that have no `format` of Open3D's own."""
     return _writes_pcac(filename, format=format)
 
 
@@ -159,11 +162,11 @@ def write_point_cloud(
     print_progress: bool = False,
     **options: Any,
 ) -> bool:
-    convert.require_class(pointcloud, tensor=False)
+    convert.require_class(pointcloud, "PointCloud", tensor=False)
     return files.write_point_cloud(filename, pointcloud, "pcac", **_with_defaults(options))
 
 
-@_replaces("t.io.write_point_cloud", _tensor_writes_pcac)
+@_replaces("t.io.write_point_cloud", _names_pcac)
 def write_tensor_cloud(
     filename: FilePath,
     pointcloud: Any,
@@ -175,8 +178,30 @@ def write_tensor_cloud(
     format: str = "auto",
     **options: Any,
 ) -> bool:
-    convert.require_class(pointcloud, tensor=True)
+    convert.require_class(pointcloud, "PointCloud", tensor=True)
     return files.write_point_cloud(filename, pointcloud, "pcac", **_with_defaults(options))
+
+
+@_replaces("io.read_triangle_mesh", _names_pcac)
+def read_triangle_mesh(*args: Any, **kwargs: Any) -> Any:
+    return files.read_triangle_mesh(*args, tensor=False, **kwargs)
+
+
+@_replaces("t.io.read_triangle_mesh", _names_pcac)
+def read_tensor_mesh(*args: Any, **kwargs: Any) -> Any:
+    return files.read_triangle_mesh(*args, tensor=True, **kwargs)
+
+
+@_replaces("io.write_triangle_mesh", _names_pcac)
+def write_triangle_mesh(filename: FilePath, mesh: Any, *flags: bool, **keywords: Any) -> bool:
+    convert.require_class(mesh, "TriangleMesh", tensor=False)
+    return files.write_triangle_mesh(filename, mesh, *flags, **_with_defaults(keywords))
+
+
+@_replaces("t.io.write_triangle_mesh", _names_pcac)
+def write_tensor_mesh(filename: FilePath, mesh: Any, *flags: bool, **keywords: Any) -> bool:
+    convert.require_class(mesh, "TriangleMesh", tensor=True)
+    return files.write_triangle_mesh(filename, mesh, *flags, **_with_defaults(keywords))
 
 
 @_replaces("io.read_point_cloud_from_bytes", _decodes_pcac)
@@ -199,15 +224,19 @@ def write_point_cloud_to_bytes(
     print_progress: bool = False,
     **options: Any,
 ) -> bytes:
-    convert.require_class(pointcloud, tensor=False)
+    convert.require_class(pointcloud, "PointCloud", tensor=False)
+    options = _with_defaults(options)
+    cloud = files.with_metadata(convert.from_open3d(pointcloud, copy=False), options.pop("metadata", None))
     with io.BytesIO() as file:
-        api.write(file, convert.from_open3d(pointcloud, copy=False), **_with_defaults(options))
+        api.write(file, cloud, drop=files.drops_for(cloud, as_names(options.pop("drop", ()))), **options)
         return file.getvalue()
 
 
 @_replaces("io.read_file_geometry_type", _reads_pcac)
 def read_file_geometry_type(filename: FilePath, /) -> Any:
     kinds = import_open3d().io.FileGeometry
-    if splats.are_splats(api.info(filename).attributes) and splats.known_to_open3d():
+    with api.open(filename) as reader:
+        outline = outline_of(reader)
+    if splats.are_splats(outline.attributes) and splats.known_to_open3d():
         return kinds.CONTAINS_POINTS | kinds.CONTAINS_GAUSSIAN_SPLATS
-    return kinds.CONTAINS_POINTS
+    return kinds.CONTAINS_POINTS | kinds.CONTAINS_TRIANGLES if faces.has_faces(outline) else kinds.CONTAINS_POINTS

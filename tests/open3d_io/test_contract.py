@@ -1,4 +1,4 @@
-"""The seven patched functions: what they do for .pcac, and that they do nothing else."""
+"""The patched functions: what they do for .pcac, and that they do nothing else."""
 
 import io
 import os
@@ -19,6 +19,10 @@ FUNCTIONS = attrgetter(
     "io.read_file_geometry_type",
     "t.io.read_point_cloud",
     "t.io.write_point_cloud",
+    "io.read_triangle_mesh",
+    "io.write_triangle_mesh",
+    "t.io.read_triangle_mesh",
+    "t.io.write_triangle_mesh",
 )
 
 
@@ -28,7 +32,7 @@ def api(request, o3d):
     return o3d.io if request.param == "legacy" else o3d.t.io, request.getfixturevalue(request.param)
 
 
-def test_register_is_idempotent_and_unregister_restores_all_seven():
+def test_register_is_idempotent_and_unregister_restores_every_function():
     originals = FUNCTIONS(open3d)
     pcac.register()
     wrappers = FUNCTIONS(open3d)

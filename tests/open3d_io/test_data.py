@@ -171,3 +171,54 @@ def test_a_ply_through_open3d_is_as_small_as_converted_directly(o3d, path):
     direct = pcac.encode(pcac.read(path.with_suffix(".ply")))
     o3d.io.write_point_cloud(path, o3d.io.read_point_cloud(path.with_suffix(".ply")))
     assert path.stat().st_size <= 1.01 * len(direct)
+
+
+@pytest.mark.parametrize(
+    "colors",
+    [LEVELS * np.uint16(256), LEVELS * 256.0, LEVELS.astype(np.int64), LEVELS * np.int32(257)],
+    ids=["times 256", "times 256 as floats", "int64", "times 257 as int32"],
+)
+def test_8_bit_colours_in_wider_types_keep_their_levels(path, colors):
+    pcac.write(path, pcac.Cloud(POINTS, {"colors": colors}))
+    np.testing.assert_array_equal(pcac.read_point_cloud(path).colors, LEVELS / 255)
+    np.testing.assert_allclose(pcac.read_point_cloud(path, tensor=True).to_legacy().colors, LEVELS / 255, atol=1e-7)
+    pcac.write_point_cloud(path, tensor_cloud(positions=POINTS, colors=colors))
+    np.testing.assert_array_equal(arrays(pcac.read_point_cloud(path, tensor=True))["colors"], colors, strict=True)
+
+
+@pytest.mark.parametrize("white", [1023, 4095])
+def test_colours_of_10_and_12_bits_open_at_their_brightness(path, white):
+    colors = np.rint(LEVELS / 255 * white).astype(np.uint16)
+    pcac.write(path, pcac.Cloud(POINTS, {"colors": colors}))
+    np.testing.assert_array_equal(pcac.read_point_cloud(path).colors, colors / white)
+    np.testing.assert_allclose(pcac.read_point_cloud(path, tensor=True).to_legacy().colors, colors / white, atol=1e-7)
+
+
+@pytest.mark.parametrize("format", ["xyz", "xyzn", "xyzrgb", "pts", "ply", "pcd"])
+def test_open3ds_format_names_override_the_suffix(tmp_path, legacy, format):
+    written, renamed = tmp_path / f"a.{format}", tmp_path / "a.txt"
+    open3d.io.write_point_cloud(written, legacy.paint_uniform_color([0.2, 0.4, 0.6]))
+    ours, theirs = pcac.read_point_cloud(written.rename(renamed), format), open3d.io.read_point_cloud(renamed, format)
+    for name in ("points", "colors", "normals"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name))
+
+
+def test_xyzi_is_read_as_the_tensor_class_reads_it(tmp_path):
+    path = tmp_path / "a.xyzi"
+    path.write_text("1 2 3 0.5\n4 5 6 0.25\n")
+    ours, theirs = pcac.read_point_cloud(path, tensor=True), open3d.t.io.read_point_cloud(path)
+    np.testing.assert_equal(arrays(ours), arrays(theirs))
+
+
+@pytest.mark.parametrize(
+    ("name", "flag", "line"),
+    [
+        ("a.ply", "write_ascii", b"format ascii"),
+        ("a.pcd", "write_ascii", b"DATA ascii"),
+        ("a.pcd", "compressed", b"_compressed"),
+    ],
+)
+def test_open3ds_flags_choose_the_encoding(tmp_path, tensor, name, flag, line):
+    pcac.write_point_cloud(tmp_path / name, tensor, **{flag: True})
+    assert line in (tmp_path / name).read_bytes()
+    assert bits(pcac.read_point_cloud(tmp_path / name, tensor=True)) == bits(tensor)

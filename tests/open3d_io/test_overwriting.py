@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pcac_plugin as pcac
+from pcac_plugin.open3d_io import overwriting
 
 POINTS = np.random.default_rng(6).normal(size=(6, 3))
 WKT = 'PROJCS["NAD83 / UTM zone 10N"]'
@@ -68,3 +69,53 @@ def test_a_placeholder_is_simply_replaced(o3d, path, legacy, content):
     path.write_bytes(content)
     o3d.io.write_point_cloud(path, legacy)
     assert pcac.info(path).count == 300
+
+
+@pytest.mark.parametrize("suffix", [".laz", ".las", ".ply", ".pcd", ".csv", ".bin", ".pts"])
+def test_every_format_is_guarded(tmp_path, suffix):
+    path, positions = tmp_path / f"tile{suffix}", POINTS.round(2).astype(np.float32)
+    pcac.write(path, pcac.Cloud(positions, {"intensity": np.arange(6, dtype=np.uint16)}))
+    before, cloud = path.read_bytes(), pcac.read_point_cloud(path, tensor=True)
+    with pytest.raises(pcac.DataLossError, match=r"lose 'intensity'\."):
+        pcac.write_point_cloud(path, cloud.to_legacy())
+    assert path.read_bytes() == before
+    pcac.write_point_cloud(path, cloud)
+    for _ in range(2):  # as a script that is run again
+        pcac.write_point_cloud(path, cloud.to_legacy(), drop="intensity")
+    pcac.write_point_cloud(path, cloud.to_legacy())  # the fields that a format always has are empty now
+
+
+def test_a_field_that_is_used_only_late_in_a_file_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(overwriting, "BATCH_POINTS", 2)
+    path = tmp_path / "tile.laz"
+    pcac.write(path, pcac.Cloud(POINTS.round(2), {"classification": np.uint8([0, 0, 0, 0, 0, 2])}, {"crs": WKT}))
+    with pytest.raises(pcac.DataLossError, match=r"lose 'classification', 'crs'\."):
+        pcac.write_point_cloud(path, pcac.read_point_cloud(path))
+
+
+def test_a_table_that_needs_columns_is_guarded_too(tmp_path):
+    path = tmp_path / "trees.txt"
+    path.write_text("1 2 3 oak\n4 5 6 elm\n")
+    with pytest.raises(pcac.DataLossError, match="unknown"):
+        pcac.write_point_cloud(path, pcac.read_point_cloud(path, columns="x,y,z,_"))
+
+
+def test_metadata_that_is_passed_is_stored_and_so_not_lost(o3d, path, legacy, tensor):
+    pcac.write(path, pcac.Cloud(POINTS, metadata={"crs": WKT}))
+    box = o3d.geometry.TriangleMesh.create_box()
+    writes = [
+        (o3d.io.write_point_cloud, legacy),
+        (o3d.io.write_triangle_mesh, box),
+        (o3d.t.io.write_point_cloud, tensor),
+    ]
+    for write, geometry in writes:
+        write(path, geometry, metadata={"crs": WKT}, drop="face" if geometry is tensor else ())
+        assert pcac.read(path).metadata["crs"] == WKT
+    pcac.register(metadata={"site": 7})
+    assert pcac.decode(o3d.io.write_point_cloud_to_bytes(legacy, "mem::pcac")).metadata == {"site": 7}
+
+
+def test_a_misspelt_drop_does_not_let_an_attribute_through(o3d, path, tensor):
+    with pytest.raises(ValueError, match="to leave out 'intensity'"):
+        o3d.t.io.write_point_cloud(path, tensor, drop="intensty")
+    assert not path.exists()

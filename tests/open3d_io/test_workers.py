@@ -142,12 +142,13 @@ def test_the_hook_switches_one_environment_on_and_off(run, environment):
     assert json.loads(run(NEVER_IMPORTS_PCAC, python=python)) == [0]
 
 
-def test_the_hook_is_harmless_without_open3d_or_pcac(run, environment):
+def test_the_hook_is_harmless_without_open3d_or_pcac(monkeypatch, run, environment):
     python, libraries = environment
     run("from pcac_plugin.cli.hook import hook; hook()", "install", python=python)
     libraries.unlink()
     assert run("import importlib.util; print(importlib.util.find_spec('open3d'))", python=python) == "None"
     libraries.with_name("open3d.py").write_text("loaded = True")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     assert run("import open3d; print(open3d.loaded)", python=python) == "True"
 
 
