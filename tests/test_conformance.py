@@ -21,6 +21,11 @@ def test_vector(name):
     assert suite.package_outcome(suite.read(name)) == VECTORS[name]["expect"]
 
 
+@pytest.mark.parametrize(("name", "attributes", "expected"), suite.partial_reads())
+def test_reading_some_attributes(name, attributes, expected):
+    assert suite.package_outcome(suite.read(name), attributes=attributes) == expected
+
+
 @pytest.mark.parametrize("name", [name for name in VECTORS if name.startswith("invalid/")])
 def test_a_refusal_takes_little_memory(name):
     data = suite.read(name)

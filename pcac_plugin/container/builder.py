@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, BinaryIO
@@ -12,8 +13,12 @@ from pcac_plugin.container import layout, limits, payloads, values
 from pcac_plugin.container.embedding import build_embedding_part
 from pcac_plugin.container.header import Header, Stream
 from pcac_plugin.container.index import NO_BOUNDS
+from pcac_plugin.model import crs
 from pcac_plugin.model.bounds import Box
 from pcac_plugin.model.embedding import is_embedding
+
+_SPARE_HEADER_SHARE = 0.001  # of a file's size, which a second copy of its header may cost
+_SPARE_HEADER_FRAMING_BYTES = 20  # at most: its part's start and checksum, and its entry in the index
 
 
 class Builder:
@@ -24,16 +29,26 @@ class Builder:
         self._file, self._header = file, header
         self._entries: list[dict[str, Any]] = []
         self._totals: Counter[int] = Counter()
-        self._chunks = self._group_start = self._label = self._group_chunks = 0
+        self._chunks = self._group_start = self._label = self._group_chunks = self._metadata_bytes = 0
         file.write(layout.SIGNATURE)
-        if is_embedding(metadata.get("embedding")):
-            file.write(build_embedding_part(metadata["embedding"]))
+        self._embedding = metadata["embedding"] if is_embedding(metadata.get("embedding")) else None
+        if self._embedding is not None:
+            file.write(build_embedding_part(self._embedding))
         self._header_offset = file.tell()
         file.write(layout.build_part(layout.HEADER, payloads.build_header(header, 0)))
 
     def add_metadata(self, metadata: Mapping[str, Any]) -> None:
         if rest := {key: value for key, value in metadata.items() if key != "embedding" or not is_embedding(value)}:
-            self.add_part(layout.METADATA, values.pack(rest))
+            payload = values.pack(crs.storable(rest))
+            self._metadata_bytes = values.unpacked_bytes(payload)
+            self.add_part(layout.METADATA, payload)
+
+    def withdraw_embedding(self) -> None:
+        """Turn the embedding at the head of the file into padding."""
+        if self._embedding is not None:
+            self._file.seek(len(layout.SIGNATURE))
+            self._file.write(layout.build_part(layout.PADDING, bytes(len(layout.Embedding.build(self._embedding)))))
+            self._file.seek(0, os.SEEK_END)
 
     def add_order(self, labels: np.ndarray) -> None:
         """Start a group of chunks that interleave. Each point's label is its chunk's place in the group, from 0."""
@@ -64,8 +79,12 @@ class Builder:
     def finish(self, header: Header) -> None:
         """Write the index, and the header again with the count. Only its colour range may have changed."""
         payload = payloads.build_header(header, self.count)
-        if self._chunks > limits.MAX_GROUP_CHUNKS:  # too much to lose to one bad byte
+        is_cheap = len(payload) + _SPARE_HEADER_FRAMING_BYTES <= _SPARE_HEADER_SHARE * self._file.tell()
+        if is_cheap or self._chunks > limits.MAX_GROUP_CHUNKS:
             self.add_part(layout.SPARE_HEADER, payload)
+        least_bytes = limits.least_file_bytes(header.fields, self.count, self._chunks, self._metadata_bytes)
+        if least_bytes > self._file.tell():  # or readers would take the file for a decompression bomb
+            self.add_part(layout.PADDING, bytes(least_bytes - self._file.tell()))
         index = {
             "entries": self._entries,
             "totals": [{"kind": kind, "stream_bytes": size} for kind, size in self._totals.items()],

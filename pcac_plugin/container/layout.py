@@ -18,8 +18,8 @@ VERSION = 1
 
 # A reader must know every part whose tag starts with a capital.
 HEADER, CHUNK, ORDER, INDEX = b"HEAD", b"CHNK", b"ORDR", b"INDX"
-EMBEDDING, METADATA, SPARE_HEADER = b"embd", b"meta", b"head"
-TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER)
+EMBEDDING, METADATA, SPARE_HEADER, PADDING = b"embd", b"meta", b"head", b"padd"
+TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER, PADDING)
 
 Tag = cs.Bytes(4)
 Signature = cs.Struct("magic" / Tag, "version" / cs.Byte)

@@ -17,6 +17,7 @@ MAX_GROUP_CHUNKS = 8
 MAX_FIELDS = 1 << 14
 MAX_RANK = 31
 MAX_NESTING = 100
+INDEX_BYTES = 8  # of memory, for each point whose faces are renumbered
 
 _BASE_BYTES, _EXPANSION = 1 << 30, 1000
 _FIELD_BYTES = 1024  # starting on a field of a chunk is about as much work as decoding this many
@@ -47,6 +48,12 @@ def allowed_bytes(file_bytes: int, max_bytes: float | None = None) -> float:
     except ValueError:
         pass
     raise ValueError(f"max_bytes and PCAC_MAX_BYTES must be a number of bytes, not {setting!r}")
+
+
+def least_file_bytes(fields: tuple[Field, ...], points: int, chunks: int, metadata_bytes: int) -> int:
+    """The size from which a file of this content is within the default limit."""
+    needs = points * max(point_bytes(fields), INDEX_BYTES), _FIELD_BYTES * chunks * len(fields), metadata_bytes
+    return -((_BASE_BYTES - max(needs)) // _EXPANSION)
 
 
 def check_chunks(chunks: int, fields: int, allowed: float) -> None:

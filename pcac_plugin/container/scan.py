@@ -11,14 +11,35 @@ from pcac_plugin.container.source import Source
 from pcac_plugin.model.errors import CorruptError, LimitError
 
 _ANY_TAG = re.compile(b"|".join(layout.TAGS))
+_OPENING_TAGS = (layout.EMBEDDING, layout.HEADER)
 _WINDOW_BYTES = 1 << 14
 _PASSES, _SPARE_BYTES = 16, 1 << 26  # false tags could otherwise have a file read once for each of them
 
 
-def scan_parts(source: Source) -> Iterator[Place]:
+def scan_files(source: Source) -> list[tuple[Source, list[Place]]]:
+    """The sound parts of each file in the source: there are several where files were joined end to end."""
+    files: list[list[Place]] = [[]]
+    for place in _scan_parts(source):
+        if files[-1] and _starts_a_file(place, files[-1][-1]):
+            files.append([])
+        files[-1].append(place)
+    starts = [0, *(places[0].offset - len(layout.SIGNATURE) for places in files[1:])]
+    return [
+        (source.window(start, end), [place._replace(offset=place.offset - start) for place in places])
+        for places, start, end in zip(files, starts, [*starts[1:], source.size_bytes], strict=True)
+    ]
+
+
+def _starts_a_file(place: Place, before: Place) -> bool:
+    if place.offset < before.offset + before.size_bytes + len(layout.SIGNATURE):
+        return False
+    return before.tag == layout.INDEX or (place.tag in _OPENING_TAGS and before.tag != layout.EMBEDDING)
+
+
+def _scan_parts(source: Source) -> Iterator[Place]:
     """Every part whose checksum holds. After one that fails, the search goes on from the next known tag."""
     signature = source.read(0, len(layout.SIGNATURE))
-    if signature.startswith(layout.MAGIC):  # another version is not damage
+    if signature == layout.MAGIC + bytes([layout.VERSION + 1]):  # any other version than the next is damage
         source.check_signature()
     offset = len(signature)
     budget = source.bytes_read + _PASSES * source.size_bytes + _SPARE_BYTES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import io
 import os
 import re
@@ -14,6 +15,7 @@ from typing import BinaryIO, NamedTuple, cast
 import construct as cs
 
 from pcac_plugin.container import layout
+from pcac_plugin.container.remote import RemoteFile
 from pcac_plugin.model.errors import CorruptError, UnsupportedError, naming
 from pcac_plugin.runtime.atomic import FilePath, copying_to, replacing
 
@@ -34,27 +36,44 @@ class Source:
 
     def __init__(self, file: File) -> None:
         self.name, self.bytes_read, self._lock = name_of(file), 0, threading.Lock()
+        self.start = 0  # of a window, in the file
+        self._remote: RemoteFile | None = None
         file = io.BytesIO(cast(bytes, file)) if _is_content(file) else file
+        if isinstance(file, str) and not is_local(file):
+            self._remote = RemoteFile(file)
+            self.size_bytes, self.close = self._remote.size_bytes, self._remote.close
+            return
         with contextlib.ExitStack() as resources:
-            self._file = cast(BinaryIO, file) if hasattr(file, "read") else resources.enter_context(_open(file))
+            if hasattr(file, "read"):
+                self._file = cast(BinaryIO, file)
+            else:
+                self._file = resources.enter_context(open(os.fspath(file), "rb", buffering=0))
             if not self._file.seekable():
                 self._file = io.BytesIO(self._file.read())
             self._file.seek(0, os.SEEK_END)
             self.size_bytes = self._file.tell()
             self.close = resources.pop_all().close
 
+    def window(self, start: int, end: int) -> Source:
+        """These bytes as a file of their own, for as long as this one is open."""
+        part = copy.copy(self)
+        part.start, part.size_bytes = self.start + start, end - start
+        return part
+
     def read(self, offset: int, size: int) -> bytes:
         """`size` bytes, or fewer at the end of the file."""
         size = min(size, self.size_bytes - offset)
         self.bytes_read += size
         pieces = []
-        while size > 0 and (piece := self._read_some(offset, size)):
+        while size > 0 and (piece := self._read_some(self.start + offset, size)):
             pieces.append(piece)
             offset, size = offset + len(piece), size - len(piece)
         return b"".join(pieces)
 
     def _read_some(self, offset: int, size: int) -> bytes:
         """Safe from several threads and, for a local file, from forked processes, which share its position."""
+        if self._remote is not None:
+            return self._remote.read(offset, size)
         if isinstance(self._file, io.FileIO) and hasattr(os, "pread"):
             return os.pread(self._file.fileno(), size, offset)
         with self._lock:
@@ -121,14 +140,3 @@ def name_of(file: object) -> str | None:
 def _is_content(file: object) -> bool:
     """Every .pcac file has a zero byte, and no path does."""
     return isinstance(file, bytearray | memoryview) or (isinstance(file, bytes) and b"\0" in file)
-
-
-def _open(path: FilePath) -> BinaryIO:
-    if not isinstance(path, str) or is_local(path):
-        return open(os.fspath(path), "rb", buffering=0)
-    try:
-        import fsspec
-    except ImportError as error:
-        raise ImportError("a URL needs the extra: pip install 'pcac-plugin[remote]'") from error
-    system, name = fsspec.core.url_to_fs(path)
-    return system.open(name, "rb", cache_type="none")  # type: ignore[no-any-return]

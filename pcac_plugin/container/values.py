@@ -32,9 +32,15 @@ def pack(value: Any) -> bytes:
     return layout.Value.build({**sizes, "packed": deflate([encoded, *pieces])})  # type: ignore[no-any-return]
 
 
+def unpacked_bytes(payload: bytes) -> int:
+    """The most memory that `unpack` can take."""
+    value = layout.parse(layout.Value, payload, "metadata")
+    return int(_OBJECT_BYTES * value.text_bytes + value.data_bytes)
+
+
 def unpack(payload: bytes, allowed_bytes: float) -> Any:
     value = layout.parse(layout.Value, payload, "metadata")
-    limits.check_size("metadata", _OBJECT_BYTES * value.text_bytes + value.data_bytes, allowed_bytes)
+    limits.check_size("metadata", unpacked_bytes(payload), allowed_bytes)
     data = io.BytesIO(inflate(value.packed, value.text_bytes + value.data_bytes, "metadata"))
     try:
         text = data.read(value.text_bytes).decode("utf-8", "surrogatepass")

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from pcac_plugin.model import crs
 from pcac_plugin.model.colors import Brightness, guess_range, range_still_holds
 from pcac_plugin.model.embedding import is_embedding, tied_to, untied
 from pcac_plugin.model.options import check_color_range
 from pcac_plugin.model.selection import select_metadata, without_elements
+
+if TYPE_CHECKING:
+    import pyproj
 
 
 class Cloud:
@@ -72,6 +76,15 @@ class Cloud:
         colors = self.attributes.get("colors")
         self._color_range = value
         self._brightness = None if value is None or colors is None else Brightness.of(np.asarray(colors))
+
+    @property
+    def crs(self) -> pyproj.CRS | None:
+        """The coordinate system, from whatever source. Set it to anything that pyproj takes, or None."""
+        return crs.parse(self.metadata)
+
+    @crs.setter
+    def crs(self, value: Any) -> None:
+        self.metadata["crs"] = value
 
     def full_color(self) -> int:
         """The value of full brightness: `color_range` if there is one, else a guess from the colours."""
@@ -133,6 +146,7 @@ def without(cloud: Cloud, names: Collection[str]) -> Cloud:
     """The cloud less the attributes, metadata entries and elements with these names."""
     attributes = {name: values for name, values in cloud.attributes.items() if name not in names}
     metadata = {key: value for key, value in cloud.metadata.items() if key not in names}
+    metadata = crs.removed(metadata) if "crs" in names else metadata
     return Cloud(cloud.positions, attributes, without_elements(metadata, names), cloud.color_range)
 
 
@@ -140,14 +154,15 @@ def check_droppable(cloud: Cloud, names: Iterable[str], also: Collection[str] = 
     """Raise ValueError for a name in a user's `drop` that is nothing of the cloud's, nor one of `also`."""
     elements = cloud.metadata.get("elements")
     known = [*cloud.attributes, *cloud.metadata, *(elements if isinstance(elements, Mapping) else ())]
+    known += ["crs"] if "crs" not in known and crs.of(cloud.metadata) is not None else []
     if unknown := [name for name in names if name not in known and name not in also]:
         raise ValueError(f"there is no {unknown[0]!r} to drop; the cloud has {', '.join(map(str, known)) or 'nothing'}")
 
 
-def tie_embedding(cloud: Cloud) -> None:
-    """Mark the embedding in the cloud's metadata, if there is one, as that of its present points."""
+def tie_embedding(cloud: Cloud, count: int | None = None) -> None:
+    """Mark the embedding in the cloud's metadata, if there is one, as that of its points. See `tied_to`."""
     if is_embedding(embedding := cloud.metadata.get("embedding")):
-        cloud.metadata["embedding"] = tied_to(embedding, cloud.positions)
+        cloud.metadata["embedding"] = tied_to(embedding, cloud.positions, count)
 
 
 def true_metadata(cloud: Cloud) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.model.errors import DataLossError
 from pcac_plugin.model.options import COLOR_RANGES
 
 RGB_TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])  # BT.709
@@ -52,6 +53,38 @@ class ColorCensus:
         strays = -(-self._lit // _VALUES_A_STRAY) if self._lit >= _FEWEST_WITH_A_STRAY else 0
         holding = (top for top, past in zip(COLOR_RANGES, self._past, strict=False) if past <= strays)
         return max(next(holding, COLOR_RANGES[-1]), 255 if self._has_integers else 1)
+
+
+class JointRange:
+    """The one colour range of batches that are to make a cloud."""
+
+    def __init__(self) -> None:
+        self._census = ColorCensus()
+        self._stated: int | None = None
+        self._has_fractions_of_one = False  # in a batch that is surely not just a dark part of a larger range
+
+    def add(self, colors: np.ndarray, stated: int | None) -> None:
+        """Raises DataLossError if the batches are on different scales, where joining them would spoil some."""
+        if stated is None:
+            self._census.add(colors)
+            self._has_fractions_of_one |= _are_fractions_of_one(colors)
+        else:
+            self._refuse_unless(self._stated in (None, stated), self._stated, stated)
+            self._stated = stated
+        guess = self._census.color_range()
+        self._refuse_unless(not self._has_fractions_of_one or self.color_range() == 1, 1, self.color_range())
+        self._refuse_unless(guess <= self.color_range(), self._stated, guess)
+
+    def color_range(self) -> int:
+        return self._stated or self._census.color_range()
+
+    @staticmethod
+    def _refuse_unless(agree: bool, one: int | None, other: int) -> None:
+        if not agree:
+            raise DataLossError(
+                f"some batches have colours that run to {one} and others to {other}; "
+                "put them on one scale, or pass color_range= if they are on one"
+            )
 
 
 class Brightness(NamedTuple):
@@ -112,6 +145,13 @@ def _finite_rgb(colors: np.ndarray) -> np.ndarray:
 
 def _sample(colors: np.ndarray) -> np.ndarray:
     return colors[:: len(colors) // _SAMPLE_ROWS + 1] if colors.ndim else colors
+
+
+def _are_fractions_of_one(colors: np.ndarray) -> bool:
+    if colors.dtype.kind != "f":
+        return False
+    sample = _finite_rgb(_sample(colors))
+    return int(np.count_nonzero(sample % 1)) >= _FEWEST_WITH_A_STRAY and guess_range(sample) == guess_range(colors) == 1
 
 
 def _are_widened(values: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import Progress, TaskQueue
 
 
-class Encoder:
+class FileEncoder:
     """Writes to an empty, seekable file. If faces must follow the points, these must come as one group."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Encoder:
     ) -> None:
         self.total: int | None = None  # for `progress`
         self._header, self._options, self._progress = header, options, progress
-        self._metadata = metadata if header.keep_order else without_layout(metadata, whole=True)
+        self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
         self._file = file
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
         self._waiting: deque[codec.Origin] = deque()
@@ -58,8 +58,10 @@ class Encoder:
             self._waiting.append(origin)
             self._store(self._queue.push(functools.partial(codec.encode_piece, chunk, self._header.lossy)))
 
-    def finish(self, color_range: int) -> None:
+    def finish(self, color_range: int, keep_embedding: bool = True) -> None:
         self._store(self._queue.drain())
+        if not keep_embedding:
+            self._builder.withdraw_embedding()
         if self._moves is not None:
             order = np.concatenate([np.arange(0), *self._moves])
             self._builder.add_metadata(select_metadata(self._metadata, order, len(order)))
@@ -115,7 +117,7 @@ def write_cloud(
         options = dataclasses.replace(options, threads=1)
     step = codec.group_points(header.fields, cloud.metadata) if options.keep_order else max(len(cloud), 1)
     groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))
-    with contextlib.closing(Encoder(file, header, cloud.metadata, options, executor, progress)) as encoder:
+    with contextlib.closing(FileEncoder(file, header, cloud.metadata, options, executor, progress)) as encoder:
         encoder.total = len(cloud)
         encoder.add(groups)
         encoder.finish(header.color_range)

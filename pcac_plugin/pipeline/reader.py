@@ -66,9 +66,7 @@ class Reader:
         fields = self._fields(attributes)
         metadata = self.metadata
         if bounds is None:
-            cloud = self._finish(self._read_all(fields), metadata)
-            tie_embedding(cloud)
-            return cloud
+            return self._finish(self._read_all(fields), metadata)
         found = list(self._decode(fields, as_box(bounds)))
         cloud = concatenate([cloud for _, (cloud, _) in found] or [codec.allocate(fields, 0)])
         if len(cloud) < len(self):
@@ -112,6 +110,7 @@ class Reader:
 
     def _finish(self, cloud: Cloud, metadata: dict[str, Any]) -> Cloud:
         cloud.metadata = dict(metadata)
+        tie_embedding(cloud, len(self))
         cloud.color_range = self._contents.header.color_range if "colors" in cloud.attributes else None
         return cloud
 
@@ -121,7 +120,7 @@ class Reader:
             return without_layout(self.metadata, whole=False)
         indices = [start + (np.arange(len(cloud)) if inside is None else inside) for start, (cloud, inside) in found]
         with naming(self._source.name):
-            limits.check_size("renumbering its faces", 8 * len(self), self._allowed_bytes)
+            limits.check_size("renumbering its faces", limits.INDEX_BYTES * len(self), self._allowed_bytes)
             return select_metadata(self.metadata, np.concatenate([np.arange(0), *indices]), len(self))
 
     def _read_all(self, fields: list[Field]) -> Cloud:

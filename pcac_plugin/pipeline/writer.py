@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, BinaryIO, Self
@@ -12,11 +13,14 @@ import numpy as np
 
 from pcac_plugin.container import values
 from pcac_plugin.container.source import File, created, is_local, name_of
+from pcac_plugin.model.arrays import CloudLike, as_cloud
 from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows
+from pcac_plugin.model.colors import JointRange
+from pcac_plugin.model.embedding import has_moved, has_other_count
 from pcac_plugin.model.errors import DataLossError, naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.pipeline import codec
-from pcac_plugin.pipeline.encoder import Encoder, faces_must_follow, prepare, write_cloud
+from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, write_cloud
 from pcac_plugin.pipeline.spool import Batcher, Spool
 from pcac_plugin.runtime.tasks import Progress
 
@@ -43,40 +47,38 @@ class Writer:
         self._given_metadata, self._executor, self._progress = metadata, executor, progress
         self._name = name_of(file)
         self._folder = os.path.dirname(os.path.abspath(str(self._name))) if is_local(file) else None
-        self._color_range, self._failed = 1, False
+        self._lock, self._failed = threading.RLock(), False
+        self._colors = JointRange()
+        self._has_moved = False  # whether a batch is not the points that came with its embedding
         self._first: Cloud | None = None  # the first batch's fields and metadata, without its points
-        self._encoder: Encoder | None = None
+        self._encoder: FileEncoder | None = None
         self._spool: Spool | None = None
         self._resources = contextlib.ExitStack()
         self._file: BinaryIO | None = self._resources.enter_context(created(file))
 
-    def write(self, batch: Cloud) -> None:
-        """Add points with the fields of the first batch. They are copied, so their arrays can be reused."""
-        if self._file is None:
-            raise ValueError("the file is closed")
-        with self._abandon_on_error():
-            rounded = prepare(batch, self._options)
-            if self._first is None:
-                self._start(batch, rounded)
-            rounded = self._conform(batch, rounded)
-            if len(rounded) or not self.count:
-                self._color_range = max(self._color_range, rounded.full_color())
-            self.count += len(rounded)
-            for start in range(0, max(len(rounded), 1), self._group_points):
-                for group in self._batcher.add(_copy(rows(rounded, slice(start, start + self._group_points)))):
-                    self._add(group)
+    def write(self, batch: CloudLike) -> None:
+        """Add points with the fields of the first batch. They are copied, so their arrays can be reused.
+
+        Threads may call this at once. Each batch stays in one piece, and they follow in the order of their turns.
+        """
+        with self._lock:
+            self._check_not_failed()
+            if self._file is None:
+                raise ValueError("the file is closed")
+            with self._abandon_on_error():
+                self._take(as_cloud(batch))
 
     def close(self) -> None:
-        if self._failed:
-            raise ValueError(f"{self._name or 'the file'} was not written, because of an earlier error")
-        if self._file is None:
-            return
-        if self._first is None:
-            self.write(Cloud(np.empty((0, 3))))
-        with self._abandon_on_error():
-            self._finish(self._file)
-        self._file = None
-        self._resources.close()
+        with self._lock:
+            self._check_not_failed()
+            if self._file is None:
+                return
+            if self._first is None:
+                self.write(Cloud(np.empty((0, 3))))
+            with self._abandon_on_error():
+                self._finish(self._file)
+            self._file = None
+            self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +87,34 @@ class Writer:
         if error[0] is None:
             self.close()
         else:
-            self._abandon(*error)
+            with self._lock:
+                self._abandon(*error)
+
+    def _check_not_failed(self) -> None:
+        if self._failed:
+            raise ValueError(f"{self._name or 'the file'} is closed and was not written, because of an earlier error")
+
+    def _take(self, batch: Cloud) -> None:
+        rounded = prepare(batch, self._options)
+        if self._first is None:
+            self._start(batch, rounded)
+        rounded = self._conform(batch, rounded)
+        if "colors" in rounded.attributes and len(rounded):
+            self._colors.add(rounded.attributes["colors"], rounded.color_range)
+        self._has_moved |= has_moved(batch.metadata.get("embedding"), batch.positions)
+        self.count += len(rounded)
+        for start in range(0, max(len(rounded), 1), self._group_points):
+            for group in self._batcher.add(_copy(rows(rounded, slice(start, start + self._group_points)))):
+                self._add(group)
+
+    @property
+    def _color_range(self) -> int:
+        assert self._first is not None
+        return (
+            self._colors.color_range()
+            if self.count and "colors" in self._first.attributes
+            else self._first.full_color()
+        )
 
     def _abandon(self, *error: Any) -> None:
         self._file, self._failed = None, True
@@ -102,8 +131,8 @@ class Writer:
 
     def _start(self, batch: Cloud, rounded: Cloud) -> None:
         self._first = _copy(rows(rounded, slice(0)))
-        self._first.metadata = dict(batch.metadata)
-        self._metadata = dict(rounded.metadata if self._given_metadata is None else self._given_metadata)
+        self._first.metadata, self._first.color_range = dict(batch.metadata), rounded.color_range
+        self._metadata = dict(batch.metadata if self._given_metadata is None else self._given_metadata)
         self._group_points = codec.group_points(codec.fields_of(rounded), self._metadata)
         hold_all = self._options.target or faces_must_follow(self._metadata, self._options)
         self._batcher = Batcher(1 << 62 if hold_all else self._group_points)
@@ -134,14 +163,17 @@ class Writer:
             self._resources.callback(self._spool.close)
         self._spool.add(group)
 
-    def _start_encoder(self, sample: Cloud) -> Encoder:
+    def _start_encoder(self, sample: Cloud) -> FileEncoder:
         assert self._file is not None
         header = codec.settle_header(sample, self._color_range, self._options)
-        self._encoder = Encoder(self._file, header, self._metadata, self._options, self._executor, self._progress)
+        self._encoder = FileEncoder(self._file, header, self._metadata, self._options, self._executor, self._progress)
         self._resources.callback(self._encoder.close)
         return self._encoder
 
     def _finish(self, file: BinaryIO) -> None:
+        is_stale = self._has_moved or has_other_count(self._metadata.get("embedding"), self.count)
+        if is_stale:
+            self._metadata.pop("embedding", None)
         if self._batcher.held_points == self.count:
             rest = self._batcher.rest()
             whole = Cloud(rest.positions, rest.attributes, self._metadata, self._color_range)
@@ -155,7 +187,7 @@ class Writer:
         assert self._encoder is not None
         self._encoder.total = self.count
         self._encoder.add(groups)
-        self._encoder.finish(self._color_range)
+        self._encoder.finish(self._color_range, keep_embedding=not is_stale)
 
 
 def _copy(cloud: Cloud) -> Cloud:

@@ -10,17 +10,32 @@ from reference_decoder.fields import TURNS, Field
 from reference_decoder.header import Coder, Settings
 
 
-def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings) -> list[Array]:
-    """Every field, from the coder, field and data of each stream."""
-    for coder, _, _ in streams:
-        require(coder in list(Coder), f"coder {coder}", Unsupported)
+def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, wanted: set[int]) -> list[Array | None]:
+    """The wanted fields and those that they need, from the coder, field and data of each stream. Others are None."""
+    own = [[(coder, data) for coder, field, data in streams if field == at] for at in range(len(header.fields))]
+    lossy = [name for name, _, _ in header.fields].index("colors") if header.profile else None
+    if lossy and (marks := [data for coder, data in own[lossy] if coder == Coder.EXACT_COLOR]):
+        require(marks == [b""], "the mark of exact colours is not one empty stream")
+        own[lossy].remove((Coder.EXACT_COLOR, b""))
+        lossy = None
+
+    needed = {0, *wanted}
+    for number in reversed(range(len(own))):
+        if number in needed:
+            for coder, _ in own[number]:
+                require(coder in list(Coder), f"coder {coder}", Unsupported)
+            if number != lossy:
+                needs = fields.read_needs(Stream(dict(own[number]).get(Coder.COLUMNS, b"")))
+                needed |= {number - back for back in needs}
+
     chunk = Chunk(count, header)
-    for number, (name, dtype, shape) in enumerate(header.fields):
-        own = [(coder, data) for coder, field, data in streams if field == number]
-        if header.profile and name == "colors":
-            chunk.arrays.append(lossy_color.decode(own, chunk.arrays[0], shape, dtype, header))
+    for number, (_, dtype, shape) in enumerate(header.fields):
+        if number not in needed:
+            chunk.arrays.append(None)
+        elif number == lossy:
+            chunk.arrays.append(lossy_color.decode(own[number], chunk.arrays[0], shape, dtype, header))
         else:
-            chunk.arrays.append(chunk.exact_field(own, (count, *shape), dtype))
+            chunk.arrays.append(chunk.exact_field(own[number], (count, *shape), dtype))
     return chunk.arrays
 
 
@@ -29,7 +44,7 @@ class Chunk:
 
     def __init__(self, count: int, header: Settings) -> None:
         self.count, self.header = count, header
-        self.arrays: list[Array] = []
+        self.arrays: list[Array | None] = []
         self.offering: dict[int, Field] = {}
 
     def exact_field(self, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,13 @@ class Cloud(NamedTuple):
     color_range: int
 
 
-def decode(data: bytes, model_folder: Path = models.PUBLISHED, max_bytes: int | None = None) -> Cloud:
+def decode(
+    data: bytes,
+    model_folder: Path = models.PUBLISHED,
+    max_bytes: int | None = None,
+    attributes: list[str] | None = None,
+) -> Cloud:
+    """The whole cloud, or its positions and the named attributes."""
     if max_bytes is None:
         max_bytes = 2**30 + 1000 * len(data)
     parts = list(checked_parts(data))
@@ -39,12 +45,14 @@ def decode(data: bytes, model_folder: Path = models.PUBLISHED, max_bytes: int | 
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
     lossy = header.profile, header.q, header.r, header.alpha, header.beta
     settings = Settings(described, header.full_color, *lossy, header.model, model_folder)
-    fields = [np.empty((header.count, *shape), dtype) for dtype, shape in header.types]
+    wanted = [at for at, name in enumerate(header.names) if not at or attributes is None or name in attributes]
+    fields = {at: np.empty((header.count, *header.types[at][1]), header.types[at][0]) for at in wanted}
     for rows, found in _place_chunks(body, entries, header):
-        streams = [(*divmod(stream.kind, len(fields)), stream.data) for stream in found.streams]
-        for field, values in zip(fields, chunk.decode(streams, found.count, settings), strict=True):
-            field[rows] = values
-    return Cloud(fields[0], dict(zip(header.names[1:], fields[1:], strict=True)), metadata, header.full_color)
+        streams = [(*divmod(stream.kind, len(described)), stream.data) for stream in found.streams]
+        decoded = chunk.decode(streams, found.count, settings, set(wanted))
+        for at in wanted:
+            fields[at][rows] = decoded[at]
+    return Cloud(fields[0], {header.names[at]: fields[at] for at in wanted[1:]}, metadata, header.full_color)
 
 
 # Types
@@ -103,21 +111,29 @@ Type = _read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.P
 
 # Structures
 
+FULL_COLORS = {0: 1, 1: 255, 2: 65535} | {bits: 2**bits - 1 for bits in range(9, 15)}
+
+
+def _code(name: str, known: Container[int]) -> cs.Construct:
+    """A byte whose other values are unsupported, whatever follows them."""
+    return cs.Byte * (lambda value, _: require(value in known, f"{name} {value}", Unsupported))
+
+
 Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=cs.Int32ul)
 Header = cs.Struct(
     count=cs.Int64ul,
-    color_range=cs.Byte,
-    keep_order=cs.Byte,
+    color_range=_code("color_range", FULL_COLORS),
+    keep_order=_code("keep_order", (0, 1)),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
     steps=cs.PrefixedArray(Uint, cs.Struct(field=Uint, step=Real)),
-    profile=cs.Byte * (lambda profile, _: require(profile <= 2, f"profile {profile}", Unsupported)),
+    profile=_code("profile", (0, 1, 2)),
     q=cs.If(cs.this.profile > 0, Real),
     r=cs.If(cs.this.profile > 0, Real),
     alpha=cs.If(cs.this.profile == 2, Real),
     beta=cs.If(cs.this.profile == 2, Real),
-    target=cs.If(cs.this.profile > 0, cs.Byte),
+    target=cs.If(cs.this.profile > 0, _code("target", (0, 1, 2))),
     wanted=cs.If(cs.this.target, Real),
 )
 Chunk = cs.Struct(
@@ -189,10 +205,7 @@ def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], 
 def _header(payload: bytes) -> cs.Container:
     """The Header, with the `names` and `types` of all fields, `point_bytes` and `full_color`."""
     header = _parse(Header, payload, "the header")
-    require(header.color_range <= 2, f"color_range {header.color_range}", Unsupported)
-    require(header.keep_order <= 1, f"keep_order {header.keep_order}", Unsupported)
-    require((header.target or 0) <= 2, f"target {header.target}", Unsupported)
-    header.full_color = (1, 255, 65535)[header.color_range]
+    header.full_color = FULL_COLORS[header.color_range]
     header.names = [None] + [attribute.name for attribute in header.attributes]
     header.types = [header.positions] + [attribute.type for attribute in header.attributes]
     header.point_bytes = sum(dtype.itemsize * math.prod(shape) for dtype, shape in header.types)

@@ -18,6 +18,7 @@ class Coder(enum.IntEnum):
     COLOR_EXCEPTIONS = 6
     COLUMNS = 7
     COLOR_FORM = 8
+    EXACT_COLOR = 9
 
 
 class Settings(NamedTuple):

@@ -62,7 +62,7 @@ def _in_form(output: Array, form: int, full: int) -> Array:
     k = np.rint(v)
     return (
         k * full / 255,
-        k * {1: 1 / 256, 255: 1, 65535: 256}[full],
+        k * (1 / 256 if full == 1 else (full + 1) / 256),
         k * (full / 255),
         k.astype(F) * full / 255,
         k.astype(F) * (full / 255),

@@ -19,6 +19,7 @@ class Vector(NamedTuple):
     purpose: str
     data: bytes
     error: str | None = None
+    reads: tuple[tuple[list[str], str | None], ...] = ()  # some attributes to read alone, and the error if any
 
 
 def noise(seed, size=2000):

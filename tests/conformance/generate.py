@@ -9,18 +9,29 @@ import io
 import json
 import sys
 
-from conformance import edge, invalid, ordinary, suite
+from conformance import edge, growth, invalid, ordinary, suite
 
 import pcac_plugin as pcac
 
 
-def agreed_outcome(vector):
-    package, reference = suite.package_outcome(vector.data), suite.reference_outcome(vector.data)
-    if package != reference or package.get("error") != vector.error:
-        raise ValueError(f"expected {vector.error or 'a cloud'}; the package gave {package}, the reference {reference}")
+def agreed_outcome(data, error, **keywords):
+    package, reference = suite.package_outcome(data, **keywords), suite.reference_outcome(data, **keywords)
+    if package != reference or package.get("error") != error:
+        raise ValueError(f"expected {error or 'a cloud'}; the package gave {package}, the reference {reference}")
+    return package
+
+
+def entry_for(vector):
+    entry = {"purpose": vector.purpose, "sha256": suite.sha256(vector.data)}
+    entry["expect"] = agreed_outcome(vector.data, vector.error)
     if not vector.error and not (report := pcac.verify(io.BytesIO(vector.data))).ok:
         raise ValueError(" ".join(report.problems))
-    return package
+    if vector.reads:
+        entry["reads"] = [
+            {"attributes": names, "expect": agreed_outcome(vector.data, error, attributes=names)}
+            for names, error in vector.reads
+        ]
+    return entry
 
 
 def add_missing(families, folder=suite.FOLDER):
@@ -32,13 +43,12 @@ def add_missing(families, folder=suite.FOLDER):
             if (name := f"{family}/{vector.name}.pcac") in entries:
                 continue
             try:
-                expected = agreed_outcome(vector)
+                entries[name] = entry_for(vector)
             except ValueError as error:
                 refused.append(f"{name}: {error}")
                 continue
             (folder / family).mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(vector.data)
-            entries[name] = {"purpose": vector.purpose, "sha256": suite.sha256(vector.data), "expect": expected}
     lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items())
     manifest.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="ascii")
     return refused
@@ -46,4 +56,5 @@ def add_missing(families, folder=suite.FOLDER):
 
 if __name__ == "__main__":
     problems = add_missing({"ordinary": ordinary.vectors(), "edge": edge.vectors(), "invalid": invalid.vectors()})
+    problems += add_missing(growth.families())
     sys.exit("\n".join(problems) or None)

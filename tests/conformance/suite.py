@@ -25,6 +25,15 @@ def vectors():
     return json.loads(MANIFEST.read_text(encoding="ascii"))
 
 
+def partial_reads():
+    """The name, attributes and expected outcome of each read of some attributes."""
+    return [
+        (name, each["attributes"], each["expect"])
+        for name, entry in vectors().items()
+        for each in entry.get("reads", ())
+    ]
+
+
 def names_up_to(points, invalid=True):
     counts = {name: entry["expect"].get("positions") for name, entry in vectors().items()}
     return [name for name, found in counts.items() if (found["array"][1][0] <= points if found else invalid)]

@@ -23,6 +23,11 @@ def test_vector(name):
     assert suite.reference_outcome(suite.read(name)) == VECTORS[name]["expect"]
 
 
+@pytest.mark.parametrize(("name", "attributes", "expected"), suite.partial_reads())
+def test_reading_some_attributes(name, attributes, expected):
+    assert suite.reference_outcome(suite.read(name), attributes=attributes) == expected
+
+
 @pytest.mark.parametrize("case", json.loads((suite.FOLDER / "embedding.json").read_text()), ids=lambda x: x["name"])
 def test_embedding(case):
     part = container.Embedding.parse(bytes.fromhex(case["payload"]))

@@ -7,7 +7,7 @@ import numpy as np
 
 import pcac_plugin as pcac
 from pcac_plugin.container import layout
-from pcac_plugin.container.scan import scan_parts
+from pcac_plugin.container.scan import scan_files
 from pcac_plugin.container.source import Source
 from pcac_plugin.model.cloud import arrays_of, rows
 
@@ -71,7 +71,7 @@ def write_in_batches(file, cloud, size, **options):
 
 
 def places(data, tag=None):
-    return [place for place in scan_parts(Source(io.BytesIO(data))) if tag in (None, place.tag)]
+    return [place for place in scan_files(Source(io.BytesIO(data)))[0][1] if tag in (None, place.tag)]
 
 
 def damaged(data, *offsets):

@@ -240,7 +240,7 @@ def test_batches_must_agree(tmp_path):
 def test_a_swallowed_error_does_not_pass_for_success(tmp_path):
     writer = pcac.open(tmp_path / "a.pcac", "w")
     with pytest.raises(TypeError):
-        writer.write(np.zeros((1, 3)))
+        writer.write("no cloud")
     with pytest.raises(ValueError, match="not written"):
         writer.close()
     assert not list(tmp_path.iterdir())

@@ -21,7 +21,7 @@ from container.clouds import (
 )
 
 import pcac_plugin as pcac
-from pcac_plugin.container import layout
+from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate
 from pcac_plugin.model.cloud import rows
 from pcac_plugin.pipeline import chunking
@@ -252,3 +252,50 @@ def test_false_tags_cannot_make_a_search_quadratic():
     false_part = layout.PartStart.build({"tag": layout.CHUNK, "payload_bytes": 300_000})
     with pytest.raises(pcac.LimitError):
         pcac.verify(io.BytesIO(layout.SIGNATURE + false_part * 100_000))
+
+
+def test_a_spare_header_is_kept_wherever_it_is_cheap():
+    cloud = scattered(20_000)
+    data = pcac.encode(cloud)
+    assert not places(pcac.encode(scattered(100)), layout.SPARE_HEADER)
+    for offset in (0, 4, 6, 9, 12, 30):
+        report, rest = recovered(damaged(data, offset))
+        assert (report.ok, report.lost_points, report.lost_metadata) == (False, 0, False)
+        assert_same_points(rest, cloud)
+
+
+@pytest.mark.parametrize("where", [0, 4, 9], ids=["tag", "size", "payload"])
+@pytest.mark.parametrize("cut", [None, -20], ids=["with the index", "without"])
+def test_lost_metadata_is_reported(where, cut):
+    data = pcac.encode(scanned(100, metadata={"crs": "x"}))
+    report, rest = recovered(damaged(data, places(data, layout.METADATA)[0].offset + where)[:cut])
+    assert (report.lost_metadata, report.lost_points, rest.metadata) == (True, 0, {})
+    assert any(problem.startswith("the metadata") for problem in report.problems)
+    assert not recovered(data[:-20])[0].lost_metadata
+
+
+def test_files_joined_end_to_end_are_all_saved():
+    whole = scanned(300, metadata={"unit": "m"})
+    one, two, three = (pcac.encode(whole.take(slice(start, start + 100))) for start in (0, 100, 200))
+    for data in (one + two + three, one[:-9] + two + three):
+        report, rest = recovered(data)
+        assert (report.ok, report.count, report.lost_points) == (False, 300, 0)
+        assert_same_points(rest, whole)
+        assert rest.metadata == whole.metadata
+
+
+def test_a_joined_file_that_does_not_fit_is_counted_as_lost():
+    one, other = pcac.encode(scanned(100)), pcac.encode(np.zeros((7, 3)))
+    for second in (other, damaged(one, 12)):
+        report, rest = recovered(one + second)
+        assert (len(rest), report.lost_points) == (100, report.count - 100)
+        assert report.lost_points == (7 if second is other else 100)
+        assert any("another file starts at byte" in problem for problem in report.problems)
+    assert f"tail -c +{len(one) + 1}" in recovered(one + other)[0].problems[-1]
+
+
+def test_a_file_that_shrinks_past_the_limit_is_padded_to_within_it(monkeypatch):
+    monkeypatch.setattr(limits, "_BASE_BYTES", 100_000)
+    cloud = pcac.Cloud(np.zeros((1000, 3)), {"mask": np.ones((1000, 1000), bool)})
+    assert_same_points(pcac.decode(pcac.encode(cloud)), cloud)
+    assert pcac.decode(pcac.encode(scattered(1, metadata={"a": bytes(10**6)}))).metadata == {"a": bytes(10**6)}

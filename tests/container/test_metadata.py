@@ -158,3 +158,34 @@ def test_faces_follow_a_box(small_chunks, make):
     whole_faces = np.isin(corner_ids(cloud), part.attributes["id"]).all(axis=1)
     assert 0 < whole_faces.sum() < 1000
     assert np.array_equal(corner_ids(part), corner_ids(cloud)[whole_faces])
+
+
+EMBEDDING = {"embedding": {"model": b"m", "code": b"c"}}
+
+
+def test_an_embedding_lapses_when_its_points_change():
+    data = pcac.encode(scattered(50, metadata=EMBEDDING))
+
+    def kept(edit):
+        return pcac.decode(pcac.encode(edit(pcac.decode(data)))).metadata == EMBEDDING
+
+    def move(cloud):
+        cloud.positions[7, 1] += 1
+        return cloud
+
+    assert kept(lambda cloud: cloud) and kept(lambda cloud: cloud.take(slice(None, None, -1)))
+    assert not kept(move) and not kept(lambda cloud: move(cloud).take(slice(None, None, -1)))
+    assert not kept(lambda cloud: pcac.Cloud(cloud.positions[:9], metadata=cloud.metadata))
+
+
+@pytest.mark.parametrize(("shift", "end", "kept"), [(0, None, True), (1, None, False), (0, -1, False)])
+@pytest.mark.parametrize("count", [500, 2000])
+def test_an_embedding_passes_through_batches_only_unchanged(small_chunks, tmp_path, count, shift, end, kept):
+    pcac.write(tmp_path / "a.pcac", scanned(count, metadata=EMBEDDING))
+    with pcac.open(tmp_path / "a.pcac") as source, pcac.open(tmp_path / "b.pcac", "w") as target:
+        batches = list(source)
+        batches[-1].positions += shift
+        for batch in batches[:end]:
+            target.write(batch)
+    assert pcac.verify(tmp_path / "b.pcac")
+    assert pcac.read(tmp_path / "b.pcac").metadata == (EMBEDDING if kept else {})
