@@ -37,6 +37,8 @@ from pcac_plugin.runtime.tasks import Progress
 # The members of Info that follow from an option, each with the option's name.
 _SETTINGS = {name: name for name in ("keep_order", "precision", "profile", "psnr", "bpp", "q", "r", "alpha", "beta")}
 _SETTINGS |= {"steps": "q", "color_range": "color_range", "model": "effort"}
+# Facts about the source file that release 1.0.0 did not keep. Its outputs are no less finished for that.
+_LATER_FACTS = {"las": ("suffix", "summary_checksum"), "e57": ("scans", "extensions")}
 
 
 class Receipt:
@@ -120,7 +122,7 @@ def _pcac_difference(found: BinaryIO, fresh: BinaryIO, request: Request) -> str 
                 return "is not whole"
             if _digests_of_fields(old) != _digests_of_fields(new):
                 return "holds other values: it was made from another input"
-            if _packed_metadata(old) != _packed_metadata(new):
+            if not _is_same_metadata(old.metadata, new.metadata):
                 return "holds other metadata: it was made from another input or with other options"
     except CorruptError:
         return "is not whole"
@@ -136,9 +138,19 @@ def _header_difference(old: Info, new: Info) -> str | None:
     return option and f"was made with other options ({option})"
 
 
-def _packed_metadata(reader: Reader) -> dict[str, bytes]:
+def _is_same_metadata(old: dict[str, Any], new: dict[str, Any]) -> bool:
     """An embedding does not count: `pcac shapes embed` adds one to a finished file."""
-    return {key: values.pack(value) for key, value in reader.metadata.items() if key != "embedding"}
+    for key, later in _LATER_FACTS.items():
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            new = new | {key: {name: fact for name, fact in new[key].items() if name in old[key] or name not in later}}
+    return _is_same(old | {"embedding": None}, new | {"embedding": None})
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    """Bit for bit, whatever the order of a dictionary's keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_same(old[key], new[key]) for key in old)
+    return values.pack(old) == values.pack(new)
 
 
 def _digests_of_fields(reader: Reader) -> list[bytes]:

@@ -65,6 +65,7 @@ def decode(names: Sequence[str], output: str | None, to: str | None, **settings:
     """
     inputs, output = paths.split_output(names, output, paths.PCAC)
     suffix = _chosen_suffix(to, output, ())
+    settings["format"] = "pcac" if all(map(pipes.is_stream, inputs)) else None
     _run(inputs, output, paths.PCAC, lambda source: suffix or _original_suffix(source), **settings)
 
 
@@ -98,10 +99,12 @@ def _run(
     **settings: Any,
 ) -> None:
     if len(names) == 1 and not paths.is_folder(names[0]):
-        if names[0] == pipes.STANDARD and output and paths.names_folder(output):
-            raise click.UsageError(f"standard input has no name to give a file in {output}; name the output file")
-        output = output or (pipes.STANDARD if names[0] == pipes.STANDARD else None)
-        _convert_one(names[0], output, suffix_for, is_folder=bool(output and paths.names_folder(output)), **settings)
+        is_folder = output is not None and paths.names_folder(output)
+        if pipes.is_stream(names[0]) and not paths.has_suffix(names[0], (*paths.PCAC, *suffixes)):
+            if is_folder:
+                raise click.UsageError(f"{names[0]} has no name to give a file in {output}; name the output file")
+            output = output or pipes.STANDARD
+        _convert_one(names[0], output, suffix_for, is_folder=is_folder, **settings)
     elif pipes.STANDARD in names:
         raise click.UsageError("standard input must be the only input")
     elif output and not paths.names_folder(output):

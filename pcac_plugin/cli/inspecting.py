@@ -19,14 +19,17 @@ files_argument = click.argument("names", metavar="FILE...", nargs=-1, required=T
 @files_argument
 @common.json_option
 def info(names: Sequence[str], as_json: bool) -> None:
-    """Show what .pcac files hold and where their bytes go, from the header and index alone."""
+    """Show what .pcac files hold and where their bytes go, without reading their points."""
 
     def show(path: str, file: Any) -> bool:
-        facts = pcac.info(file)
+        from pcac_plugin.model import crs
+
+        with pcac.open(file) as reader:
+            facts, system = reader.info, crs.describe(reader.metadata)
         if as_json:
-            console.say_json(_plain(path, facts))
+            console.say_json(_plain(path, facts) | {"crs": system})
         else:
-            _print_info(path, facts)
+            _print_info(path, facts, system)
         return True
 
     _for_each(names, show)
@@ -111,12 +114,14 @@ def _plain(path: str, facts: pcac.Info) -> dict[str, Any]:
     }
 
 
-def _print_info(path: str, facts: pcac.Info) -> None:
+def _print_info(path: str, facts: pcac.Info, system: dict[str, Any] | None) -> None:
     points, chunks = console.plural(facts.count, "point"), console.plural(facts.chunks, "chunk")
     console.say(f"{path}: {points} in {chunks}, {console.size(facts.size_bytes)}")
     rows = [("order", "kept" if facts.keep_order else "any")]
     if facts.bounds is not None:
         rows.append(("bounds", " to ".join("({:.9g}, {:.9g}, {:.9g})".format(*corner) for corner in facts.bounds)))
+    if system is not None:
+        rows.append(("crs", system["name"] + (f" (EPSG:{system['epsg']})" if system["epsg"] else "")))
     if "colors" in facts.attributes:
         lossy = {name: getattr(facts, name) for name in ("psnr", "bpp", "q", "r", "alpha", "beta")}
         settings = [f"{name} = {value:.6g}" for name, value in lossy.items() if value is not None]

@@ -59,3 +59,9 @@ def test_recover_counts_what_is_gone_from_a_cut_file(run, two_chunks):
     assert f"{saved:,} points recovered; {300_000 - saved:,} of 300,000 points are lost" in summary
     run("recover cut.pcac saved.pcac", code=1)
     run("recover cut.pcac cut.pcac --force", code=1)
+
+
+def test_info_names_the_coordinate_system(run, cloud):
+    pcac.write("a.pcac", pcac.Cloud(cloud.positions, metadata={"crs": "EPSG:32610"}))
+    assert "WGS 84 / UTM zone 10N (EPSG:32610)" in run("info a.pcac").stdout
+    assert json.loads(run("info a.pcac --json").stdout)["crs"]["epsg"] == 32610

@@ -45,6 +45,7 @@ def test_the_commands_that_look_at_a_cloud_take_standard_input(run, coded):
 
 
 def test_a_failure_sends_nothing(run, cloud):
+    assert "not a .pcac file" in run("decode -", input=b"1 2 3\n", code=1).stderr
     result = run("encode -", input=Path("a.ply").read_bytes()[:-9], code=1)
     assert result.stderr.startswith("pcac: -: ") and not result.stdout_bytes
 

@@ -123,6 +123,17 @@ def test_a_damaged_output(pair, damage):
     assert "not whole" in refusal(pair)
 
 
+def test_an_older_releases_output_lacks_only_later_facts(tmp_path):
+    pair = tmp_path / "a.laz", tmp_path / "a.pcac"
+    pcac.write(pair[0], pcac.Cloud(survey().positions, metadata={"crs": 'LOCAL_CS["site"]'}))
+    cloud = pcac.read(pair[0])
+    del cloud.metadata["las"]["suffix"]
+    pcac.write(pair[1], cloud)
+    assert run(pair).skipped
+    pcac.write(pair[1], cloud, drop="crs")
+    assert "other metadata" in refusal(pair)
+
+
 def test_other_bytes_for_the_same_cloud_are_skipped(encoding, monkeypatch, tmp_path):
     with monkeypatch.context() as another_release:
         another_release.setattr(chunking, "CHUNK_POINTS", 300)
