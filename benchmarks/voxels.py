@@ -24,7 +24,7 @@ import pcac_plugin as pcac
 from benchmarks import gpcc, usage
 from benchmarks.scores import RatePoint, bd_rates, print_table
 from benchmarks.voxels_plot import plot_curves
-from pcac_plugin.model.efforts import EFFORTS
+from pcac_plugin.model.efforts import LEARNED_EFFORTS
 
 STEPS = (8, 16, 32, 64, 128)
 THREADS = 2
@@ -182,7 +182,7 @@ def _time_cells(seconds: Sequence[float], ratios: Sequence[float]) -> list[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clouds", type=Path, nargs="+", metavar="FOLDER", help="or single PLY files")
-    parser.add_argument("--effort", choices=EFFORTS, nargs="+", default=EFFORTS, help="default: all")
+    parser.add_argument("--effort", choices=LEARNED_EFFORTS, nargs="+", default=LEARNED_EFFORTS, help="default: all")
     parser.add_argument("--sizes-only", type=Path, metavar="JSON", help="G-PCC's points, from benchmarks.gpcc")
     parser.add_argument("--plot", type=Path, default="rate-distortion.png", metavar="PNG", help="default: %(default)s")
     arguments = parser.parse_args()

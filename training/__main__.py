@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pcac_plugin.model.efforts import EFFORTS
+from pcac_plugin.model.efforts import LEARNED_EFFORTS
 from pcac_plugin.numerics.networks.tuning import Tuning
 from training import color, crops, multiscale, octree, store
 
@@ -77,12 +77,12 @@ RECIPES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--effort", choices=EFFORTS, action="append", help="default: all")
+    parser.add_argument("--effort", choices=LEARNED_EFFORTS, action="append", help="default: all")
     parser.add_argument("--part", choices=PARTS, action="append", help="default: all; the others keep their weights")
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # the networks are too small to gain from more
     clouds = crops.load(arguments.folder)
-    for effort in arguments.effort or EFFORTS:
+    for effort in arguments.effort or LEARNED_EFFORTS:
         for part in arguments.part or PARTS:
             print(f"{effort}: {part}", flush=True)
             torch.manual_seed(0)

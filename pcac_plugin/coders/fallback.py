@@ -20,6 +20,8 @@ _PALETTE_SHARE = 0.125  # of a sample's colours that are distinct; a palette's s
 
 def smaller_of_lossy_and_exact(chunk: ChunkEncoder, lossy: LossyColor) -> CodedChunk:
     coded = chunk.encode(lossy)
+    if lossy.profile == "rounded":  # its stream can hold exact colours too, so its coder has chosen already
+        return coded
     if not _exact_may_win(chunk, _color_bytes(coded, chunk.header.lossy_field)):
         return coded
     return min(chunk.encode_without_loss(), coded, key=lambda candidate: candidate.size_bytes)

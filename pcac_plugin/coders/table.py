@@ -17,7 +17,8 @@ class Row(NamedTuple):
     module: str
     class_name: str
     streams: frozenset[int]  # the numbers that its streams may have
-    profiles: tuple[str, ...] = ()  # those of lossy colour that it codes; none if it is exact
+    profiles: tuple[str, ...] = ()  # those of lossy colour that it codes
+    exact: bool = True  # it codes exact fields
 
     def start(self, header: Header, count: int) -> FieldCoder:
         """The coder for one chunk of `count` points."""
@@ -32,7 +33,10 @@ _LOSSY_COLOR_STREAMS = frozenset(
 )
 CODERS = {
     "columns": Row("exact.coder", "ColumnCoder", frozenset({Coder.COLUMNS, Coder.OCTREE, Coder.LEARNED_COLOR})),
-    "lossy_color": Row("lossy_color.coder", "LossyColorCoder", _LOSSY_COLOR_STREAMS, ("multiscale", "paper")),
+    "lossy_color": Row(
+        "lossy_color.coder", "LossyColorCoder", _LOSSY_COLOR_STREAMS, ("multiscale", "paper"), exact=False
+    ),
+    "planes": Row("planes.coder", "PlanesCoder", frozenset({Coder.PLANES}), ("rounded",)),
 }
 
 _KNOWN_NUMBERS = frozenset(Coder)
@@ -50,6 +54,6 @@ def row_for_streams(header: Header, field: int, streams: Sequence[Stream]) -> Ro
     if header.lossy is not None and field == header.lossy_field:
         return row_for_profile(header.lossy.profile)
     for row in CODERS.values():
-        if not row.profiles and numbers <= row.streams:
+        if row.exact and numbers <= row.streams:
             return row
     raise CorruptError(f"field {field} cannot have streams of coders {sorted(map(int, numbers))}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 # What the header's bytes mean. A released code never changes, and 3 stays unknown for the conformance vectors.
 COLOR_RANGE_CODES = {1: 0, 255: 1, 65535: 2, 511: 9, 1023: 10, 2047: 11, 4095: 12, 8191: 13, 16383: 14}
-PROFILE_CODES = {"multiscale": 1, "paper": 2}  # 0: the colours are exact
+PROFILE_CODES = {"multiscale": 1, "paper": 2, "rounded": 4}  # 0: the colours are exact
 TARGET_CODES = {"psnr": 1, "bpp": 2}  # 0: q was given
 
 
@@ -26,7 +26,7 @@ class LossyColor(NamedTuple):
 
     profile: str
     q: float  # the step, in 255ths of the colour range
-    r: float  # distance between reference points, in the positions' units
+    r: float = 0.0  # distance between reference points, in the positions' units; the rounded profile has none
     alpha: float = 0.0  # paper profile only
     beta: float = 0.0
 
@@ -61,6 +61,7 @@ class Coder(IntEnum):
     COLUMNS = 7
     COLOR_FORM = 8
     EXACT_COLOR = 9  # empty: in this chunk of a lossy file, the colours are exact
+    PLANES = 10
 
 
 class Stream(NamedTuple):

@@ -38,7 +38,7 @@ Header = cs.Struct(
     "steps" / cs.PrefixedArray(Uint, Step),
     "profile" / Code("profile", [0, *PROFILE_CODES.values()]),
     "q" / cs.If(this.profile > 0, Real),
-    "r" / cs.If(this.profile > 0, Real),
+    "r" / cs.If((this.profile > 0) & (this.profile != PROFILE_CODES["rounded"]), Real),
     "alpha" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
     "beta" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
     "target" / cs.If(this.profile > 0, Code("target", [0, *TARGET_CODES.values()])),

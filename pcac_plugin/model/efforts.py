@@ -18,8 +18,10 @@ class SpatialSearch(Enum):
 class Effort:
     """How much time the encoder spends, and on what."""
 
-    name: str  # also that of its model, in numerics/networks/weights/efforts.json
+    name: str  # also that of any model, in numerics/networks/weights/efforts.json
     exact_coder: str = "columns"  # a row of coders/table.py
+    color_profile: str = "multiscale"  # of lossy colour, unless the paper's is asked for
+    learned: bool = True  # it has a model for the learned coders
     estimator: str = "fast"  # the effort that codes a sample when only its rough size is wanted
     spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
     trials: bool = False  # choose by coding each candidate, and not by estimates
@@ -30,8 +32,10 @@ class Effort:
 EFFORTS = {
     effort.name: effort
     for effort in (
+        Effort("instant", exact_coder="planes", color_profile="rounded", learned=False, estimator="instant"),
         Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),
         Effort("default"),
         Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True),
     )
 }
+LEARNED_EFFORTS = tuple(name for name, effort in EFFORTS.items() if effort.learned)

@@ -41,10 +41,17 @@ class Options:
             raise ValueError("the paper profile is lossy only: give q, psnr or bpp")
         if not self.lossy_color and self.r is not None:
             raise ValueError("r applies to lossy colour only: give q, psnr or bpp")
+        if self.r is not None and self.color_profile == "rounded":
+            raise ValueError(f"effort {self.effort!r} only rounds colours, so it has no use for r")
 
     @property
     def effort_settings(self) -> Effort:
         return EFFORTS[self.effort]
+
+    @property
+    def color_profile(self) -> str:
+        """The profile that the file gets: the paper's if that was asked for, and otherwise the effort's."""
+        return self.profile if self.profile == "paper" else self.effort_settings.color_profile
 
     @property
     def color_step(self) -> float | None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from pcac_plugin.numerics.voxels import sort_keys
+
 _TABLE_BITS = 14
 _HALF_BITS = 10  # of a coordinate too wide for the table
+_BOX_SAMPLE = 4096
 _SPREAD = np.sum([(np.arange(1 << _TABLE_BITS) >> bit & 1) << 3 * bit for bit in range(_TABLE_BITS)], axis=0)
 
 
@@ -14,3 +17,15 @@ def morton_keys(cells: np.ndarray) -> np.ndarray:
     if cells.max(initial=0) >> _TABLE_BITS:
         return morton_keys(cells >> _HALF_BITS) << 3 * _HALF_BITS | morton_keys(cells & (1 << _HALF_BITS) - 1)
     return _SPREAD[cells[:, 0]] << 2 | _SPREAD[cells[:, 1]] << 1 | _SPREAD[cells[:, 2]]
+
+
+def curve_order(points: np.ndarray) -> np.ndarray:
+    """The stable order along a Morton curve through the bulk of (N, 3) float64."""
+    sample = points[:: len(points) // _BOX_SAMPLE + 1] / 4  # so that no difference overflows
+    finite = np.isfinite(sample).all(axis=1)
+    sample = sample[finite] if finite.any() else np.zeros((1, 3))
+    trim = len(sample) // 500  # stray points would squeeze the others into a few cells
+    low, high = np.sort(sample, axis=0)[[trim, -1 - trim]]
+    span = (high - low).max() or 1.0
+    cells = np.fmin(np.fmax(points / 4 - low, 0), span) / span * ((1 << _TABLE_BITS) - 1)
+    return sort_keys(morton_keys(cells.astype(np.int64)))[1]

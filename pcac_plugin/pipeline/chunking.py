@@ -11,7 +11,7 @@ from pcac_plugin.container import limits
 from pcac_plugin.container.header import Field
 from pcac_plugin.model.bounds import as_float64
 from pcac_plugin.model.efforts import Effort
-from pcac_plugin.numerics.morton import morton_keys
+from pcac_plugin.numerics.morton import curve_order
 
 CHUNK_POINTS = 250_000  # a little under half the format's limit, so that a cut need not be exact
 CHUNK_BYTES = 1 << 25
@@ -90,7 +90,7 @@ def runs_overlap(positions: np.ndarray, chunks: int) -> bool:
     finite = np.isfinite(sample).all(axis=1)
     if finite.sum() < 2:
         return False
-    run = (picked[finite] * chunks // len(positions))[_curve_order(sample[finite])]
+    run = (picked[finite] * chunks // len(positions))[curve_order(sample[finite])]
     return bool(np.mean(run[1:] != run[:-1]) > _MIXED)
 
 
@@ -122,12 +122,3 @@ def _lowest(column: np.ndarray, count: int) -> np.ndarray:
     below = column < value
     below[np.flatnonzero(column == value)[: count - np.count_nonzero(below)]] = True
     return below
-
-
-def _curve_order(sample: np.ndarray) -> np.ndarray:
-    """The order along a Morton curve through the bulk of some finite points."""
-    trim = len(sample) // 50
-    low, high = np.sort(sample / 4, axis=0)[[trim, -1 - trim]]
-    span = (high - low).max() or 1.0
-    cells = ((sample / 4 - low).clip(0, span) / span * 1023).astype(np.int64)
-    return np.argsort(morton_keys(cells), kind="stable")

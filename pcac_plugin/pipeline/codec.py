@@ -60,7 +60,7 @@ def allocate(fields: Sequence[Field], count: int) -> Cloud:
 
 def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
     """Choose what holds for a whole file, from the cloud or from dense patches of it."""
-    model, lossy = model_for(options.effort), None
+    model, lossy = model_for(options.effort) if options.effort_settings.learned else b"", None
     if options.lossy_color and len(sample) and "colors" in sample.attributes:
         lossy = lazy.load("pcac_plugin.pipeline.rate").settle_lossy(sample, options, color_range)
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])

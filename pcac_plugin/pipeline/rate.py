@@ -15,7 +15,7 @@ import numpy as np
 
 from pcac_plugin.coders.chunk import ChunkEncoder, encode_lossy_colors
 from pcac_plugin.coders.interface import CodedField
-from pcac_plugin.coders.lossy_color.coder import group_points, placed_points
+from pcac_plugin.coders.lossy_color.inputs import group_points, placed_points
 from pcac_plugin.coders.lossy_color.settings import RADIUS_RANGE, STEP_RANGE, check_colors, first_settings, short_value
 from pcac_plugin.coders.patches import sample_patches
 from pcac_plugin.container.header import Field, Header, LossyColor
@@ -63,7 +63,7 @@ def settle_lossy(cloud: Cloud, options: Options, color_range: int) -> LossyColor
     """How to quantise a cloud's colours. With a target, q is where `meet_target` starts."""
     check_colors(cloud.attributes["colors"].dtype, cloud.attributes["colors"].shape[1:])
     lossy = first_settings(options)
-    if options.r is not None:
+    if options.r is not None or lossy.profile == "rounded":
         return lossy
     if options.profile == "paper":
         return _settle_paper(cloud, lossy, options, color_range)

@@ -15,7 +15,7 @@ from reference_decoder.header import Coder
 
 import pcac_plugin as pcac
 from pcac_plugin.coders.octree import coder as octree
-from pcac_plugin.model.efforts import EFFORTS
+from pcac_plugin.model.efforts import LEARNED_EFFORTS
 from pcac_plugin.numerics.networks.models import model_for
 
 UNROUNDED = Coder.COLOR_FORM, b"\5"  # shows every bit of a profile's output
@@ -248,7 +248,7 @@ def learned():
     yield Vector("octree-sorted", "Voxels, then an order.", voxel_file(shell(2), model, c.number(0, 4)))
     yield Vector("octree-empty", "An empty stream is one voxel.", c.one_chunk(1, [(0, Coder.OCTREE, b"")], model=model))
     lattices = (1, Coder.COLUMNS, c.stream(c.number(0) + c.lattice(-9, 257) + c.lattice() + c.lattice(1, 2)))
-    for effort in EFFORTS:
+    for effort in LEARNED_EFFORTS:
         yield Vector(f"octree-{effort}", "A small octree, and lattices.", voxel_file(shell(3), model_for(effort)))
         streams = [c.cube(), (1, Coder.LEARNED_COLOR, b"\x80\x40" + noise(effort, 200)), lattices]
         data = c.one_chunk(60, streams, [("a", c.kind("i4", 3))], model=model_for(effort))
@@ -276,7 +276,7 @@ def paper_streams():
 
 def lossy_streams():
     arbitrary = {"empty": b"", "noise": gray_then_noise(40, 0.25, "lossy"), "top": b"\xff" * 3000}
-    for (name, own), effort in itertools.product(arbitrary.items(), EFFORTS):
+    for (name, own), effort in itertools.product(arbitrary.items(), LEARNED_EFFORTS):
         data = c.lossy([(Coder.MULTISCALE, own), UNROUNDED], "f4", settings=(0.25, 3), model=model_for(effort))
         yield Vector(f"multiscale-{name}-{effort}", "Any bytes are a multiscale stream.", data)
     model = model_for("default")

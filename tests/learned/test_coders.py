@@ -11,11 +11,11 @@ from pcac_plugin.analysis.metrics import color_psnr
 from pcac_plugin.coders import learned_color, multiscale
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.container.header import LossyColor
-from pcac_plugin.model.efforts import EFFORTS
+from pcac_plugin.model.efforts import LEARNED_EFFORTS
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 from pcac_plugin.numerics.networks import models
 
-seeds, efforts = st.integers(0, 2**32), st.sampled_from(list(EFFORTS))
+seeds, efforts = st.integers(0, 2**32), st.sampled_from(list(LEARNED_EFFORTS))
 extents = st.sampled_from([1, 2, 9, 100, 2**20])
 
 
@@ -59,7 +59,7 @@ def test_multiscale_decodes_what_the_encoder_saw_within_a_step(seed, count, exte
     assert np.sqrt(np.mean((expected - rgb) ** 2)) < 1.5 * q + 0.05
 
 
-@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("effort", LEARNED_EFFORTS)
 def test_rate_and_quality_fall_steadily_with_the_step(effort):
     points, rgb = surface(128)
     curve = []
@@ -71,7 +71,7 @@ def test_rate_and_quality_fall_steadily_with_the_step(effort):
     assert all(finer[0] > coarser[0] and finer[1] > coarser[1] for finer, coarser in pairwise(curve))
 
 
-@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("effort", LEARNED_EFFORTS)
 def test_a_smooth_surface_costs_little(effort):
     points, rgb = surface(128)
     model, voxels = models.model_for(effort), np.unique(points - points.min(axis=0), axis=0).astype(np.int32)
@@ -81,7 +81,7 @@ def test_a_smooth_surface_costs_little(effort):
     assert 8 * len(learned_color.encode(points, rgb, model)) < bits_of_plain_differences
 
 
-@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("effort", LEARNED_EFFORTS)
 def test_tuning_learns_a_pattern_that_training_never_showed(effort, monkeypatch):
     points, rgb = surface(160)
     rgb = rgb // 2 + (points[:, :1] % 2 * [60, 20, 90]).astype(np.uint8)
@@ -108,7 +108,7 @@ def test_a_bad_prediction_cannot_feed_on_itself(monkeypatch):
 
 def test_models_are_named_by_their_content_and_stay_small():
     files = list(models.FOLDER.glob("*.npz"))
-    assert {models.model_for(effort).hex() for effort in EFFORTS} <= {file.stem for file in files}
+    assert {models.model_for(effort).hex() for effort in LEARNED_EFFORTS} <= {file.stem for file in files}
     assert all(models.name_of(file.read_bytes()).hex() == file.stem for file in files)
     assert sum(file.stat().st_size for file in files) < 5_000_000
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.integers.digits import LIMIT, Digits, units_of
+from pcac_plugin.coders.integers.digits import LIMIT, Digits, from_ranks, to_ranks, units_of
 from pcac_plugin.model.errors import CorruptError
 
 
@@ -18,6 +18,7 @@ class Grid(NamedTuple):
     offset: float = 0.0
     single: bool = False  # float64 values are widened float32
     ordinal: bool = False
+    significant: int = 0  # if not 0, k counts only the integers with this many significant decimal digits
 
     def checked(self) -> Grid:
         """This grid, as read from a stream, if it is a legal one."""
@@ -33,7 +34,7 @@ class Grid(NamedTuple):
         """The values, in the narrow type, that the integers stand for."""
         if self.ordinal:
             return from_ordinals(integers, self.narrow(dtype))
-        values = integers.astype(np.float64)
+        values = from_ranks(integers, self.significant) if self.significant else integers.astype(np.float64)
         if self.factor != 1:
             values *= self.factor
         if self.divisor != 1:
@@ -44,7 +45,24 @@ class Grid(NamedTuple):
 
     def restore(self, integers: np.ndarray, corrections: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
         values = self.floats(integers, dtype)
-        return values if corrections is None else from_ordinals(ordinals(values) + corrections, values.dtype)
+        if corrections is not None:
+            rows = (corrections != 0).nonzero()[0]
+            values[rows] = from_ordinals(ordinals(values.take(rows)) + corrections.take(rows), values.dtype)
+        return values
+
+    def corrections(self, values: np.ndarray, integers: np.ndarray, holes: np.ndarray | None) -> np.ndarray | None:
+        """How many floats each value but the holes lies above its integer's, unless that is none for all."""
+        if self.ordinal:
+            return None
+        near = self.floats(integers, values.dtype)
+        exact, bits = values.astype(near.dtype, copy=False), f"i{near.itemsize}"
+        differs = near.view(bits) != exact.view(bits)
+        rows = (differs if holes is None else differs & ~holes).nonzero()[0]
+        if not len(rows):
+            return None
+        corrections = np.zeros(len(values), np.int64)
+        corrections[rows] = ordinals(exact.take(rows)) - ordinals(near.take(rows))
+        return corrections
 
 
 class Quantizer(NamedTuple):
@@ -66,12 +84,14 @@ class Quantizer(NamedTuple):
         if grid.divisor != grid.factor:
             scaled *= grid.divisor / grid.factor
         decimal = self.digits.radix == 10
-        limit = 2.0**53 if decimal else LIMIT
+        limit = 2.0**53 if decimal or grid.significant else LIMIT
         if not -limit <= scaled.min() <= scaled.max() <= limit or (holes is not None and holes.any()):
             holes = ~(np.abs(scaled) <= limit) | (False if holes is None else holes)
-            scaled[holes] = 0
+            np.copyto(scaled, 0, where=holes)
         else:
             holes = None
+        if grid.significant:
+            return to_ranks(scaled, grid.significant), holes
         if decimal:
             units = units_of(scaled, self.digits)
             return np.rint(scaled / units).astype(np.int64) * units.astype(np.int64), holes
@@ -85,11 +105,13 @@ class Quantizer(NamedTuple):
         misses = np.count_nonzero(self.grid.floats(self.integers(values)[0], values.dtype) != values)
         return bool(misses <= len(values) // 50)
 
-    def corrections(self, values: np.ndarray, integers: np.ndarray) -> np.ndarray | None:
-        """How many floats each value lies above its integer's, unless that is none for all."""
-        near = self.grid.floats(integers, values.dtype)
-        exact, bits = values.astype(near.dtype, copy=False), f"i{near.itemsize}"
-        return None if np.array_equal(near.view(bits), exact.view(bits)) else ordinals(exact) - ordinals(near)
+    def without_gaps(self) -> Quantizer:
+        """The same floats as consecutive integers, for a coder that takes no account of significant digits."""
+        if not self.digits.count:
+            return self
+        if self.digits.radix == 2:
+            return Quantizer(Grid(single=self.grid.single, ordinal=True))
+        return Quantizer(self.grid._replace(significant=self.digits.count))
 
 
 def step_grid(step: float) -> Grid:
@@ -108,4 +130,8 @@ def from_ordinals(integers: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _flip(bits: np.ndarray) -> np.ndarray:
-    return bits ^ (bits >> 8 * bits.itemsize - 1) & np.iinfo(bits.dtype).max
+    sign_bit = 8 * bits.itemsize - 1
+    flipped: np.ndarray = bits >> sign_bit
+    flipped &= (1 << sign_bit) - 1
+    flipped ^= bits
+    return flipped

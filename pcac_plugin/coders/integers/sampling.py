@@ -17,4 +17,4 @@ def sample_indices(count: int, size: int) -> np.ndarray:
 
 def sample_of(values: np.ndarray, size: int) -> np.ndarray:
     """Up to `size` rows from all over an array."""
-    return values[sample_indices(len(values), size)]
+    return values[sample_indices(len(values), size)] if len(values) > size else values

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from pcac_plugin.coders.integers.search import find_quantizer
 
 FEW_POINTS = 2048  # below this the encoder skips searches that would take longer than the coding
 
+_MANY_POINTS = 1 << 13  # from here even a quick search has time to look for a survey's scale and offset on each axis
 _PIECE = 1 << 18
+_NEAR = 16  # floats: a value farther than this from its grid's is off the grid
 _MISFITS = 1 / 16  # the share of values off a grid at which it is worth looking for another
 
 
@@ -42,6 +46,16 @@ class IntegerTable:
         )
 
 
+class _Fit(NamedTuple):
+    """One column of floats on a grid."""
+
+    quantizer: Quantizer
+    integers: np.ndarray
+    corrections: np.ndarray | None
+    holes: np.ndarray | None  # a mask
+
+
+@functools.cache
 def word_type(dtype: np.dtype) -> np.dtype:
     """The integers or floats, in this machine's byte order, that values of `dtype` are made of."""
     size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
@@ -75,55 +89,58 @@ def from_words(words: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np
     return (words if dtype.isnative else words.byteswap()).view(dtype).reshape(shape)
 
 
-def to_integers(words: np.ndarray, hints: Sequence[Sequence[Grid]] = ()) -> IntegerTable:
-    """`hints` are likely grids, for each column."""
+def to_integers(words: np.ndarray, hints: Sequence[Sequence[Grid]] = (), quick: bool = False) -> IntegerTable:
+    """`hints` are likely grids, for each column. A `quick` search gives grids that need no `digits`."""
     if words.dtype.kind != "f":
-        return IntegerTable(
-            len(words),
-            words.itemsize,
-            [column.astype(np.int64) for column in words.T],
-            digits=[Digits()] * words.shape[1],
-        )
+        integers = [column.astype(np.int64) for column in words.T]
+        return IntegerTable(len(words), words.itemsize, integers, digits=[Digits()] * words.shape[1])
     with np.errstate(all="ignore"):
         columns = [np.ascontiguousarray(column) for column in words.T]
-        quantizers = _find_quantizers(words, hints)
-        quantizers, integers, corrections, holes = zip(*map(_fit, columns, quantizers), strict=True)
+        quantizers = _find_quantizers(words, hints, quick)
+        fits = [_fit(column, quantizer, quick) for column, quantizer in zip(columns, quantizers, strict=True)]
     table = IntegerTable(
-        len(words), words.itemsize, list(integers), [quantizer.grid for quantizer in quantizers], list(corrections)
+        len(words),
+        words.itemsize,
+        [fit.integers for fit in fits],
+        [fit.quantizer.grid for fit in fits],
+        [fit.corrections for fit in fits],
+        digits=[fit.quantizer.digits for fit in fits],
     )
-    table.digits = [quantizer.digits for quantizer in quantizers]
-    if masks := [mask for mask in holes if mask is not None]:
-        missing = np.logical_or.reduce(masks)
-        table = table.reordered(np.flatnonzero(~missing))
-        table.present, table.holes = ~missing, [ordinals(column[missing]) for column in columns]
+    if masks := [fit.holes for fit in fits if fit.holes is not None]:
+        missing = functools.reduce(np.logical_or, masks)
+        present, holes = ~missing, missing.nonzero()[0]
+        table = table.reordered(present.nonzero()[0])
+        table.present, table.holes = present, [ordinals(column.take(holes)) for column in columns]
     return table
 
 
 def from_integers(table: IntegerTable, word: np.dtype) -> np.ndarray:
     words = np.empty((table.rows, len(table.integers)), word)
-    rows = slice(None) if table.present is None else table.present
+    rows = slice(None) if table.present is None else table.present.nonzero()[0]
+    holes = None if table.present is None else (~table.present).nonzero()[0]
     with np.errstate(all="ignore"):
         for index, column in enumerate(words.T):
             values = table.integers[index]
             if word.kind == "f":
                 values = table.grids[index].restore(values, table.corrections[index], word)
             column[rows] = values
-            if table.present is not None:
-                column[~table.present] = from_ordinals(table.holes[index], word)
+            if holes is not None:
+                column[holes] = from_ordinals(table.holes[index], word)
     return words
 
 
-def _find_quantizers(words: np.ndarray, hints: Sequence[Sequence[Grid]]) -> list[Quantizer]:
+def _find_quantizers(words: np.ndarray, hints: Sequence[Sequence[Grid]], quick: bool) -> list[Quantizer]:
     """Columns share a grid where they can, so that their integers are in the same units."""
     if hints:
-        return [find_quantizer(column, grids) for column, grids in zip(words.T, hints, strict=True)]
-    shared = find_quantizer(words)
-    if (
-        words.shape[1] == 1
-        or (len(words) < FEW_POINTS and shared.digits.count)
-        or (not shared.grid.ordinal and not shared.digits.count and shared.fits(_sample(words)))
-    ):
-        return [shared] * words.shape[1]
+        return [find_quantizer(column, grids, quick) for column, grids in zip(words.T, hints, strict=True)]
+    shared, width = find_quantizer(words, quick=quick), words.shape[1]
+    if width == 1 or (len(words) < FEW_POINTS and shared.digits.count):
+        return [shared] * width
+    if quick:
+        apart = shared.grid.ordinal and words.itemsize == 8 and not shared.grid.single and len(words) >= _MANY_POINTS
+        return [find_quantizer(column) for column in words.T] if apart else [shared] * width
+    if not shared.grid.ordinal and not shared.digits.count and shared.fits(_sample(words)):
+        return [shared] * width
     return [_by_repeats(column, _own_or_shared(column, shared)) for column in words.T]
 
 
@@ -147,18 +164,16 @@ def _by_repeats(column: np.ndarray, quantizer: Quantizer) -> Quantizer:
     return quantizer
 
 
-def _fit(
-    column: np.ndarray, quantizer: Quantizer, retry: bool = True
-) -> tuple[Quantizer, np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """The grid, integers, corrections and holes. If the sample misled, the values that it missed choose again."""
+def _fit(column: np.ndarray, quantizer: Quantizer, quick: bool, retry: bool = True) -> _Fit:
+    """If the sample misled, the values that its grid missed choose again."""
+    quantizer = quantizer.without_gaps() if quick else quantizer
     integers, holes = quantizer.integers(column)
-    kept = column if holes is None else np.where(holes, quantizer.grid.floats(integers, column.dtype), column)
-    corrections = quantizer.corrections(kept, integers)
+    corrections = quantizer.grid.corrections(column, integers, holes)
     if retry and (corrections is not None or holes is not None):
-        missed = np.zeros(len(column), bool) if corrections is None else (corrections > 16) | (corrections < -16)
+        missed = np.zeros(len(column), bool) if corrections is None else (corrections > _NEAR) | (corrections < -_NEAR)
         if holes is not None:
             missed |= holes & np.isfinite(column)
-        if np.count_nonzero(missed) > _MISFITS * np.count_nonzero(integers):
+        if missed.any() and np.count_nonzero(missed) > _MISFITS * np.count_nonzero(integers):
             sample = np.concatenate([sample_of(column, 2048), sample_of(column[missed], 512)])
-            return _fit(column, find_quantizer(sample), retry=False)
-    return quantizer, integers, corrections, holes
+            return _fit(column, find_quantizer(sample, quick=quick), quick, retry=False)
+    return _Fit(quantizer, integers, corrections, holes)

@@ -17,7 +17,7 @@ _FIRST_STEP = 24.0
 def first_settings(options: Options) -> LossyColor:
     """What the user gave, with a stand-in for a q or an r that is still to be found."""
     parameters = (options.alpha, options.beta) if options.profile == "paper" else (0.0, 0.0)
-    lossy = LossyColor(options.profile, options.color_step or _FIRST_STEP, options.r or 1.0, *parameters)
+    lossy = LossyColor(options.color_profile, options.color_step or _FIRST_STEP, options.r or 1.0, *parameters)
     check_settings(lossy)
     return lossy
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pcac_plugin.coders.lossy_color.coder import placed_points, profile_colors
+from pcac_plugin.coders.lossy_color.inputs import placed_points, profile_colors
 from pcac_plugin.coders.lossy_color.settings import RADIUS_RANGE, short_value
 from pcac_plugin.coders.paper import coder
 from pcac_plugin.coders.patches import sample_patches
