@@ -90,7 +90,8 @@ def _bits_per_value(quantizer: Quantizer, sample: np.ndarray) -> float:
         bits -= np.log2(units_of(integers.astype(np.float64), quantizer.digits)).sum()
     if (corrections := grid.corrections(sample, integers, None)) is not None:
         bits += np.log2(1 + np.abs(corrections.astype(np.float64))).sum() + 2 * np.count_nonzero(corrections)
-    return bits / len(sample) - math.log2(grid.factor) + math.log2(grid.divisor)
+    # Rounded, so that of two grids with the same steps the first and plainer wins.
+    return round(bits / len(sample) - math.log2(grid.factor) + math.log2(grid.divisor), 6)
 
 
 def _top(values: np.ndarray, sample: np.ndarray) -> float:
