@@ -24,10 +24,12 @@ def hook() -> None:
 @hook.command()
 def install() -> None:
     """Switch the hook on for this Python environment."""
+    from pcac_plugin.open3d_io.patching import ENTRY_POINT
+
     trigger, module = _hook_files()
     with _reporting():
         module.write_bytes(_SOURCE.read_bytes())
-        trigger.write_text(f"import {_MODULE}; {_MODULE}.arm()\n")
+        trigger.write_text(f"import {_MODULE}; {_MODULE}.call_after_import({ENTRY_POINT!r})\n")
     click.echo(f"Installed {trigger}: Open3D now reads and writes .pcac in this environment.")
 
 

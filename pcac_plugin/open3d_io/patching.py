@@ -24,6 +24,8 @@ from pcac_plugin.runtime.atomic import FilePath
 
 Function = Callable[..., Any]
 
+ENTRY_POINT = f"{__name__}:patch"  # the hooks that are installed in users' environments name it, so it must stay
+
 _RATE_OPTIONS = {"q", "psnr", "bpp"}  # three ways to say one thing
 
 _slots: dict[Function, str] = {}  # each wrapper's place under `open3d`
@@ -45,7 +47,7 @@ def register(*, drop: Collection[str] = (), metadata: Mapping[str, Any] | None =
 def unregister() -> None:
     """Give Open3D its own functions back, and forget the defaults."""
     global _patched
-    startup.disarm()
+    startup.cancel()
     _defaults.clear()
     _inherited_settings().pop(__name__, None)
     if _patched:
@@ -73,7 +75,7 @@ class _Registration:
 
 
 def _inherit(defaults: Mapping[str, Any]) -> _Registration:
-    startup.arm()
+    startup.call_after_import(ENTRY_POINT)
     _set_defaults(defaults)
     return _Registration()
 
