@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import itertools
 import os
 import re
@@ -20,8 +19,10 @@ import numpy as np
 from pcac_plugin.formats.job import Job
 from pcac_plugin.formats.source import Columns, Source
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.colors import ColorCensus
 from pcac_plugin.model.errors import UnsupportedError, naming
 from pcac_plugin.model.options import COLOR_RANGES
+from pcac_plugin.runtime.lazy import load
 
 Path = str | bytes | os.PathLike
 File = Path | BinaryIO  # an open file must be seekable and have a descriptor
@@ -39,6 +40,8 @@ _MODULES = {
     ".txt": "text",
     ".pcd.bin": "sweep",
     ".bin": "sweep",
+    ".npy": "arrays",
+    ".npz": "arrays",
     ".e57": "e57",
     ".ptx": "ptx",
 }
@@ -90,9 +93,12 @@ def read_batches(
     color_range = first.color_range
     colors = first.attributes.get("colors")
     if len(first) == batch_points and color_range is None and colors is not None and colors.dtype != np.uint8:
-        color_range = _color_range(first, rest)
-        rest = batches()
-        first = next(rest)
+        if _shows_16_bits(colors):
+            color_range = COLOR_RANGES[-1]
+        else:
+            color_range = _color_range(itertools.chain([first], rest))
+            rest = batches()
+            first = next(rest)
     for batch in itertools.chain([first], rest):
         batch.color_range = color_range
         yield batch
@@ -127,14 +133,13 @@ def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
     if suffix not in known:
         advice = "; if it is one of these, pass format=" if verb == "read" else ""
         raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}{advice}")
-    return importlib.import_module(f"{__name__}.{_MODULES[suffix]}")
+    return load(f"{__name__}.{_MODULES[suffix]}")
 
 
 def _batches(file: File, format: str | None, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:
     with _opened(file, format, batch_points, columns) as source:
         for batch in _module(source.suffix, READABLE, "read").read(source):
-            # The key tells where the cloud came from. A PLY of positions, colours and normals can do without.
-            if source.suffix != ".ply" or any(values.ndim == 1 for values in batch.attributes.values()):
+            if source.suffix != ".ply":  # the key tells where the cloud came from
                 batch.metadata.setdefault(_MODULES[source.suffix], {})
             yield batch
 
@@ -157,9 +162,16 @@ def _opened(
         yield Source(stream, suffix, batch_points, columns)
 
 
-def _color_range(first: Cloud, batches: Iterator[Cloud]) -> int:
-    """The range of the whole file's colours. It may start with dark ones, so it is read up to a 16-bit one."""
-    full = first.full_color()
-    while full < max(COLOR_RANGES) and (batch := next(batches, None)) is not None:
-        full = max(full, batch.full_color())
-    return full
+def _color_range(batches: Iterator[Cloud]) -> int:
+    """The range of a whole file's colours. It may start with dark ones, so it is read until they show 16 bits."""
+    census = ColorCensus()
+    for batch in batches:
+        if _shows_16_bits(batch.attributes["colors"]):
+            return COLOR_RANGES[-1]
+        census.add(batch.attributes["colors"])
+    return census.color_range()
+
+
+def _shows_16_bits(colors: np.ndarray) -> bool:
+    """Whether too many colours need the widest range to be strays: more than one in a hundred."""
+    return 100 * int(np.count_nonzero(colors > COLOR_RANGES[-2])) > max(colors.size, 1000)

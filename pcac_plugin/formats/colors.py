@@ -6,9 +6,7 @@ import numpy as np
 
 from pcac_plugin.formats.job import ROUNDING, Job
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import DataLossError
-
-_FLOAT_ERROR = 1e-6  # of the full range: covers float32 and six decimals
+from pcac_plugin.model.colors import to_levels
 
 
 def has_rgb(cloud: Cloud) -> bool:
@@ -16,35 +14,26 @@ def has_rgb(cloud: Cloud) -> bool:
 
 
 def fits_8_bits(job: Job) -> bool:
-    """Whether the colours are 8-bit ones, in whatever form. Batches to come are judged by the first."""
+    """Whether the colours are 8-bit ones in whatever form, such as k / 255, k * 256 or k * 257."""
     if not has_rgb(job.first):
         return False
-    colors = job.first.attributes["colors"]
-    levels, is_exact = _levels(colors, job.full_color, 255)
-    if job.is_whole or not is_exact or levels is colors:
-        return is_exact
-    if job.full_color == 255 and colors.dtype.kind in "iu":
-        return job.first.color_range is not None
-    return len(np.unique(levels)) > 16  # too many to lie on the 8-bit levels by chance
+    if job.first.attributes["colors"].dtype == np.uint8 and job.full_color == 255:
+        return True
+    return all(to_levels(batch.attributes["colors"], job.white, 255)[1] for batch in job.preview())
 
 
-def with_levels(batch: Cloud, full: int, job: Job) -> Cloud:
-    """The batch with colours as whole numbers up to `full`, which is 255 or 65535."""
-    if batch.full_color() > job.full_color:
-        raise DataLossError(f"later colours pass the first batch's range of {job.full_color}; set color_range")
-    levels, is_exact = _levels(batch.attributes["colors"], job.full_color, full)
-    if not is_exact:
-        job.lose(ROUNDING, f"'colors' without rounding them to {full.bit_length()} bits")
-    return Cloud(batch.positions, batch.attributes | {"colors": levels}, batch.metadata, full)
+def with_levels(batch: Cloud, top: int, job: Job) -> Cloud:
+    """The batch with colours as whole numbers up to `top`, which is 255 or 65535."""
+    colors = batch.attributes["colors"]
+    white = top if job.full_color == top else job.white
+    levels, is_exact = to_levels(colors, white, top)
+    keeps_levels_apart = colors.dtype.kind in "iu" and white < top and bool(((colors >= 0) & (colors <= white)).all())
+    if not (is_exact or keeps_levels_apart):
+        job.lose(ROUNDING, f"'colors' without rounding them to {top.bit_length()} bits")
+    return Cloud(batch.positions, batch.attributes | {"colors": levels}, batch.metadata, top)
 
 
-def _levels(colors: np.ndarray, source_full: int, full: int) -> tuple[np.ndarray, bool]:
-    dtype = np.min_scalar_type(full)
-    if colors.dtype == dtype and source_full == full:
-        return colors, True
-    if colors.dtype == np.uint8 and source_full == 255:
-        return colors * dtype.type(full // 255), True
-    with np.errstate(all="ignore"):
-        scaled = colors.astype(np.float64) * (full / source_full)
-        levels = np.rint(np.fmin(np.fmax(scaled, 0), full))
-        return levels.astype(dtype), bool((np.abs(levels - scaled) <= _FLOAT_ERROR * full).all())
+def with_fractions(batch: Cloud, job: Job) -> Cloud:
+    """The batch with colours from 0 to 1."""
+    fractions = batch.attributes["colors"] / np.float64(job.white)
+    return Cloud(batch.positions, batch.attributes | {"colors": fractions}, batch.metadata, 1)

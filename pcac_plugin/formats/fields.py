@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -16,14 +17,17 @@ from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 ByteOrder = Literal["<", ">", "="]
 
+SKIP = "_"  # in `columns=`, the name of a column to leave out
+
 _BLOCK_BYTES = 1 << 18  # of records: they stay in the cache while each field is copied
 
 
 class Style(NamedTuple):
-    """How a format spells fields. `unsafe` matches the characters that a name must not hold."""
+    """How a format spells fields. `unsafe` matches characters that no name may hold, and `reserved` whole names."""
 
     unsafe: str = r"[\s\x00-\x1f\ud800-\udc7f\udd00-\udfff]"  # the other surrogates stand for bytes of a header
     normals: tuple[str, ...] = ("nx", "ny", "nz")
+    reserved: str = "(?!)"
 
 
 class Field(NamedTuple):
@@ -35,10 +39,14 @@ class Field(NamedTuple):
     dtype: np.dtype
 
     def values(self, cloud: Cloud) -> np.ndarray:
-        return _part(_array(cloud, self.attribute), self.place)
+        return _part(array_of(cloud, self.attribute), self.place)
 
     def cast(self, cloud: Cloud, job: Job) -> np.ndarray:
         return job.cast(self.values(cloud), self.dtype, self.attribute or "positions")
+
+
+def array_of(cloud: Cloud, attribute: str | None) -> np.ndarray:
+    return cloud.positions if attribute is None else cloud.attributes[attribute]
 
 
 def check_distinct(field_names: Iterable[str]) -> None:
@@ -77,6 +85,13 @@ def assemble(columns: Mapping[str, np.ndarray], style: Style) -> tuple[Cloud, di
     return cloud, facts
 
 
+def from_table(table: np.ndarray, field_names: Sequence[str]) -> Cloud:
+    """A cloud from the columns of an (N, k) array, less those named SKIP."""
+    columns = [(name, column) for name, column in zip(field_names, table.T, strict=True) if name != SKIP]
+    check_distinct(name for name, _ in columns)
+    return assemble(dict(columns), Style())[0]
+
+
 def lay_out(cloud: Cloud, facts: Mapping[str, Any], style: Style, unsplit: Collection[str] = ()) -> list[Field]:
     """The fields for a cloud: those of its source that still apply, then the rest.
 
@@ -86,7 +101,7 @@ def lay_out(cloud: Cloud, facts: Mapping[str, Any], style: Style, unsplit: Colle
     fields: dict[str, Field] = {}
     former = [name for name in facts.get("fields", ()) if "%" in name or names.escape(name, style.unsafe) == name]
     for attribute, shape, places in names.group(former):
-        if attribute in unplaced and shape == (() if attribute in unsplit else _array(cloud, attribute).shape[1:]):
+        if attribute in unplaced and shape == (() if attribute in unsplit else array_of(cloud, attribute).shape[1:]):
             del unplaced[attribute]
             fields |= {name: _field(cloud, name, attribute, place, facts) for name, place in places.items()}
     fields = {name: fields[name] for name in former if name in fields}
@@ -94,7 +109,7 @@ def lay_out(cloud: Cloud, facts: Mapping[str, Any], style: Style, unsplit: Colle
     owners = {name: owner for owner in ("normals", "colors", None) for name in chosen.get(owner, ())}
     for attribute, places in chosen.items():
         for name, place in places.items():
-            while name in fields or owners.get(name, attribute) != attribute:
+            while name in fields or owners.get(name, attribute) != attribute or re.match(style.reserved, name):
                 name = names.escape(name, "^.")
             fields[name] = _field(cloud, name, attribute, place, facts)
     return list(fields.values())
@@ -143,17 +158,13 @@ def _copy(pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
                 target[start : start + step] = source[start : start + step]
 
 
-def _array(cloud: Cloud, attribute: str | None) -> np.ndarray:
-    return cloud.positions if attribute is None else cloud.attributes[attribute]
-
-
 def _part(array: np.ndarray, place: names.Index) -> np.ndarray:
     index: tuple = (slice(None), *place)
     return array[index]
 
 
 def _field(cloud: Cloud, name: str, attribute: str | None, place: names.Index, facts: Mapping[str, Any]) -> Field:
-    field = Field(name, attribute, place, _array(cloud, attribute).dtype.newbyteorder("="))
+    field = Field(name, attribute, place, array_of(cloud, attribute).dtype.newbyteorder("="))
     former = facts.get("dtypes", {}).get(name)
     if former and exactly(field.values(cloud), np.dtype(former)) is not None:
         return field._replace(dtype=np.dtype(former))
@@ -161,7 +172,7 @@ def _field(cloud: Cloud, name: str, attribute: str | None, place: names.Index, f
 
 
 def _places(cloud: Cloud, attribute: str | None, style: Style, unsplit: Collection[str]) -> dict[str, names.Index]:
-    shape = _array(cloud, attribute).shape[1:]
+    shape = array_of(cloud, attribute).shape[1:]
     triples = {None: ("x", "y", "z"), "colors": ("red", "green", "blue"), "normals": style.normals}
     if attribute is None or (attribute in triples and shape == (3,)):
         return {name: (axis,) for axis, name in enumerate(triples[attribute])}

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from pcac_plugin.formats import viewpoint
 from pcac_plugin.formats.store import BatchStore
-from pcac_plugin.model.cloud import Cloud, arrays_of, as_names
+from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, check_droppable
+from pcac_plugin.model.colors import ColorCensus, guess_range, white_level
 from pcac_plugin.model.errors import DataLossError
 
 ALL = "all"
 ROUNDING = "rounding"
+
+# `drop` takes these for any cloud: the kinds of loss, and usual names, so that one list serves a folder of mixed files.
+_KINDS_OF_LOSS = (ALL, ROUNDING, "non-finite", "metadata", "waveforms", "gps_time_type", "gps_time_offset")
+DROP_NAMES = (*_KINDS_OF_LOSS, "crs", "face", "grid", "viewpoint", "colors", "normals", "alpha")
 
 _MAX_NAMES_TO_REPEAT = 4  # past this, an error suggests "all" and stays short
 
@@ -33,14 +40,31 @@ class Job:
         given = iter(batches)
         if (first := next(given, None)) is None:
             raise ValueError("there must be at least one batch")
+        self._given_first = first
+        self._loss_names = set(DROP_NAMES)
         self.first = self._prepared(first)
-        self.full_color = self.first.full_color()
+        self._stated_range = self.first.color_range
         self._rest = map(self._like_first, map(self._prepared, given))
         self.count = sum(map(len, self.preview())) if count is None else count
         self.is_whole = len(first) == self.count
+        self.full_color = self._stated_range or self._guessed_range()
+        if "colors" in self.first.attributes:
+            self.first.color_range = self.full_color
 
     def close(self) -> None:
         self._store.close()
+
+    @functools.cached_property
+    def white(self) -> int:
+        """The colours' value for white, which is below `full_color` if they are 8-bit ones times 256."""
+        white = white_level(self.first.attributes["colors"], self.full_color)
+        others = (white_level(batch.attributes["colors"], self.full_color) for batch in self.preview())
+        return white if white == self.full_color or all(other == white for other in others) else self.full_color
+
+    def is_range_evident(self) -> bool:
+        """Whether a reader would guess the colours' range from the values. Dark ones suggest a smaller range."""
+        colors = self.first.attributes.get("colors")
+        return colors is None or guess_range(colors) == self.full_color or self._guessed_range() == self.full_color
 
     def facts(self, name: str) -> dict[str, Any]:
         """One of the dictionaries in the metadata, such as the header facts that a reader kept."""
@@ -48,6 +72,7 @@ class Job:
         return facts if isinstance(facts, dict) else {}
 
     def allows(self, name: str) -> bool:
+        self._loss_names.add(name)
         return name in self.drop or ALL in self.drop
 
     def lose(self, name: str, what: str) -> None:
@@ -66,14 +91,15 @@ class Job:
 
     def preview(self) -> Iterator[Cloud]:
         """Every batch, ahead of `batches()` and as often as needed. Large clouds wait in a temporary file meanwhile."""
+        yield self.first
+        yield from map(self._with_arrays, self._store)
         for batch in self._rest:
             self._store.append(arrays_of(batch))
-        yield self.first
-        for arrays in self._store:
-            yield self._with_arrays(arrays)
+            yield batch
 
     def batches(self) -> Iterator[Cloud]:
         """Every batch, once. Losses that the writer meets in one are raised before the next."""
+        check_droppable(self._given_first, sorted(self.drop), also=self._loss_names)
         written = 0
         for batch in itertools.chain([self.first], map(self._with_arrays, self._store), self._rest):
             yield batch
@@ -94,6 +120,15 @@ class Job:
             raise DataLossError(f"{name!r} does not fit {dtype.name} in {self.suffix}; pass drop=[{name!r}]")
         return rounded
 
+    def _guessed_range(self) -> int:
+        colors = self.first.attributes.get("colors")
+        if colors is None or colors.dtype == np.uint8:
+            return 255
+        census = ColorCensus()
+        for batch in self.preview():
+            census.add(batch.attributes["colors"])
+        return census.color_range()
+
     def _with_arrays(self, arrays: Sequence[np.ndarray]) -> Cloud:
         attributes = dict(zip(self.first.attributes, arrays[1:], strict=True))
         return Cloud(arrays[0], attributes, self.first.metadata, self.first.color_range)
@@ -102,8 +137,13 @@ class Job:
         """A later batch, with its attributes in the first one's order. One header must describe both."""
         if _signature(batch) != _signature(self.first):
             raise ValueError(f"batches must have the same attributes and types, but {batch} follows {self.first}")
-        batch.attributes = {name: batch.attributes[name] for name in self.first.attributes}
-        return batch
+        if self._stated_range is not None and batch.color_range not in (None, self._stated_range):
+            raise ValueError(f"batches must have one color_range, but {batch.color_range} follows {self._stated_range}")
+        elements = batch.metadata.get("elements")
+        for name, table in elements.items() if isinstance(elements, Mapping) else ():
+            if name not in self.drop and not _is_same(table, self.facts("elements").get(name)):
+                raise DataLossError(f"a later batch has another element {name!r}; join them, or pass drop=[{name!r}]")
+        return self._with_arrays([batch.positions, *(batch.attributes[name] for name in self.first.attributes)])
 
     def _prepared(self, cloud: Cloud) -> Cloud:
         """The batch without what was dropped by name, and with splat scales as files hold them."""
@@ -115,7 +155,11 @@ class Job:
         if cloud.metadata.get("splat_scale") == "linear" and "scale" in attributes:
             with np.errstate(all="ignore"):
                 attributes["scale"] = np.log(attributes["scale"])
-        metadata = {key: value for key, value in cloud.metadata.items() if key not in self.drop}
+        metadata = cloud.metadata
+        if self.suffix != ".ply" and "camera" not in self.drop:
+            metadata = viewpoint.without_camera(metadata)
+        self._loss_names |= metadata.keys()
+        metadata = {key: value for key, value in metadata.items() if key not in self.drop}
         return Cloud(cloud.positions, attributes, metadata, cloud.color_range)
 
 
@@ -140,6 +184,15 @@ def _is_in_range(values: np.ndarray, dtype: np.dtype) -> bool:
     if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
         return True
     return np.iinfo(dtype).min <= values.min().item() and values.max().item() <= np.iinfo(dtype).max  # NaN fails
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if isinstance(one, Mapping) and isinstance(other, Mapping):
+        return one.keys() == other.keys() and all(_is_same(one[key], other[key]) for key in one)
+    if one is other:
+        return True
+    one, other = np.asarray(one), np.asarray(other)
+    return (one.dtype, one.shape) == (other.dtype, other.shape) and one.tobytes() == other.tobytes()
 
 
 def _signature(cloud: Cloud) -> tuple:

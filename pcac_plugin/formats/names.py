@@ -11,13 +11,19 @@ from urllib.parse import unquote
 
 Index = tuple[int, ...]
 
-_TRIPLES = {
+_PREFIXES = ("position", "point", "coord", "cartesian", "p")
+_PLANES = ("easting northing", "east north", "e n", "x y", "longitude latitude", "lon lat", "long lat", "lng lat")
+_HEIGHTS = ("z", "elevation", "height", "altitude", "elev", "alt", "ele", "up", "h")
+_TRIPLES = {  # the spellings' keys, the likeliest first
     None: (
         "x y z",
         "posx posy posz",
         "points0 points1 points2",
         "easting northing elevation",
         "easting northing height",
+        "xcoord ycoord zcoord",
+        *(f"{prefix}x {prefix}y {prefix}z" for prefix in _PREFIXES),
+        *(f"{plane} {height}" for plane in _PLANES for height in _HEIGHTS),
     ),
     "colors": (
         "red green blue",

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection
+from math import inf
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from pcac_plugin.formats import las_notes
+from pcac_plugin.formats import las_notes, stand_ins
 from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.source import MAX_HEADER_BYTES
 from pcac_plugin.model import crs
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.colors import guess_range
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import COLOR_RANGES
 
 # These describe the file that the cloud came from, or follow from the points, so a conversion need not keep them.
-_OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "position_grid", "embedding"}
+_OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "arrays", "open3d", "position_grid", "embedding"}
 _MARK = "pcac "
 _LINE_CHARACTERS = 900  # Open3D and PCL read header lines into buffers of 1,024 bytes
+_MAX_HEADER_CHARACTERS = MAX_HEADER_BYTES // 2  # leaves room for the fields and the other comments
+_ARRAY, _BYTES = "$array", "$bytes"
 
 
 def grid_of(job: Job) -> list[int] | None:
@@ -42,28 +48,35 @@ def collect(job: Job, held: Collection[str] = ()) -> dict[str, Any]:
     return {key: value for key, value in notes.items() if key not in held and value is not None}
 
 
-def refuse(job: Job) -> None:
-    """For the formats that hold nothing but points."""
-    for key in collect(job):
+def refuse(job: Job, held: Collection[str] = ()) -> None:
+    """For the formats that have no room for notes."""
+    for key in collect(job, held):
         _lose(job, key)
 
 
-def to_json(job: Job, held: Collection[str] = (), written: Cloud | None = None) -> str:
+def to_json(job: Job, held: Collection[str] = (), written: Cloud | None = None, max_characters: float = inf) -> str:
     """The notes as ASCII, or "". They give the colours' range if a reader would misjudge it from `written`."""
-    notes = collect(job, held)
-    for key in [key for key, value in notes.items() if not isinstance(key, str) or not _is_json(value)]:
-        _lose(job, key)
-        del notes[key]
-    if written is not None and job.is_whole and "colors" in written.attributes:
-        stated = written.color_range
-        if stated not in (None, Cloud(written.positions, written.attributes).full_color()):
-            notes["color_range"] = stated
-    return json.dumps(notes, separators=(",", ":")) if notes else ""
+    entries = []
+    for key, value in (collect(job, held) | _writers_notes(job, written)).items():
+        text = _as_json({key: value})
+        if text is None or len(text) > max_characters:
+            _lose(job, key)
+        else:
+            entries.append(text[1:-1])
+            max_characters -= len(text)
+    return "{" + ",".join(entries) + "}" if entries else ""
 
 
-def to_comments(text: str) -> list[str]:
-    """Each line ends in a bar, so that spaces at its end survive."""
-    return [f"{_MARK}{text[at : at + _LINE_CHARACTERS]}|" for at in range(0, len(text), _LINE_CHARACTERS)]
+def for_header(job: Job, held: Collection[str], written: Cloud) -> list[str]:
+    """The comments that a PLY or PCD header gains: those of a source in the other format, and then the notes."""
+    if job.suffix == ".ply":
+        remarks = [line.removeprefix("#") for line in job.facts("pcd").get("comments", ()) if ".PCD v" not in line]
+    else:
+        remarks = [line.partition(" ")[2] for line in job.facts("ply").get("comments", ())]
+    lines = [line.strip().encode(errors="replace").decode() for remark in remarks for line in remark.splitlines()]
+    text = to_json(job, held, written, _MAX_HEADER_CHARACTERS)
+    # Each line of the notes ends in a bar, so that spaces at its end survive.
+    return [part for line in lines for part in _parts(line)] + [f"{_MARK}{part}|" for part in _parts(text)]
 
 
 def is_note(comment: str) -> bool:
@@ -76,14 +89,15 @@ def from_comments(comments: list[str]) -> dict[str, Any]:
 
 def from_json(text: str | bytes) -> dict[str, Any]:
     try:
-        return {key: value for key, value in json.loads(text or "{}").items() if not _is_reserved(key, value)}
-    except (ValueError, AttributeError, RecursionError) as error:
+        notes = json.loads(text or "{}", object_hook=_revived)
+        return {key: value for key, value in notes.items() if not _is_reserved(key, value)}
+    except (ValueError, TypeError, OverflowError, AttributeError, RecursionError) as error:
         raise CorruptError(f"the pcac notes in the header are damaged: {error}") from None
 
 
 def apply(notes: dict[str, Any], cloud: Cloud) -> None:
     cloud.metadata |= notes
-    if notes.get("color_range") in COLOR_RANGES:
+    if isinstance(notes.get("color_range"), int) and notes["color_range"] in COLOR_RANGES:
         cloud.color_range = int(cloud.metadata.pop("color_range"))
 
 
@@ -104,9 +118,47 @@ def _lose(job: Job, key: str) -> None:
         job.lose(str(key), f"{what} {key!r}")
 
 
-def _is_json(value: Any) -> bool:
+def _parts(text: str) -> list[str]:
+    return [text[at : at + _LINE_CHARACTERS] for at in range(0, len(text), _LINE_CHARACTERS)]
+
+
+def _writers_notes(job: Job, written: Cloud | None) -> dict[str, Any]:
+    """The notes that the writer put in `written`, and its colours' range unless their values show it."""
+    if written is None:
+        return {}
+    notes = {key: written.metadata[key] for key in [stand_ins.NOTE] if key in written.metadata}
+    if (colors := written.attributes.get("colors")) is None or written.color_range is None:
+        return notes
+    is_unchanged = colors is job.first.attributes["colors"]
+    is_evident = job.is_range_evident() if is_unchanged else guess_range(colors) == written.color_range
+    return notes if is_evident else notes | {"color_range": written.color_range}
+
+
+def _as_json(value: Any) -> str | None:
+    try:
+        return json.dumps(_plain(value), separators=(",", ":"))
+    except (TypeError, RecursionError):
+        return None
+
+
+def _plain(value: Any) -> Any:
+    """A value in JSON's types. Arrays and bytes become dictionaries that `_revived` knows."""
     if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+        if not all(isinstance(key, str) and key not in (_ARRAY, _BYTES) for key in value):
+            raise TypeError("JSON would change these keys")
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return all(map(_is_json, value))
-    return value is None or isinstance(value, int | float | str)
+        return list(map(_plain, value))
+    if isinstance(value, bytes):
+        return {_BYTES: value.hex()}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {_ARRAY: value.ravel().tolist(), "dtype": value.dtype.name, "shape": value.shape}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _revived(value: dict[str, Any]) -> Any:
+    if value.keys() == {_BYTES}:
+        return bytes.fromhex(value[_BYTES])
+    if value.keys() == {_ARRAY, "dtype", "shape"} and re.fullmatch(r"bool|(u?int|float)[0-9]+", value["dtype"]):
+        return np.array(value[_ARRAY], value["dtype"]).reshape(value["shape"])
+    return value

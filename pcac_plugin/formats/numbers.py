@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 
+from pcac_plugin.formats import names
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.model.errors import CorruptError
 
 BLOCK_ROWS = 1 << 15
-_EXACT_INTEGERS = 2.0**53
+EXACT_INTEGERS = 2.0**53  # float64 holds every whole number below this
 _MAX_DECIMALS = 18
 _POWERS = 10 ** np.arange(_MAX_DECIMALS + 1, dtype=np.uint64)
+_OTHER_SPELLINGS = {  # as Windows and some languages print them
+    "nan": re.compile(r"(?<!\S)[-+]?(nan\(\w*\)|1\.#(ind|[qs]nan)0*(e\+0+)?)(?!\S)", re.IGNORECASE),
+    "inf": re.compile(r"(?<![^\s+-])1\.#inf0*(e\+0+)?(?!\S)", re.IGNORECASE),
+    "1": re.compile(r"(?<!\S)true(?!\S)", re.IGNORECASE),
+    "0": re.compile(r"(?<!\S)false(?!\S)", re.IGNORECASE),
+}
 
 
 def blocks(lines: Iterable[str], count: int, what: str) -> Iterator[tuple[int, list[str]]]:
@@ -67,24 +75,25 @@ def try_parse(rows: list[str]) -> np.ndarray | None:
     try:
         return np.loadtxt(rows, np.float64, comments=None, ndmin=2)
     except ValueError:
-        return None
+        text = plain = "\n".join(map(str.strip, rows))
+        for word, spelling in _OTHER_SPELLINGS.items():
+            plain = spelling.sub(word, plain)
+        return try_parse(plain.split("\n")) if plain != text else None
 
 
 def column_words(rows: list[str], column: int) -> Iterator[str]:
     return (row.split(maxsplit=column + 1)[column] for row in rows)
 
 
-def with_long_integers(values: np.ndarray, words: Iterable[str]) -> np.ndarray:
-    """`values`, or their words read again if they are integers too long for float64, such as times in nanoseconds."""
-    if not (np.abs(values) >= _EXACT_INTEGERS).any():
-        return values
-    words = list(words)
-    for dtype in (np.int64, np.uint64):
-        try:
-            return np.array(list(map(int, words)), dtype)
-        except (ValueError, OverflowError):
-            continue
-    return values
+def long_integers(values: np.ndarray, words: Iterable[str]) -> np.ndarray | None:
+    """The words read again, if they are integers too long for float64, such as times in nanoseconds. NaN becomes 0."""
+    if not (np.abs(values) >= EXACT_INTEGERS).any():
+        return None
+    try:
+        integers = [0 if is_gap else int(word) for word, is_gap in zip(words, np.isnan(values).tolist(), strict=True)]
+        return np.array(integers, np.int64 if max(integers) < 2**63 else np.uint64)
+    except (ValueError, OverflowError):
+        return None
 
 
 def typed(values: np.ndarray, words: Iterable[str], dtype: np.dtype, what: str) -> np.ndarray:
@@ -92,13 +101,41 @@ def typed(values: np.ndarray, words: Iterable[str], dtype: np.dtype, what: str) 
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return values.astype(dtype)
-    if (exact := exactly(with_long_integers(values, words), dtype)) is None:
+    integers = None if np.isnan(values).any() else long_integers(values, words)
+    if (exact := exactly(values if integers is None else integers, dtype)) is None:
         raise CorruptError(f"{what} has a value that is not {dtype.name}")
     return exact
 
 
+def narrow_floats(columns: dict[str, np.ndarray], declared: Collection[str]) -> list[str]:
+    """Make float32 of the columns that a header `declared` so, and return the names of those that stay float64.
+
+    Those have digits that float32 would change, as map coordinates do, or share an attribute with one that has.
+    """
+    wide = []
+    for found in names.group(list(columns)):
+        parts = [name for name in found.places if name in declared]
+        if all(_fits_float32(columns[name]) for name in parts):
+            with np.errstate(over="ignore"):
+                columns |= {name: columns[name].astype(np.float32) for name in parts}
+        else:
+            wide += parts
+    return wide
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    """Whether each value is the nearest float32, rounded to however many digits the text has."""
+    values = values[np.isfinite(values)]
+    with np.errstate(all="ignore"):
+        slack = 4 * np.spacing(np.abs(values))
+        errors = np.abs(values.astype(np.float32) - values) - slack
+        values, slack, errors = values[errors > 0], slack[errors > 0], errors[errors > 0]
+        last_place = 10 ** np.ceil(np.log10(2 * errors))  # the finest that rounding could have made such an error in
+        return bool((np.abs(np.rint(values / last_place) * last_place - values) <= slack).all())
+
+
 def write_rows(file: BinaryIO, columns: Sequence[np.ndarray], separator: str = " ", newline: str = "\n") -> None:
-    """Write one row a point. A column of shape (N, k) gives k numbers."""
+    """Write one row a point. A column of shape (N, k) gives k numbers, and a masked value "nan"."""
     flat = [part for column in columns for part in ([column] if column.ndim == 1 else column.T)]
     ends = [np.frombuffer(end.encode(), np.uint8) for end in [separator] * (len(flat) - 1) + [newline]]
     step = max(4 * BLOCK_ROWS // len(flat), 1024)
@@ -116,6 +153,9 @@ def join(characters: np.ndarray) -> bytes:
 
 def spell(values: np.ndarray) -> np.ndarray:
     """Numbers as characters, of shape (width, N), in which zero bytes are padding."""
+    if hasattr(values, "mask"):
+        gaps = np.ma.getmaskarray(values)
+        return np.vstack([spell(np.ma.getdata(values)) * ~gaps, *(_mark(gaps, letter) for letter in "nan")])
     if values.dtype.kind != "f":
         magnitudes = values.astype(np.uint64)
         return np.vstack([_mark(values < 0, "-"), _whole_digits(np.where(values < 0, -magnitudes, magnitudes))])
@@ -145,7 +185,7 @@ def _shortest_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             break
         with np.errstate(over="ignore"):
             scaled = np.rint(targets * np.float64(10**count))
-            in_range = scaled < _EXACT_INTEGERS
+            in_range = scaled < EXACT_INTEGERS
             found = in_range & ((scaled / 10**count).astype(values.dtype) == targets)
         if found.any() or not in_range.all():
             hits, misses = np.flatnonzero(found), np.flatnonzero(in_range & ~found)

@@ -16,6 +16,8 @@ Columns = int | str | Sequence[str] | None
 MAX_HEADER_BYTES = 1 << 22
 MAX_FIELDS = 1 << 14
 
+_PADDING = b"\0\x1a \t\r\n"
+
 
 @dataclass
 class Source:
@@ -39,10 +41,20 @@ class Source:
         self.require(size_bytes, what)
         return self.file.read(size_bytes)
 
+    def check_ended(self, what: str, row_bytes: int = 0) -> None:
+        """Raise if more than padding follows `what`. Zeros that fill whole rows of `row_bytes` are none."""
+        left = self.remaining_bytes()
+        padding = _PADDING.replace(b"\0", b"") if row_bytes and left % row_bytes == 0 else _PADDING
+        while block := self.file.read(1 << 20):
+            if block.strip(padding):
+                raise CorruptError(
+                    f"{left:,} bytes follow the {what} that the header states: its count is too low, "
+                    "or its rows are too narrow"
+                )
+
     def batch_sizes(self, count: int) -> Iterator[int]:
         """The number of points in each batch. An empty cloud has one batch too."""
-        step = self.batch_points or max(count, 1)
-        return (min(step, count - start) for start in range(0, max(count, 1), step))
+        return batch_sizes(count, self.batch_points or max(count, 1))
 
     def header_lines(self, last: str) -> Iterator[str]:
         """Lines of a text header without their ends. The caller stops at `last`, so running out is an error."""
@@ -65,6 +77,10 @@ class Source:
         if not 3 <= (len(given) if isinstance(given, Sequence) else given) <= MAX_FIELDS:
             raise ValueError(f"columns must count or name 3 to {MAX_FIELDS:,} columns, not {self.columns!r}")
         return list(given) if isinstance(given, Sequence) else int(given)
+
+
+def batch_sizes(count: int, step: int) -> Iterator[int]:
+    return (min(step, count - start) for start in range(0, max(count, 1), step))
 
 
 def check_field_count(count: int) -> None:

@@ -8,6 +8,8 @@ from typing import IO
 
 import numpy as np
 
+from pcac_plugin.runtime.lazy import load
+
 MEMORY_BYTES = 1 << 26
 
 
@@ -28,9 +30,7 @@ class BatchStore(contextlib.ExitStack):
             self._in_memory.append(arrays)
             return
         if self._file is None:
-            import tempfile
-
-            self._file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._file = self.enter_context(load("tempfile").TemporaryFile())
         self._on_disk.append((self._file.seek(0, 2), len(arrays)))
         for array in arrays:
             np.save(self._file, np.ascontiguousarray(array))

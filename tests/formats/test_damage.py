@@ -17,6 +17,7 @@ CASES = int(os.environ.get("FUZZ_CASES", 250))
 WORDS = b"0 -1 255 4294967296 99999999999999999999 1e999 nan list element property double int64 x _ rgb face".split()
 WORDS += [b"\n", b"\r", b"\0", b" ", b"\t", b",", b";", b'"', b"#", b"\xff", b"\xc2\xa0", b"\x1c", b"__0", b"%", b""]
 BINARY = ["binary_little_endian.ply", "binary_big_endian.ply", "binary.pcd", "binary_compressed.pcd", ".las", ".laz"]
+BINARY += [".npy", ".npz"]
 TEXT = ["ascii.ply", "ascii.pcd", ".csv", ".xyz", ".pts", ".ptx"]
 
 
@@ -42,6 +43,7 @@ def mutate(data, generator):
     return data
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", BINARY + TEXT)
 def test_mutations(kind, tmp_path):

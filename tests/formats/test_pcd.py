@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
 
 
 def header(fields, size, kind, count, points, data):
@@ -56,3 +57,40 @@ def test_fine_colors_are_packed_only_if_rounding_is_allowed(through):
     cloud = Cloud(np.zeros((1, 3)), {"colors": np.uint16([[1000, 2000, 65535]])})
     assert through(cloud, ".pcd").attributes["colors"].tolist() == [[1000, 2000, 65535]]
     assert through(cloud, ".pcd", ["rounding"]).attributes["colors"].tolist() == [[4, 8, 255]]
+
+
+def test_only_padding_may_follow_the_points(save):
+    content = header("x y z", "4 4 4", "F F F", "1 1 1", 1, "binary") + struct.pack("<3f", 1, 2, 3)
+    assert len(formats.read(save(content + bytes(3960), ".pcd"))) == 1
+    with pytest.raises(CorruptError, match="count is too low"):
+        formats.read(save(content + struct.pack("<3f", 4, 5, 6), ".pcd"))
+
+
+def test_points_decides_where_width_and_height_are_zero(save):
+    head = header("x y z", "4 4 4", "F F F", "1 1 1", 1, "ascii").replace(b"H 1\nHEIGHT 1", b"H 0\nHEIGHT 0")
+    assert formats.read(save(head + b"1 2 3\n", ".pcd")).positions.tolist() == [[1, 2, 3]]
+
+
+def test_ascii_digits_beyond_float32_are_kept(save):
+    content = header("x y z", "4 4 4", "F F F", "1 1 1", 1, "ascii") + b"512345.67 5412345.23 88.12\n"
+    cloud = formats.read(save(content, ".pcd"))
+    assert cloud.positions.tolist() == [[512345.67, 5412345.23, 88.12]]
+    assert save(cloud, ".pcd").read_bytes().endswith(content)
+
+
+def test_doubles_go_back_as_they_came_but_new_ones_get_stand_ins(save):
+    content = header("x y z a", "8 8 8 1", "F F F U", "1 1 1 2", 1, "binary") + struct.pack("<3d2x", 0.1, 5412345.23, 3)
+    cloud = formats.read(save(content, ".pcd"))
+    assert save(cloud, ".pcd").read_bytes() == content
+    del cloud.metadata["pcd"]["as_stored"], cloud.metadata["pcd"]["vectors"]  # as in a .pcac file of release 1.0
+    assert save(cloud, ".pcd").read_bytes() == content
+    cloud = formats.read(save(header("x y z", "4 4 4", "F F F", "1 1 1", 1, "binary") + bytes(12), ".pcd"))
+    cloud.positions = cloud.positions + np.float64([0.1, 0, 0])
+    assert pypcd4.PointCloud.from_path(save(cloud, ".pcd")).metadata.size == (4, 4, 4, 8, 8, 8)
+
+
+def test_a_pose_matrix_is_the_viewpoint(colored, save):
+    colored.metadata["viewpoint"] = np.float64([[1, 0, 0, 5], [0, -1, 0, 6], [0, 0, -1, 7], [0, 0, 0, 1]])
+    path = save(colored, ".pcd")
+    assert pypcd4.PointCloud.from_path(path).metadata.viewpoint == (5, 6, 7, 0, 1, 0, 0)
+    assert_array_equal(formats.read(path).metadata["viewpoint"], colored.metadata["viewpoint"])

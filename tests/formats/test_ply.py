@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from pcac_plugin import formats
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import CorruptError, DataLossError
+from pcac_plugin.model.errors import CorruptError, DataLossError, UnsupportedError
 
 ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
 XYZ = "property float x\nproperty float y\nproperty float z\n"
@@ -83,7 +83,7 @@ def test_stale_facts_are_ignored(save, through):
     cloud = formats.read(save(ply("ascii", header, [("", 1, 2, 3, 4, 5, 6, 7)] * 2), ".ply"))
     changed = Cloud(cloud.positions[:1] / 3, {"new": [0.5], "colors": np.uint16([[1, 2, 60000]])}, cloud.metadata)
     found = through(changed, ".ply")
-    assert found.metadata["ply"]["fields"] == [*"xyzRGB", "new"]
+    assert found.metadata["ply"]["fields"] == [*"xyzRGB", "new", *(f"exact_colors__{i}" for i in range(3))]
     assert_array_equal(found.positions, changed.positions)
     assert found.attributes["colors"].tolist() == [[1, 2, 60000]]
 
@@ -123,3 +123,68 @@ def test_bad_ascii_rows(rows, cause, save):
 def test_batches_must_add_up(colored):
     with pytest.raises(ValueError, match="announced"):
         formats.write_batches(io.BytesIO(), ".ply", [colored], 301)
+
+
+@pytest.mark.parametrize("extra", [struct.pack("<3f", 7, 8, 9), bytes(12), b"\x01"])
+def test_data_past_the_stated_rows_is_refused(extra, save):
+    data = ply(ENCODINGS[1], f"element vertex 1\n{XYZ}", [("3f", 1, 2, 3)])
+    with pytest.raises(CorruptError, match="count is too low"):
+        formats.read(save(data + extra, ".ply"))
+    assert len(formats.read(save(data + b"\r\n", ".ply"))) == 1
+
+
+def test_ascii_digits_beyond_float32_are_kept(save):
+    data = ply("ascii", f"element vertex 1\n{XYZ}property float a\n", [("", 512345.67, 5412345.23, 88.12, 0.1)])
+    cloud = formats.read(save(data, ".ply"))
+    assert cloud.positions.tolist() == [[512345.67, 5412345.23, 88.12]]
+    assert cloud.attributes["a"].dtype == np.float32
+    assert save(cloud, ".ply").read_bytes() == data
+
+
+@pytest.mark.parametrize("style", ["%g", "%.8g", "%.9g", "%.17g", "%f", "%.2f", "%.10f", "%.18e", "%s"])
+def test_printed_float32_stays_float32(style, save, rng):
+    values = (rng.normal(size=(2000, 3)) * 10.0 ** rng.integers(-6, 4, (2000, 1))).astype(np.float32)
+    rows = [("", *(style % value for value in row)) for row in values]
+    assert formats.read(save(ply("ascii", f"element vertex 2000\n{XYZ}", rows), ".ply")).positions.dtype == np.float32
+
+
+def test_words_for_special_values(save):
+    rows = [("", "-nan(ind)", "1.#QNAN0", "-1.#IND", "true"), ("", "1.#INF00", "-1.#INF", 2, 0)]
+    cloud = formats.read(save(ply("ascii", f"element vertex 2\n{XYZ}property bool kept\n", rows), ".ply"))
+    assert_array_equal(cloud.positions, [[np.nan] * 3, [np.inf, -np.inf, 2]])
+    assert cloud.attributes["kept"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("word", "code"), [("bool", "?"), ("short", "h"), ("ushort", "H"), ("uint", "I")])
+def test_types_that_open3d_skips_go_back_as_they_came(word, code, save):
+    header = f"element vertex 1\n{XYZ}property {word} a\n" + "".join(f"property float {c}\n" for c in "rgb")
+    cloud = formats.read(save(data := ply(ENCODINGS[1], header, [(f"3f{code}3f", 1, 2, 3, 1, 0.1, 0.2, 1)]), ".ply"))
+    assert save(cloud, ".ply").read_bytes() == data
+    cloud.metadata["ply"].pop("as_stored")  # as in a .pcac file of release 1.0
+    assert save(cloud, ".ply").read_bytes() == data
+
+
+def test_the_largest_int64_is_no_double(through):
+    with pytest.raises(DataLossError, match="rounding"):
+        through(Cloud(np.zeros((1, 3)), {"id": [2**63 - 1]}), ".ply")
+
+
+def pcl_cloud(save, pose, width, height):
+    names = ["view_px", "view_py", "view_pz", *(f"{a}_axis{b}" for a in "xyz" for b in "xyz"), "focal"]
+    header = f"element vertex 4\n{XYZ}element face 0\nelement camera 1\n"
+    header += "".join(f"property float {name}\n" for name in names) + "property int viewportx\nproperty int viewporty\n"
+    return formats.read(save(ply("ascii", header, [*[("", 1, 2, 3)] * 4, ("", *pose, 0, width, height)]), ".ply"))
+
+
+def test_pcls_camera_is_a_viewpoint_and_a_grid(save, through):
+    plain = pcl_cloud(save, [0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1], 4, 1)
+    assert [len(through(plain, suffix)) for suffix in (".pcd", ".xyz", ".las")] == [4, 4, 4]
+    assert through(plain.take([0, 1]), ".ply").metadata["elements"]["camera"]["viewportx"].tolist() == [2]
+    turned = through(pcl_cloud(save, [5, 6, 7, 0, -1, 0, 1, 0, 0, 0, 0, 1], 2, 2), ".pcd").metadata
+    assert turned["viewpoint"] == pytest.approx([5, 6, 7, 0.5**0.5, 0, 0, 0.5**0.5])
+    assert turned["grid"] == [2, 2]
+
+
+def test_compressed_splats_are_named_as_such(save):
+    with pytest.raises(UnsupportedError, match="compressed Gaussian splats"):
+        formats.read(save(ply("ascii", "element vertex 0\nproperty uint packed_position\n", []), ".ply"))

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import pcac_plugin as pcac
 from pcac_plugin import formats
+from pcac_plugin.model.colors import white_level
 
 
 @pytest.fixture(params=["directly", "through pcac"])
@@ -116,15 +117,19 @@ def test_e57_values_are_those_that_pye57_reads(shared_data):
     assert_array_equal(cloud.attributes["colors"].T, [scan[f"color{name}"] for name in ("Red", "Green", "Blue")])
 
 
+def white_of(cloud):
+    return white_level(cloud.attributes["colors"], cloud.full_color())
+
+
 @pytest.mark.parametrize("suffix", [".ply", ".pcd", ".las", ".csv"])
 def test_small_files_convert(shared_data, through, suffix):
     for path in sorted((shared_data / "raw").iterdir()):
         if path.stat().st_size < 300_000:
             cloud = formats.read(path)
-            other = through(cloud, suffix, ["face", "metadata", *(["rounding"] if suffix == ".las" else [])])
+            other = through(cloud, suffix, ["all"])
             np.testing.assert_allclose(other.positions, cloud.positions, *[1e-7 * (suffix == ".las")] * 2)
             if "colors" in cloud.attributes:
-                expected, found = (one.attributes["colors"] / one.full_color() for one in (cloud, other))
+                expected, found = (one.attributes["colors"] / white_of(one) for one in (cloud, other))
                 np.testing.assert_allclose(found, expected, atol=1e-6)
             assert len(other.attributes) >= len(cloud.attributes)
 

@@ -16,7 +16,7 @@ DEFAULT_ENCODING = "binary_little_endian"
 COMMENT_KEYWORDS = ("comment", "obj_info")
 _CLASSIC = ("char", "uchar", "short", "ushort", "int", "uint", "float", "double")
 _SIZED = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "float64")
-_RARE = ("int64", "uint64", "float16")  # not in the specification, but some programs write them
+_RARE = ("int64", "uint64", "float16", "bool")  # not in the specification, but some programs write them
 TYPES = {word: np.dtype(name) for word, name in zip(_CLASSIC + _SIZED + _RARE, 2 * _SIZED + _RARE, strict=True)}
 
 
@@ -92,7 +92,7 @@ def _parse_line(header: Header, line: str) -> None:
         case ["element", name, count]:
             header.elements.append(Element(name, parse_count(count, f"the count of {name!r}"), []))
         case ["property", "list", count_word, word, name] if header.elements:
-            if (count_type := _type(header, count_word)).kind == "f":
+            if (count_type := _type(header, count_word)).kind not in "iu":
                 raise CorruptError(f"the list {name!r} has lengths of type {count_word}")
             header.elements[-1].properties.append(Property(name, _type(header, word), count_type))
         case ["property", word, *name] if header.elements and name:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pcac_plugin.formats import fields, notes, numbers
+from pcac_plugin.formats import fields, notes, numbers, stand_ins
 from pcac_plugin.formats.ply import elements
+from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, Element, Header, parse
 from pcac_plugin.formats.source import Source
@@ -26,13 +27,23 @@ def count_points(source: Source) -> int:
 def read(source: Source) -> Iterator[Cloud]:
     header = parse(source)
     vertex = _vertex_of(header)
+    if any(one.name == "packed_position" for one in vertex.properties):
+        raise UnsupportedError("these are compressed Gaussian splats, which cannot be read yet; export a plain PLY")
     others, batches = (_read_ascii if header.encoding == "ascii" else _read_binary)(source, header, vertex)
     header_notes = notes.from_comments([line.removeprefix("comment ") for line in header.comments])
     header_facts = _facts(header, vertex)
     for values in batches:
-        cloud, facts = fields.assemble(_vertex_columns(vertex, values), fields.Style())
+        columns = _vertex_columns(vertex, values)
+        wide = numbers.narrow_floats(columns, _float32_names(vertex)) if header.encoding == "ascii" else []
+        cloud, facts = fields.assemble(columns, STYLE)
         notes.apply(header_notes, cloud)
-        cloud.metadata |= {key: value for key, value in [("ply", header_facts | facts), ("elements", others)] if value}
+        facts = header_facts | facts | ({"declared_float32": wide} if wide else {})
+        stored = stand_ins.stored_types(cloud, readable_types, stand_ins.restore(cloud))
+        # The key also tells where a cloud came from. One of positions, colours and normals can do without.
+        if facts or stored or any(values.ndim == 1 for values in cloud.attributes.values()):
+            cloud.metadata["ply"] = facts | {stand_ins.AS_STORED: stored}
+        if others:
+            cloud.metadata["elements"] = others
         yield cloud
 
 
@@ -43,9 +54,17 @@ def _vertex_of(header: Header) -> Element:
     raise UnsupportedError("there is no vertex element")
 
 
+def _float32_names(vertex: Element) -> set[str]:
+    return {one.name for one in vertex.properties if one.dtype == np.float32}
+
+
 def _read_ascii(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[list[Values]]]:
+    """The vertices' floats are read as doubles, until it is known how many digits they have."""
+    floats = _float32_names(vertex)
+    widened = [one._replace(dtype=np.dtype(np.float64)) if one.name in floats else one for one in vertex.properties]
+    to_read = [vertex._replace(properties=widened) if element is vertex else element for element in header.elements]
     with io.TextIOWrapper(source.file, "utf-8", "replace") as lines:
-        found = {element.name: elements.read_ascii(lines, element) for element in header.elements}
+        found = {element.name: elements.read_ascii(lines, element) for element in to_read}
         numbers.check_ended(lines)
     return _others(header, found), iter([found[vertex.name]])
 
@@ -62,6 +81,7 @@ def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict,
             source.file.seek(start + vertex.rows * record.itemsize)
         else:
             found[element.name] = elements.read_binary(source, element, byte_order)
+    source.check_ended("rows", record.itemsize)
     if vertex.name in found:
         return _others(header, found), iter([found[vertex.name]])
     source.file.seek(start)
@@ -90,7 +110,7 @@ def _vertex_columns(vertex: Element, values: list[Values]) -> dict[str, np.ndarr
             padded[np.arange(longest) < counts[:, None]] = column["values"]
             columns += [(one.name, padded), (f"{one.name}__length", counts)]
         else:
-            columns.append((one.name, column))
+            columns.append((one.name, column.view(np.uint8) != 0 if one.dtype == bool else column))
     fields.check_distinct(name for name, _ in columns)
     return dict(columns)
 
@@ -101,6 +121,7 @@ def _facts(header: Header, vertex: Element) -> dict[str, Any]:
         "encoding": header.encoding if header.encoding != DEFAULT_ENCODING else None,
         "comments": [line for line in header.comments if not notes.is_note(line.removeprefix("comment "))],
         "type_words": header.type_words,
+        "says_ushort": "uint16" not in header.type_words and any(one.dtype == np.uint16 for one in vertex.properties),
         "vertex_at": header.elements.index(vertex),
         "lists": {
             f"{element.name} {one.name}": one.count_type.str[1:]

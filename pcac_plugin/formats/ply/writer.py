@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.formats import colors, fields, names, notes
+from pcac_plugin.formats import fields, names, notes, stand_ins, viewpoint
 from pcac_plugin.formats.fields import Field
 from pcac_plugin.formats.job import Job, exactly
 from pcac_plugin.formats.ply import elements
+from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, COMMENT_KEYWORDS, DEFAULT_ENCODING, Element, Header, Property
 from pcac_plugin.model.cloud import Cloud
-
-_POINT_INDICES = ("vertex_indices", "vertex_index", "vertex1", "vertex2")
-_STYLE = fields.Style()
+from pcac_plugin.model.selection import POINT_INDICES
 
 
 def write(file: BinaryIO, job: Job) -> None:
     facts = job.facts("ply")
-    to_8_bits = not fields.keeps_color_type(facts) and colors.fits_8_bits(job)
-
-    def converted(batch: Cloud) -> Cloud:
-        return colors.with_levels(batch, 255, job) if to_8_bits else batch
-
-    first = converted(job.first)
-    header = Header(facts.get("encoding", DEFAULT_ENCODING), _comments(job, first), [], facts.get("type_words", []))
+    substitution = stand_ins.Substitution(job, facts, functools.partial(_stand_in_types, job))
+    first = substitution.apply(job.first)
+    comments = _comments(job, first)
+    header = Header(facts.get("encoding", DEFAULT_ENCODING), comments, [], facts.get("type_words", []))
     if header.encoding not in BYTE_ORDERS:
         raise ValueError(f"the PLY encoding must be one of {list(BYTE_ORDERS)}, not {header.encoding!r}")
     byte_order = BYTE_ORDERS[header.encoding]
-    vertex = _Vertices(job, first, header)
+    vertex = _Vertices(job, first, header, substitution.facts(facts))
     others = _other_elements(job, header)
     at = facts.get("vertex_at", 0)
     header.elements = [element for element, _ in others]
@@ -41,7 +38,7 @@ def write(file: BinaryIO, job: Job) -> None:
     for element, values in others[:at]:
         elements.write(file, element.properties, values, byte_order)
     for batch in job.batches():
-        values = vertex.values(first if batch is job.first else converted(batch))
+        values = vertex.values(first if batch is job.first else substitution.apply(batch))
         job.settle()
         elements.write(file, vertex.properties, values, byte_order)
     for element, values in others[at:]:
@@ -51,21 +48,25 @@ def write(file: BinaryIO, job: Job) -> None:
 class _Vertices:
     """The vertex properties. Those that were lists in the source are lists again."""
 
-    def __init__(self, job: Job, first: Cloud, header: Header) -> None:
+    def __init__(self, job: Job, first: Cloud, header: Header, facts: dict[str, Any]) -> None:
         self.job = job
-        facts = job.facts("ply")
+        declared_float32 = facts.get("declared_float32", ()) if header.encoding == "ascii" else ()
         shapes = {name: values.shape[1:] for name, values in first.attributes.items()}
         self.lists = [name for name in shapes if f"vertex {name}" in facts.get("lists", {}) and len(shapes[name]) == 1]
         lengths = {f"{name}__length" for name in self.lists}
         self.fields: list[Field] = []
         self.properties = []
-        for field in fields.lay_out(first, facts, _STYLE, self.lists):
+        for field in _alpha_last(fields.lay_out(first, facts, STYLE, self.lists), facts):
             if field.attribute not in lengths:
                 values = field.values(first)
-                field = field._replace(dtype=_held_type(field.dtype, values if job.is_whole else None, header))
+                field = field._replace(dtype=_held_type(field.dtype, None, header))
                 count_type = _count_type(f"vertex {field.attribute}", values, facts) if values.ndim > 1 else None
                 self.fields.append(field)
-                self.properties.append(Property(field.name, field.dtype, count_type))
+                is_narrowed = field.name in declared_float32 and field.dtype == np.float64
+                self.properties.append(Property(field.name, np.dtype("f4") if is_narrowed else field.dtype, count_type))
+        short = [field for field in self.fields if field.dtype == np.uint16]
+        if short and not stand_ins.is_from_release_1(job) and not facts.get("says_ushort"):
+            header.type_words = [*header.type_words, "uint16"]  # Open3D's tensor reader skips "ushort"
 
     def values(self, batch: Cloud) -> list[Values]:
         columns: list[Values] = []
@@ -79,10 +80,26 @@ class _Vertices:
         return columns
 
 
+def _stand_in_types(job: Job, cloud: Cloud, attribute: str | None) -> tuple[str, ...]:
+    """No PLY type holds integers that a double cannot, so a further field would not keep them either."""
+    types, dtype = readable_types(cloud, attribute), fields.array_of(cloud, attribute).dtype
+    is_long = dtype.kind in "iu" and dtype.itemsize == 8
+    return () if is_long and not stand_ins.holds(job, attribute, "f8") else types
+
+
+def _alpha_last(layout: list[Field], facts: dict[str, Any]) -> list[Field]:
+    """PCL merges alpha into the colour that it has just read. A file that had them otherwise stays so."""
+    attributes = [field.attribute for field in layout]
+    if facts.keys() - {"encoding", "dtypes"} or not {"alpha", "colors"} <= set(attributes):
+        return layout
+    is_early = attributes.index("alpha") < attributes.index("colors")
+    return sorted(layout, key=lambda field: is_early and field.attribute == "alpha")
+
+
 def _comments(job: Job, first: Cloud) -> list[str]:
     """Every line starts with a keyword, whatever a comment holds."""
     lines = [line for comment in job.facts("ply").get("comments", ()) for line in re.split("[\r\n]", comment)]
-    lines += notes.to_comments(notes.to_json(job, ["elements"], first))
+    lines += [f"comment {line}" for line in notes.for_header(job, ["elements"], first)]
     return [line if "".join(line.split()[:1]).lower() in COMMENT_KEYWORDS else f"comment {line}" for line in lines]
 
 
@@ -91,9 +108,10 @@ def _other_elements(job: Job, header: Header) -> list[tuple[Element, list[Values
     for name, properties in job.facts("elements").items():
         if name in job.drop:
             continue
-        if any((elements.flat(properties[key]) >= job.count).any() for key in _POINT_INDICES if key in properties):
+        if any((elements.flat(properties[key]) >= job.count).any() for key in POINT_INDICES if key in properties):
             job.lose(name, f"the element {name!r}, which refers to points that the cloud no longer has")
         else:
+            properties = viewpoint.for_count(properties, job.count) if name == "camera" else properties
             others.append(_element(name, properties, job, header))
     return others
 
@@ -110,9 +128,9 @@ def _element(name: str, given: dict[str, Values], job: Job, header: Header) -> t
         if name == "vertex" or len(rows) > 1 or counts.sum() != array.size:
             raise ValueError(f"the properties of the element {name!r} do not make up rows, from {key!r} on")
         count_type = _count_type(f"{name} {key}", column, job.facts("ply")) if is_ragged or array.ndim > 1 else None
-        properties.append(Property(names.escape(key, _STYLE.unsafe), array.dtype, count_type))
+        properties.append(Property(names.escape(key, STYLE.unsafe), array.dtype, count_type))
         columns.append(column)
-    return Element(names.escape(name, _STYLE.unsafe), max(rows, default=0), properties), columns
+    return Element(names.escape(name, STYLE.unsafe), max(rows, default=0), properties), columns
 
 
 def _count_type(key: str, values: Values, facts: dict[str, Any]) -> np.dtype:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.formats import colors, fields, names, notes, numbers
+from pcac_plugin.formats import colors, fields, guess, names, notes, numbers
 from pcac_plugin.formats.fields import Field
 from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.text import guess, table
+from pcac_plugin.formats.text import colmap, preamble
+from pcac_plugin.formats.text.extra_columns import GAPS, number_for
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import UnsupportedError
 
@@ -25,27 +27,44 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 def write(file: BinaryIO, job: Job) -> None:
-    is_own = job.facts("text").get("suffix") == job.suffix
+    if colmap.can_write(job):
+        colmap.write(file, job)
+        return
+    is_own = job.facts("text").get("suffix") == job.suffix and not job.facts("text").get("colmap")
     facts = job.facts("text") if is_own else _DEFAULTS.get(job.suffix, {})
-    separator = facts.get("separator") if facts.get("separator") in table.SEPARATORS else " "
+    separator = facts["separator"] if facts.get("separator") in preamble.SEPARATORS else " "
     newline = "\r\n" if facts.get("crlf") else "\n"
     held = list(job.first.attributes) if facts.get("header") else _held(job, facts)
-    full = None if facts.get("color_range") == job.full_color else _full_color(job)
+    held = [name for name in held if not _marks_gaps(name, job.first)]
+    top, constants = _plan_colors(job, facts) if "colors" in held else (None, {})
+    if facts.get("header"):
+        constants |= {key: value for key, value in notes.collect(job).items() if number_for(key, value) is not None}
+        constants = {key: value for key, value in constants.items() if key not in held}
+    notes.refuse(job, held=constants)
 
     def converted(batch: Cloud) -> Cloud:
-        batch = _with_colors(batch, full, job) if full and "colors" in held else batch
-        return Cloud(batch.positions, {name: batch.attributes[name] for name in held})
+        batch = colors.with_fractions(batch, job) if top == 1 else colors.with_levels(batch, top, job) if top else batch
+        attributes = {name: batch.attributes[name] for name in held}
+        attributes |= {key: np.full(len(batch), number_for(key, value)) for key, value in constants.items()}
+        return Cloud(batch.positions, attributes)
 
-    first = converted(job.first)
-    layout = fields.lay_out(first, facts, fields.Style(_UNSAFE + (r"|\s" if separator == " " else "")))
-    notes.refuse(job)
-    for batch in job.batches():
-        columns = _columns(first if batch is job.first else converted(batch), layout, job)
+    layout = fields.lay_out(converted(job.first), facts, fields.Style(_UNSAFE + (r"|\s" if separator == " " else "")))
+
+    def columns_of(batch: Cloud) -> list[np.ndarray]:
+        values = converted(batch)
+        return [_column(field, values, batch, job) for field in layout]
+
+    labels = [field.name for field in layout]
+    are_known = labels == facts.get("fields") and not facts.get("names_follow_row")
+    needs_names = facts.get("header") or not (are_known or _are_evident(labels, map(columns_of, job.preview()), job))
+    lines, remark = _preamble(job, facts, labels if needs_names else [], separator)
+    file.write("".join(line + newline for line in lines).encode(errors="replace"))
+    for columns in map(columns_of, job.batches()):
         job.settle()
-        if batch is job.first:
-            lines = _head(job, facts, layout, columns, str(separator))
-            file.write("".join(line + newline for line in lines).encode(errors="replace"))
-        numbers.write_rows(file, columns, str(separator), newline)
+        if remark and len(columns[0]):
+            numbers.write_rows(file, [column[:1] for column in columns], separator, remark + newline)
+            columns, remark = [column[1:] for column in columns], ""
+        numbers.write_rows(file, columns, separator, newline)
 
 
 def _held(job: Job, facts: dict[str, Any]) -> list[str]:
@@ -57,7 +76,7 @@ def _held(job: Job, facts: dict[str, Any]) -> list[str]:
     }
     held = [name for name in places if shapes.get(name) in places[name]]
     for name in shapes:
-        if name not in held:
+        if name not in held and not _marks_gaps(name, job.first):
             job.lose(name, repr(name))
     if job.suffix in (".xyzn", ".xyzrgb") and not held and not facts:
         job.settle()
@@ -65,43 +84,57 @@ def _held(job: Job, facts: dict[str, Any]) -> list[str]:
     return held
 
 
-def _full_color(job: Job) -> int | None:
-    """The range to write colours in, or None to leave them."""
-    if not colors.has_rgb(job.first):
-        return None
+def _marks_gaps(name: str, cloud: Cloud) -> bool:
+    marked, marks = cloud.attributes.get(name.removesuffix(GAPS)), cloud.attributes.get(name)
+    if marked is None or marks is None or not name.endswith(GAPS):
+        return False
+    return marks.dtype == bool and marked.dtype.kind in "iu" and marks.ndim == marked.ndim == 1
+
+
+def _plan_colors(job: Job, facts: dict[str, Any]) -> tuple[int | None, dict[str, Any]]:
+    """The range to write colours in (None to leave them), and the column that must state it, if any."""
+    is_as_read = facts.get("color_range") == job.full_color
+    if not colors.has_rgb(job.first) or (is_as_read and facts.get("count", job.count) == job.count):
+        return None, {}
+    if is_as_read and job.is_range_evident():
+        return None, {}
     if job.suffix == ".xyzrgb":
-        return 1
-    return 255 if job.suffix == ".pts" or colors.fits_8_bits(job) else None
+        return 1, {}
+    if job.suffix == ".pts" or colors.fits_8_bits(job):
+        return 255, {}
+    if job.is_range_evident():
+        return None, {}
+    can_state = facts.get("header") and "color_range" not in job.first.attributes
+    return (None, {"color_range": job.full_color}) if can_state else (1, {})
 
 
-def _with_colors(batch: Cloud, full: int, job: Job) -> Cloud:
-    if full != 1:
-        return colors.with_levels(batch, full, job)
-    return Cloud(
-        batch.positions, batch.attributes | {"colors": batch.attributes["colors"] / np.float64(job.full_color)}
-    )
-
-
-def _columns(batch: Cloud, layout: list[Field], job: Job) -> list[np.ndarray]:
+def _column(field: Field, converted: Cloud, batch: Cloud, job: Job) -> np.ndarray:
     """Text has no types and is read as float64, so narrower floats are written with the digits that takes."""
     types: dict[str, np.dtype] = {"f": np.dtype(np.float64), "b": np.dtype(np.uint8)}
-    return [field._replace(dtype=types.get(field.dtype.kind, field.dtype)).cast(batch, job) for field in layout]
+    values = field._replace(dtype=types.get(field.dtype.kind, field.dtype)).cast(converted, job)
+    marks = f"{field.attribute}{GAPS}"
+    return np.ma.array(values, mask=batch.attributes[marks]) if _marks_gaps(marks, batch) else values
 
 
-def _head(job: Job, facts: dict[str, Any], layout: list[Field], columns: list[np.ndarray], separator: str) -> list[str]:
+def _preamble(job: Job, facts: dict[str, Any], labels: list[str], separator: str) -> tuple[list[str], str]:
+    """The lines above the rows, and a remark for the end of the first row.
+
+    Names that a file without a header needs go in that remark, as Open3D's tensor reader fails on any other line.
+    """
     lines = [line for title in facts.get("titles", ()) for line in title.splitlines()]
-    lines = [line if table.is_title(line) else f"# {line}" for line in lines]
-    labels = [field.name for field in layout]
-    if facts.get("header") or not (labels == facts.get("fields") or _are_evident(labels, columns, job.suffix)):
-        spellings = facts.get("spellings", {})
-        labels = [names.escape(spellings[label], _UNSAFE) if label in spellings else label for label in labels]
-        prefix = facts.get("header_prefix", "") if facts.get("header") else "//"
-        lines.append(prefix + separator.join(labels))
-    return [*lines, str(job.count)] if facts.get("has_count") else lines
+    lines = [line if preamble.is_title(line) else f"# {line}" for line in lines]
+    spellings = facts.get("spellings", {})
+    header = separator.join(names.escape(spellings[name], _UNSAFE) if name in spellings else name for name in labels)
+    remark = f" # {header}" if labels and job.count and not facts.get("header") else ""
+    if labels and not remark:
+        lines.append((facts.get("header_prefix", "") if facts.get("header") else "//") + header)
+    return [*lines, str(job.count)] if facts.get("has_count") else lines, remark
 
 
-def _are_evident(labels: list[str], columns: list[np.ndarray], suffix: str) -> bool:
-    """Whether a reader would arrive at these names without a header."""
+def _are_evident(labels: list[str], batches: Iterator[list[np.ndarray]], job: Job) -> bool:
+    """Whether a reader would arrive at these names without being told."""
+    if len(labels) == 3 or not job.count:
+        return len(labels) == 3
     with contextlib.suppress(UnsupportedError):
-        return guess.column_names(columns, suffix) == labels and (len(columns[0]) > 0 or len(labels) == 3)
+        return all(guess.column_names(columns, job.suffix) == labels for columns in batches if len(columns[0]))
     return False
