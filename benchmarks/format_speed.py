@@ -32,7 +32,8 @@ def cases(count: int) -> Iterator[tuple[str, str, Cloud]]:
             yield f"PLY, {label}, with as many {kind}", ".ply", Cloud(floats, colors, facts | elements)
     for encoding in ("binary", "binary_compressed", "ascii"):
         yield f"PCD, {encoding}", ".pcd", Cloud(floats, colors, {"pcd": {"encoding": encoding}})
-    for suffix in (".las", ".laz", ".csv", ".xyz"):
+    yield "PCD, binary, float64 positions", ".pcd", Cloud(positions, colors)
+    for suffix in (".las", ".laz", ".csv", ".xyz", ".npy", ".npz"):
         yield suffix[1:].upper(), suffix, Cloud(positions, colors)
     yield "XYZ, 17 digits", ".xyz", Cloud(positions / 7, colors)
     yield "Sweep", ".bin", Cloud(floats)

@@ -35,9 +35,15 @@ class BatchStore(contextlib.ExitStack):
         for array in arrays:
             np.save(self._file, np.ascontiguousarray(array))
 
+    def __len__(self) -> int:
+        return len(self._in_memory) + len(self._on_disk)
+
+    def __getitem__(self, index: int) -> Sequence[np.ndarray]:
+        if self._file is None or index < len(self._in_memory):
+            return self._in_memory[index]
+        start, count = self._on_disk[index - len(self._in_memory)]
+        self._file.seek(start)
+        return [np.load(self._file) for _ in range(count)]
+
     def __iter__(self) -> Iterator[Sequence[np.ndarray]]:
-        yield from self._in_memory
-        if self._file is not None:
-            for start, count in self._on_disk:
-                self._file.seek(start)
-                yield [np.load(self._file) for _ in range(count)]
+        return map(self.__getitem__, range(len(self)))

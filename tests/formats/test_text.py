@@ -55,6 +55,7 @@ def test_tables_as_people_save_them(text, save, through):
         (".csv", "x,y,z,a,a\n1,2,3,4,5\n", "'a' is used twice"),
         (".csv", "x,y,z\n1,2,3\n".encode("utf-16"), "UTF-8"),
         (".csv", "", "empty"),
+        (".csv", "x,y,z,a\nERR,2,3,4\n", "line 2, column 1 .*'ERR'$"),
         (".csv", "x,y,z\n1,2,3\n########,2,3\n", "line 3, column 1"),
         (".xyz", "1 2 3\n######## 2 3\n", "line 2, column 1"),
         (".csv", "########,2,3\n1,2,3\n", "line 1, column 1"),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.formats import guess, numbers
+from pcac_plugin.formats import guess, names, numbers
 from pcac_plugin.formats.fields import SKIP
 from pcac_plugin.formats.source import check_field_count
 from pcac_plugin.formats.text.preamble import WORDS, Preamble, cells_of, is_comment, is_count, without_remark
@@ -100,16 +100,18 @@ class RowParser:
         bad = [at for at in self.used if len(cells) > self.used[-1] and not _is_plain_number(cells[at])]
         if not bad:
             return CorruptError(f"line {number:,} does not have the first row's columns: {line.strip()[:100]!r}")
+        is_text = number == self._first_line and all(re.match(r"[^\W\d]", cells[at]) for at in bad)
         message = f"line {number:,}, column {bad[0] + 1} is not a plain number: {cells[bad[0]][:60]!r}"
-        return CorruptError(message + (self._advice(bad) if number == self._first_line else ""))
+        return CorruptError(message + (self._advice(bad) if is_text else ""))
 
     def _advice(self, text_columns: list[int]) -> str:
-        """How to skip the columns that hold text from the first row on, if three of numbers are left."""
+        """How to skip the columns that hold text from the start, unless that would break up the positions or a colour."""
         others = [at for at in self.used if at not in text_columns]
         labels = {at: self._labels[at] for at in others}
         if len(others) == 3 and not any(labels.values()):
             labels = dict(zip(others, guess.XYZ, strict=True))
-        if len(others) < 3:
+        triples = [found.places for found in names.group([*filter(None, dict.fromkeys(self._labels))]) if found.shape]
+        if len(others) < 3 or any(self._labels[at] in places for at in text_columns for places in triples):
             return ""
         if not all(label and re.fullmatch(r"[^,\s]+", label) for label in labels.values()) or len(others) > 20:
             return f". To skip a column of text, pass columns= with a name for each column, and {SKIP} for that one"
