@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.analysis.matching import BATCH_POINTS, Direction, DistinctPoints, both_directions
 from pcac_plugin.api.files import read
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.colors import RGB_TO_YUV
+from pcac_plugin.model.colors import RGB_TO_YUV, to_levels, white_level
 from pcac_plugin.model.errors import PcacError
-from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import run_in_order
 
-_NEIGHBOR_COUNTS = (2, 8, 30)  # the search widens only where all the neighbours so far are equally near
-_BATCH_POINTS = 1 << 15  # few enough for a batch's arrays to stay in the cache
+_SUM_ERROR = 1e-14  # relative: what adding the same values in another order can change
 
 
 class Psnr(NamedTuple):
@@ -33,6 +33,14 @@ class Psnr(NamedTuple):
         return (6 * self.y + self.u + self.v) / 8
 
 
+class Deviation(NamedTuple):
+    """The error of one attribute, in its own units."""
+
+    rms: float
+    max: float
+    changed: float  # the share of points with any error, which is what matters for labels
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The result of `compare`. Each error is the worse of the two directions."""
@@ -42,25 +50,45 @@ class Comparison:
     position_rms: float  # distance to the other cloud's nearest point; its square is pc_error's p2point MSE
     position_max: float  # the Hausdorff distance
     psnr: Psnr | None  # None unless both clouds have RGB colours
+    d1_psnr: float = math.inf  # point to point, in dB
+    d2_psnr: float = math.inf  # point to plane
+    peak: float | None = None  # of those two; None if the positions are the same
+    attributes: dict[str, Deviation] = field(default_factory=dict)  # those that both have, but RGB colours
 
     @property
     def identical(self) -> bool:
         return not self.differing
 
 
-class Sites(NamedTuple):
-    """A cloud's distinct finite positions, each with the mean colour of the points on it."""
+class Rgb(NamedTuple):
+    """The colours of a cloud's distinct points."""
 
-    positions: np.ndarray  # (N, 3)
-    rgb: np.ndarray | None  # (N, 3) in 255ths of the range
+    values: np.ndarray  # (N, 3) in 255ths of white
     eight_bit: bool  # pc_error keeps means of such colours whole
 
 
-class Match(NamedTuple):
-    """What each of one cloud's sites finds nearest in the other cloud."""
+class Pairing:
+    """Two clouds, with each point's nearest in the other and with their colours on one scale."""
 
-    distance: np.ndarray  # (N,)
-    rgb_error: np.ndarray | None  # (N, 3) in 255ths of the range
+    def __init__(self, first: Cloud, second: Cloud, color_range: int | None, threads: int | None = None) -> None:
+        tasks = (functools.partial(DistinctPoints, cloud.positions) for cloud in (first, second))
+        self.points = list(run_in_order(tasks, threads if len(first) > BATCH_POINTS else 1))
+        if bool(self.points[0]) != bool(self.points[1]):
+            raise PcacError("one of the clouds has no finite points to compare")
+        self.directions = both_directions(self.points[0], self.points[1], threads)
+        self.colors: list[Rgb] = []  # empty unless both have RGB
+        if has_rgb(first) and has_rgb(second):
+            whites = _white_levels(first, second, color_range)
+            self.colors = list(map(_rgb_of, (first, second), self.points, whites))
+
+    def color_errors(self, way: int) -> np.ndarray:
+        """Each point's colour less the mean of its nearest points'. Way 0 is from the first cloud, and 1 back."""
+        own, other = self.colors[way], self.colors[1 - way]
+        nearest = self.directions[way].matches.means(other.values)
+        if other.eight_bit and nearest.dtype.kind == "f":
+            nearest = np.floor(nearest + 0.5)
+        with np.errstate(invalid="ignore"):
+            return np.subtract(own.values, nearest, dtype=np.result_type(own.values, nearest, np.int16))
 
 
 def color_psnr(reference: np.ndarray, decoded: np.ndarray, color_range: float = 255) -> Psnr:
@@ -73,156 +101,154 @@ def compare(
     other: Cloud | str | os.PathLike[str],
     *,
     color_range: int | None = None,
+    peak: float | None = None,
     threads: int | None = None,
 ) -> Comparison:
-    """Position error and colour PSNR between two clouds or files, whose points may differ in order and number.
+    """The errors between two clouds or files, whose points may differ in order and number.
 
     Each point is matched with the nearest of the other cloud. Points on one position count once, with their mean
-    colour. Points whose position or colour is not finite take no part. `color_range` overrides both clouds' own.
+    values. Points whose position or colour is not finite take no part. `color_range` overrides both clouds' own.
+    `peak` is that of the D1 and D2 PSNR: see `default_peak`. D2 uses the reference's normals, or else fits some.
     """
+    if peak is not None and not 0 < peak < math.inf:
+        raise ValueError(f"peak must be a finite number above 0, not {peak!r}")
     first, second = (cloud if isinstance(cloud, Cloud) else read(cloud) for cloud in (reference, other))
-    first, second = with_settled_ranges(first, second, color_range)
-    points, differing = (len(first), len(second)), _differing(first, second)
-    if not {"positions", "colors"} & set(differing):
-        return Comparison(points, differing, 0.0, 0.0, Psnr(np.inf, np.inf, np.inf) if has_rgb(first) else None)
-    tasks = (functools.partial(sites_of, cloud) for cloud in (first, second))
-    ours, theirs = run_in_order(tasks, threads if len(first) > _BATCH_POINTS else 1)
-    matches = [match(ours, theirs, threads)]
-    if not np.array_equal(ours.positions, theirs.positions):  # otherwise the way back has the same errors
-        matches.append(match(theirs, ours, threads))
-    errors = [_yuv_mse(found.rgb_error) for found in matches if found.rgb_error is not None]
+    counts, differing = (len(first), len(second)), _differing(first, second)
+    shared = _shared_attributes(first, second)
+    if not differing:
+        psnr = Psnr(math.inf, math.inf, math.inf) if has_rgb(first) else None
+        return Comparison(counts, (), 0.0, 0.0, psnr, attributes=dict.fromkeys(shared, Deviation(0.0, 0.0, 0.0)))
+    pairing = Pairing(first, second, color_range, threads)
+    distances = [direction.matches.distances for direction in pairing.directions]
+    rms = max(float(np.linalg.norm(each) / np.sqrt(max(len(each), 1))) for each in distances)
+    greatest = max(float(each.max(initial=0)) for each in distances)
+    color_mse = [_yuv_mse(pairing.color_errors(way)) for way in range(len(pairing.colors))]
+    peak = (peak or default_peak(pairing.points[0].positions)) if greatest else None
     return Comparison(
-        points,
+        counts,
         differing,
-        position_rms=max(float(np.linalg.norm(d) / np.sqrt(max(len(d), 1))) for d, _ in matches),
-        position_max=max(float(d.max(initial=0)) for d, _ in matches),
-        psnr=_decibels(np.max(errors, axis=0), 255) if errors else None,
+        position_rms=rms,
+        position_max=greatest,
+        psnr=_decibels(np.max(color_mse, axis=0), 255) if color_mse else None,
+        d1_psnr=_geometry_psnr(rms, peak) if peak else math.inf,
+        d2_psnr=_geometry_psnr(_point_to_plane_rms(first, pairing, threads), peak) if peak else math.inf,
+        peak=peak,
+        attributes={name: _deviation(first.attributes[name], second.attributes[name], pairing) for name in shared},
     )
 
 
 def has_rgb(cloud: Cloud) -> bool:
     """Whether the cloud's "colors" are three real channels."""
-    colors = cloud.attributes.get("colors")
-    return colors is not None and colors.shape[1:] == (3,) and colors.dtype.kind in "iuf"
+    return _is_vector(cloud.attributes.get("colors"))
 
 
-def with_settled_ranges(first: Cloud, second: Cloud, color_range: int | None = None) -> list[Cloud]:
-    """The same arrays, with the colour range that each is to be measured by."""
-    ranges = (color_range, color_range) if color_range else _color_ranges(first, second)
-    return [
-        Cloud(cloud.positions, cloud.attributes, {}, top) for cloud, top in zip((first, second), ranges, strict=True)
-    ]
+def default_peak(positions: np.ndarray) -> float:
+    """For voxels, the last coordinate of the least grid of 2^n that holds them, such as 1023. Else the longest side."""
+    side = float(np.ptp(positions.astype(np.float64), axis=0).max()) or 1.0
+    return 2.0 ** int(side).bit_length() - 1 if side < 2**53 and not (positions % 1).any() else side
 
 
-def sites_of(cloud: Cloud) -> Sites:
-    """The same positions in any order come out in one order."""
-    order, is_first = _canonical_order(cloud.positions)
-    starts = np.flatnonzero(is_first)
-    positions = cloud.positions.take(order if len(starts) == len(order) else order[starts], axis=0)
-    if not has_rgb(cloud):
-        return Sites(positions, None, False)
-    colors, top = cloud.attributes["colors"].take(order, axis=0), cloud.full_color()
-    if colors.dtype == np.uint8 and top == 255 and len(starts) == len(order):
-        return Sites(positions, colors, True)
-    rgb, eight_bit = np.multiply(colors, 255 / top, dtype=np.float64), colors.dtype.kind != "f" and top <= 255
-    with np.errstate(invalid="ignore"):
-        if not eight_bit and (np.abs(rgb - np.rint(rgb)) < 1e-4).all():  # k / 255 as a float32 still counts
-            rgb, eight_bit = np.rint(rgb), True
-        if len(starts) < len(order):
-            mean = np.add.reduceat(rgb, starts) / np.diff(starts, append=len(order))[:, None]
-            rgb = np.floor(mean) if eight_bit else mean
-    return Sites(positions, rgb, eight_bit)
+def _is_vector(values: np.ndarray | None) -> bool:
+    return values is not None and values.shape[1:] == (3,) and values.dtype.kind in "iuf"
 
 
-def match(source: Sites, target: Sites, threads: int | None = None) -> Match:
-    """The distance and the colour difference from each site of `source` to the nearest of `target`."""
-    if np.array_equal(source.positions, target.positions):
-        distance, rgb = np.zeros(len(source.positions)), target.rgb
-    elif not len(source.positions) or not len(target.positions):
-        raise PcacError("one of the clouds has no finite points to compare")
+def _geometry_psnr(rms: float, peak: float) -> float:
+    return 20 * (math.log10(math.sqrt(3) * peak) - math.log10(rms)) if rms else math.inf
+
+
+def _point_to_plane_rms(reference: Cloud, pairing: Pairing, threads: int | None) -> float:
+    """Each error is measured along the normal of the nearest point. The other cloud's normals are the reference's."""
+    there, back = pairing.directions
+    given = reference.attributes.get("normals")
+    if given is not None and _is_vector(given) and np.isfinite(normals := there.source.means(given)).all():
+        lent = _lend_normals(normals.astype(np.float64), there, back, has_signs=True)
     else:
-        distance, rgb = _nearest(source.positions, target, threads)
-    if source.rgb is None or rgb is None:
-        return Match(distance, None)
-    return Match(distance, np.subtract(source.rgb, rgb, dtype=np.result_type(source.rgb, rgb, np.int16)))
+        normals = there.source.fitted_normals(threads)
+        lent = _lend_normals(normals, there, back, has_signs=False)
+
+    def rms(direction: Direction, target_normals: np.ndarray) -> float:
+        source, target, matches = direction
+        gaps = np.subtract(source.positions[matches.sources], target.positions[matches.targets], dtype=np.float64)
+        squares = np.einsum("nc,nc->n", gaps, target_normals[matches.targets]) ** 2
+        return math.sqrt(squares @ matches.weights() / len(source))
+
+    return max(rms(there, lent), rms(back, normals))
 
 
-def _nearest(positions: np.ndarray, target: Sites, threads: int | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """For each position, the distance to the target's nearest sites and their mean colour."""
-    tree = lazy.load("scipy.spatial").KDTree(target.positions, leafsize=32, balanced_tree=False, compact_nodes=False)
-    colors = np.zeros(target.positions.shape) if target.rgb is None else target.rgb.astype(np.float64, copy=False)
-    distance, rgb = np.empty(len(positions)), np.empty((len(positions), 3))
-    for start in range(0, len(positions), _BATCH_POINTS):
-        rows = np.arange(start, min(start + _BATCH_POINTS, len(positions)))
-        for count in _NEIGHBOR_COUNTS:
-            found, neighbors = tree.query(positions[rows], count, workers=threads or -1)
-            tied = found <= found[:, :1] * (1 + 1e-9)
-            total = np.einsum("nk,nkc->nc", tied, colors.take(neighbors, axis=0, mode="clip"))
-            distance[rows], rgb[rows] = found[:, 0], total / tied.sum(axis=1, keepdims=True)
-            rows = rows[tied[:, -1]]
-    return distance, None if target.rgb is None else np.floor(rgb + 0.5) if target.eight_bit else rgb
+def _lend_normals(normals: np.ndarray, there: Direction, back: Direction, has_signs: bool) -> np.ndarray:
+    """For each point of the other cloud, the mean normal of those that found it nearest, or else of its own nearest."""
+    is_alone = np.bincount(there.matches.targets, minlength=len(there.target))[back.matches.sources] == 0
+    takers = np.concatenate([there.matches.targets, back.matches.sources[is_alone]])
+    lent = normals[np.concatenate([there.matches.sources, back.matches.targets[is_alone]])]
+    if not has_signs:  # opposite ones must not cancel
+        lent[np.einsum("nc,nc->n", lent, normals[back.matches.firsts()[takers]]) < 0] *= -1
+    return np.stack([np.bincount(takers, column) for column in lent.T], axis=1) / np.bincount(takers)[:, None]
 
 
-def _canonical_order(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The finite rows in an order that depends only on their positions, and which are the first on their position.
+def _shared_attributes(first: Cloud, second: Cloud) -> list[str]:
+    """Those that have one shape in both clouds, but for RGB colours."""
+    ours, theirs = first.attributes, second.attributes
+    names = [name for name in ours if name in theirs and ours[name].shape[1:] == theirs[name].shape[1:]]
+    return [name for name in names if name != "colors" or not (has_rgb(first) and has_rgb(second))]
 
-    One sort by key is several times faster than a sort by three columns, which is left for the keys that collide.
+
+def _deviation(ours: np.ndarray, theirs: np.ndarray, pairing: Pairing) -> Deviation:
+    """Where several points are equally near, each counts in part. Values that are not finite count only as changed."""
+    width = math.prod(ours.shape[1:])
+    values = [
+        points.means(each.reshape(len(each), width))
+        for points, each in zip(pairing.points, (ours, theirs), strict=True)
+    ]
+    results = []
+    for way, (source, _, matches) in enumerate(pairing.directions):
+        own, nearest = values[way][matches.sources], values[1 - way][matches.targets]
+        with np.errstate(invalid="ignore", over="ignore"):
+            errors = np.abs(np.subtract(own, nearest, dtype=np.result_type(own, nearest, np.float64)))
+            same = np.isclose(own, nearest, _SUM_ERROR * source.has_repeats, 0, equal_nan=True)
+            errors[same | ~np.isfinite(errors)] = 0
+            shares = matches.weights() / max(len(source), 1)
+            rms = math.sqrt(shares @ np.square(errors).sum(axis=1) / max(width, 1))
+        results.append([rms, errors.max(initial=0), shares @ ~same.all(axis=1)])
+    return Deviation(*np.max(results, axis=0).astype(float).tolist())
+
+
+def _rgb_of(cloud: Cloud, points: DistinctPoints, white: int) -> Rgb:
+    colors = cloud.attributes["colors"]
+    levels, eight_bit = to_levels(colors, white, 255)
+    means = points.means(levels if eight_bit else np.multiply(colors, 255 / white, dtype=np.float64))
+    return Rgb(np.floor(means) if eight_bit and points.has_repeats else means, eight_bit)
+
+
+def _white_levels(first: Cloud, second: Cloud, color_range: int | None) -> list[int]:
+    """The value of white in each cloud: by its own range, unless their values agree better on one scale.
+
+    That is so where a range is only guessed, and a dark original or its decoded copy has misled the guess.
     """
-    if not np.isfinite(positions).all():
-        finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
-        order, is_first = _canonical_order(positions[finite])
-        return finite[order], is_first
-    row_bits = len(positions).bit_length()
-    keys = _sort_keys(positions, row_bits)
-    keys.sort()
-    order = keys & (1 << row_bits) - 1
-    keys >>= row_bits
-    repeats = np.flatnonzero(keys[1:] == keys[:-1])
-    colliding = np.union1d(repeats, repeats + 1)
-    rows = order[colliding]
-    order[colliding] = rows[np.lexsort((*positions[rows].T, keys[colliding]))]
-    is_first = np.ones(len(order), bool)
-    is_first[repeats + 1] = (positions[order[repeats]] != positions[order[repeats + 1]]).any(axis=1)
-    return order, is_first
+    colors = [cloud.attributes["colors"] for cloud in (first, second)]
+    ranges = [color_range or cloud.full_color() for cloud in (first, second)]
+    ours, theirs = map(_typical_brightness, colors)
+    if ours and theirs and abs(math.log(ours / theirs)) < abs(math.log(ours / theirs * ranges[1] / ranges[0])):
+        ranges = [first.color_range or second.color_range or ranges[0]] * 2
+    whites = list(map(white_level, colors, ranges))
+    if ranges[0] == ranges[1] and whites[0] != whites[1]:  # one is 8-bit colours times 256
+        finer = int(np.argmax(whites))
+        if not to_levels(colors[finer], whites[finer], 255)[1]:
+            return [min(whites)] * 2
+    return whites
 
 
-def _sort_keys(positions: np.ndarray, row_bits: int) -> np.ndarray:
-    """A cell of a coarse grid, which keeps near points near in memory, above a hash of the position and the row."""
-    keys = np.arange(len(positions), dtype=np.int64)
-    limits = [(_trimmed(column, 0.01) / 2, _trimmed(column, 0.99) / 2) for column in positions.T if len(column)]
-    for start in range(0, len(positions), _BATCH_POINTS):
-        batch = positions[start : start + _BATCH_POINTS]
-        cell, digest = np.zeros((2, len(batch)), np.uint64)
-        for column, (low, high) in zip(batch.T, limits, strict=True):
-            half = column.astype(np.float64) / 2 + 0.0  # no extent overflows, and -0.0 becomes 0.0
-            cell = cell << 8 | ((half.clip(low, high) - low) / ((high - low) or 1) * 255).astype(np.uint64)
-            digest = (digest ^ digest >> 29 ^ half.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        keys[start : start + _BATCH_POINTS] |= ((cell << 39 | digest >> 25) >> row_bits << row_bits).view(np.int64)
-    return keys
-
-
-def _trimmed(values: np.ndarray, share: float) -> float:
-    """A quantile, so that stray points do not crowd all others into one cell."""
-    place = int(share * len(values))
-    return float(np.partition(values, place)[place])
-
-
-def _color_ranges(first: Cloud, second: Cloud) -> tuple[int, int]:
-    """Each cloud's own range, unless their values are plainly on one scale: then the range stated, or the first's."""
-    ranges = first.full_color(), second.full_color()
-    if ranges[0] == ranges[1] or not (has_rgb(first) and has_rgb(second)):
-        return ranges
-    colors = first.attributes["colors"], second.attributes["colors"]
-    dimmer, brighter = sorted(float(np.max(rgb, initial=0, where=np.isfinite(rgb))) for rgb in colors)
-    shared = first.color_range or second.color_range or ranges[0]
-    return (shared, shared) if brighter <= 4 * dimmer else ranges
+def _typical_brightness(colors: np.ndarray) -> float:
+    """The median of a sample's values that are above black, or 0."""
+    sample = colors[:: len(colors) // BATCH_POINTS + 1]
+    lit = sample[np.isfinite(sample) & (sample > 0)]
+    return float(np.median(lit.astype(np.float64))) if len(lit) else 0.0
 
 
 def _differing(first: Cloud, second: Cloud) -> tuple[str, ...]:
     def same(a: np.ndarray | None, b: np.ndarray | None) -> bool:
         if a is None or b is None or (a.dtype, a.shape) != (b.dtype, b.shape):
             return False
-        batches = (slice(start, start + _BATCH_POINTS) for start in range(0, len(a), _BATCH_POINTS))
+        batches = (slice(start, start + BATCH_POINTS) for start in range(0, len(a), BATCH_POINTS))
         return all(a[rows].tobytes() == b[rows].tobytes() for rows in batches)
 
     ours, theirs = first.attributes, second.attributes
@@ -232,8 +258,8 @@ def _differing(first: Cloud, second: Cloud) -> tuple[str, ...]:
 
 def _yuv_mse(rgb_error: np.ndarray) -> np.ndarray:
     moments, count = np.zeros((3, 3)), 0
-    for start in range(0, len(rgb_error), _BATCH_POINTS):
-        batch = rgb_error[start : start + _BATCH_POINTS].astype(np.float64)
+    for start in range(0, len(rgb_error), BATCH_POINTS):
+        batch = rgb_error[start : start + BATCH_POINTS].astype(np.float64)
         if not np.isfinite(batch).all():
             batch = batch[np.isfinite(batch).all(axis=1)]
         moments, count = moments + batch.T @ batch, count + len(batch)

@@ -8,6 +8,14 @@ from hypothesis import given, strategies as st
 
 import pcac_plugin as pcac
 from pcac_plugin.analysis import metrics
+from pcac_plugin.analysis.pictures import figures, render
+
+WIDENINGS = [
+    lambda c: c / 255,
+    lambda c: c / np.float32(255),
+    lambda c: c * np.uint16(257),
+    lambda c: c * np.uint16(256),
+]
 
 
 def crowded_cloud(seed, count, side):
@@ -60,7 +68,7 @@ def test_a_change_in_any_attribute_is_not_identical():
     assert (result.identical, result.differing, result.psnr) == (False, ("t",), None)
 
 
-@pytest.mark.parametrize("widen", [lambda c: c / 255, lambda c: c / np.float32(255), lambda c: c * np.uint16(257)])
+@pytest.mark.parametrize("widen", WIDENINGS)
 def test_each_cloud_has_its_own_color_range(widen):
     cloud = crowded_cloud(4, 300, 9)
     assert (
@@ -91,3 +99,68 @@ def test_empty_clouds_compare_only_with_each_other():
     assert pcac.compare(empty, pcac.Cloud(np.empty((0, 3), np.float32))).position_max == 0
     with pytest.raises(pcac.PcacError, match="no finite points"):
         pcac.compare(empty, crowded_cloud(0, 5, 5))
+
+
+def with_normals(cloud, seed):
+    """pc_error takes normals from a cloud without repeated points."""
+    positions = np.unique(cloud.positions, axis=0)
+    normals = np.random.default_rng(seed).normal(size=positions.shape)
+    return pcac.Cloud(positions, {"normals": (normals / np.linalg.norm(normals, axis=1)[:, None]).astype(np.float32)})
+
+
+def test_d1_and_d2_are_those_of_pc_error():
+    result = pcac.compare(with_normals(crowded_cloud(1, 3000, 16), 0), crowded_cloud(2, 2000, 17))
+    printed = 15, 29.6366836, 34.8908769  # with --resolution=15
+    assert (result.peak, result.d1_psnr, result.d2_psnr) == pytest.approx(printed, abs=1e-5)
+
+
+def test_fitted_normals_see_only_the_error_across_a_surface():
+    sheet = np.indices((30, 30, 1)).reshape(3, -1).T * 1.0
+    result = pcac.compare(pcac.Cloud(sheet), pcac.Cloud(sheet + (0.5, 0, 0.1)), peak=100)
+    assert (result.d1_psnr, result.d2_psnr) == pytest.approx(10 * np.log10(3e4 / np.array([0.26, 0.01])))
+
+
+def test_other_attributes_have_their_errors_in_any_order():
+    positions, labels = np.arange(12.0).reshape(4, 3), np.array([1, 2, 3, 4], np.uint8)
+    first = pcac.Cloud(positions, {"label": labels, "t": [np.nan, 1, 2, 3], "own": labels})
+    second = pcac.Cloud(positions[::-1], {"label": np.array([4, 3, 2, 7], np.uint8), "t": [3, 2, 1, np.nan]})
+    assert pcac.compare(first, second).attributes == {"label": (3, 6, 0.25), "t": (0, 0, 0)}
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("brightest", [256, 200])
+def test_colors_of_10_and_12_bits_are_measured_by_their_own_range(bits, brightest):
+    positions, top = np.arange(900.0).reshape(-1, 3), 2**bits - 1
+    narrow = np.random.default_rng(0).integers(0, brightest, (300, 3), np.uint8)
+    wide = pcac.Cloud(positions, {"colors": np.rint(narrow * (top / 255)).astype(np.uint16)})
+    assert pcac.compare(wide, pcac.Cloud(positions, {"colors": narrow})).psnr.y > 70
+    darker = pcac.Cloud(positions, {"colors": wide.attributes["colors"] - 2.0})
+    assert pcac.compare(wide, darker).psnr.y == pytest.approx(20 * math.log10(top / 2))
+
+
+def test_a_copy_of_colors_times_256_is_on_their_scale():
+    cloud = with_colors(crowded_cloud(5, 100, 1000), lambda c: c * np.uint16(256))
+    assert pcac.compare(cloud, with_colors(cloud, lambda c: c + 3)).psnr.y == pytest.approx(20 * math.log10(65280 / 3))
+
+
+def test_a_range_that_has_lapsed_hides_no_error():
+    cloud = pcac.decode(pcac.encode(crowded_cloud(6, 300, 1000)))
+    cloud.attributes["colors"] = cloud.attributes["colors"] / 255
+    assert pcac.compare(cloud, with_colors(cloud, lambda c: c - 0.1)).psnr.y == pytest.approx(20)
+
+
+def with_colors(cloud, change):
+    return pcac.Cloud(cloud.positions, {"colors": change(cloud.attributes["colors"])})
+
+
+@pytest.mark.parametrize("widen", WIDENINGS)
+def test_pictures_show_the_same_colors_on_any_scale(widen):
+    cloud = crowded_cloud(7, 300, 50)
+    assert np.array_equal(render.render(with_colors(cloud, widen), 64), render.render(cloud, 64))
+
+
+def test_a_coarse_copy_is_drawn_without_gaps():
+    sheet = pcac.Cloud(np.indices((97, 97, 1)).reshape(3, -1).T * 1.0)
+    coarse = sheet.take((sheet.positions % 6 == 0).all(axis=1))
+    camera = render.aim_camera(sheet.positions, 200, render.View("y", 0, 0))
+    assert figures.comparison_panels(sheet, coarse, "ab", camera)[1].image[20:-20, 20:-20, 3].all()

@@ -123,17 +123,22 @@ def comparison_panels(
     reference: Cloud, other: Cloud, titles: Sequence[str], camera: render.Camera, color_range: int | None = None
 ) -> list[Panel]:
     """Both clouds, then a map of colour error and one of position error, each only where it has something to say."""
-    clouds = metrics.with_settled_ranges(reference, other, color_range)
-    panels = [Panel(render.photograph(cloud, camera), title) for cloud, title in zip(clouds, titles, strict=True)]
-    first, second = map(metrics.sites_of, clouds)
-    forward, backward = metrics.match(first, second), metrics.match(second, first)
-    distances = np.concatenate([forward.distance, backward.distance])  # both ways, to show what is missing or extra
-    if forward.rgb_error is not None and (forward.rgb_error.any() or not distances.any()):
-        errors = np.sqrt(np.mean(np.square(forward.rgb_error, dtype=np.float64), axis=1))
-        panels.append(_error_map(first.positions, errors, camera, "colour error, RMS of RGB in 255ths"))
-    if forward.rgb_error is None or distances.any():
-        positions = np.concatenate([first.positions, second.positions])
-        panels.append(_error_map(positions, distances, camera, "distance to the other cloud"))
+    pairing = metrics.Pairing(reference, other, color_range)
+    first, second = (points.positions for points in pairing.points)
+    clouds = [reference, other]
+    if pairing.colors:
+        clouds = [
+            Cloud(at, {"colors": rgb.values}, {}, 255) for at, rgb in zip((first, second), pairing.colors, strict=True)
+        ]
+    cameras = camera, render.with_splats_for(camera, second, aimed_at=first)
+    panels = list(map(Panel, map(render.photograph, clouds, cameras), titles))
+    # Both ways, to show what is missing and what is extra.
+    distances = np.concatenate([direction.matches.distances for direction in pairing.directions])
+    if pairing.colors and ((errors := pairing.color_errors(0)).any() or not distances.any()):
+        errors = np.sqrt(np.mean(np.square(errors, dtype=np.float64), axis=1))
+        panels.append(_error_map(first, errors, camera, "colour error, RMS of RGB in 255ths"))
+    if not pairing.colors or distances.any():
+        panels.append(_error_map(np.concatenate([first, second]), distances, camera, "distance to the other cloud"))
     return panels
 
 

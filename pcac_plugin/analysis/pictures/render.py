@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from pcac_plugin.analysis.metrics import has_rgb
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.colors import white_level
 from pcac_plugin.model.errors import PcacError
 
 # For each upward axis: the directions to the right, upwards and towards the viewer, before the camera turns.
@@ -21,7 +22,8 @@ _UPRIGHT = {
 }
 _SAMPLE_POINTS = 20_000
 _BATCH_POINTS = 1 << 20
-_LARGEST_SPLAT_PIXELS = 7.0
+_LARGEST_SPLAT_PIXELS = 7.0  # in radius: the points of a sparser cloud are better seen as dots
+_LARGEST_WIDENED_PIXELS = 16.0  # drawing takes time in proportion to its square
 _SPLAT_SLOPE = 2.5  # a splat is a cone, so that the nearest centre wins a pixel on all but the steepest surfaces
 _SPHERICAL_HARMONIC_0 = 0.28209479
 
@@ -71,19 +73,33 @@ def photograph(cloud: Cloud, camera: Camera) -> np.ndarray:
 
 def aim_camera(positions: np.ndarray, size: int, view: View = GUESSED_VIEW) -> Camera:
     """Frame all the points but far outliers."""
-    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
-    if not len(finite):
-        raise PcacError("the cloud has no finite points to draw")
-    chosen = np.random.default_rng(0).choice(finite, min(len(finite), _SAMPLE_POINTS), replace=False)
-    sample = positions[chosen].astype(np.float64)
+    sample, count = _finite_sample(positions)
     origin = np.median(sample, axis=0)
     axes = view_axes(view, sample)
     low, high = _bounds_without_outliers((sample - origin) @ axes)
     extent = (high - low)[:2]
     scale = 0.94 * size / (extent.max() or 1)
     width, height = np.clip(extent * scale + 0.06 * size, size / 3, size).round().astype(int).tolist()
-    radius = np.clip(scale * _spacing(sample - origin, len(finite)), 0.75, _LARGEST_SPLAT_PIXELS)
+    radius = np.clip(scale * _spacing(sample, count), 0.75, _LARGEST_SPLAT_PIXELS)
     return Camera(origin + axes @ (low + high) / 2, axes * scale, width, height, float(radius))
+
+
+def with_splats_for(camera: Camera, positions: np.ndarray, aimed_at: np.ndarray) -> Camera:
+    """The camera for a copy of the cloud that it was aimed at. A coarser copy gets wider splats, to leave no gaps."""
+    spacing = _spacing(*_finite_sample(positions))
+    if not spacing > _spacing(*_finite_sample(aimed_at)):
+        return camera
+    pixels = spacing * float(np.linalg.norm(camera.axes[:, 0]))
+    return replace(camera, splat_radius=min(max(pixels, camera.splat_radius), _LARGEST_WIDENED_PIXELS))
+
+
+def _finite_sample(positions: np.ndarray) -> tuple[np.ndarray, int]:
+    """A random sample of the finite points, and how many there are in all."""
+    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    if not len(finite):
+        raise PcacError("the cloud has no finite points to draw")
+    chosen = np.random.default_rng(0).choice(finite, min(len(finite), _SAMPLE_POINTS), replace=False)
+    return positions[chosen].astype(np.float64), len(finite)
 
 
 def _guess_view(positions: np.ndarray) -> tuple[str, float, float]:
@@ -125,7 +141,8 @@ def paint(raster: Raster, rgb: np.ndarray, relief: float = 0.0) -> np.ndarray:
 def display_colors(cloud: Cloud) -> np.ndarray:
     """(N, 3) colours in 0..1: the cloud's own, a splat's base colour, or else a colour map of intensity or height."""
     if has_rgb(cloud):
-        return np.divide(cloud.attributes["colors"], cloud.full_color(), dtype=np.float32)
+        colors = cloud.attributes["colors"]
+        return np.divide(colors, white_level(colors, cloud.full_color()), dtype=np.float32)
     base = cloud.attributes.get("f_dc")
     if base is not None and base.shape[1:] == (3,):
         return 0.5 + _SPHERICAL_HARMONIC_0 * base.real
