@@ -63,11 +63,11 @@ class Stream:
 
 
 class Known(NamedTuple):
-    """What a column leaves."""
+    """A known column."""
 
     values: Array
-    errors: Array
-    tokens: Array
+    residuals: Array
+    symbols: Array
 
 
 @dataclass
@@ -84,23 +84,23 @@ def alone(stream: Stream, n: int, depth: int = 0) -> Array:
     return column(stream, n, Scene(), depth).values
 
 
-def column(stream: Stream, n: int, scene: Scene, depth: int = 0) -> Known:
-    tree = Tree(stream, n, scene)
+def column(stream: Stream, n: int, context: Scene, depth: int = 0) -> Known:
+    tree = Tree(stream, n, context)
     values = tree.node(depth)
-    return Known(values, tree.errors, tree.tokens)
+    return Known(values, tree.residuals, tree.symbols)
 
 
 class Tree:
-    """The nodes that share one scene."""
+    """The nodes that share one context."""
 
-    def __init__(self, stream: Stream, n: int, scene: Scene) -> None:
-        self.stream, self.n, self.scene = stream, n, scene
-        self.errors, self.tokens = np.zeros(n, F), np.zeros(n, np.int64)
+    def __init__(self, stream: Stream, n: int, context: Scene) -> None:
+        self.stream, self.n, self.context = stream, n, context
+        self.residuals, self.symbols = np.zeros(n, F), np.zeros(n, np.int64)
 
     def node(self, depth: int) -> Array:
         if self.n == 0:
             return np.zeros(0, np.int64)
-        kinds = self.plain, self.numbers, self.labels, self.ranks, self.steps, self.runs, self.signs
+        kinds = self.plain, self.numbers, self.labels, self.ranks, self.deltas, self.runs, self.signs
         kind = self.stream.param(3)
         require(kind <= (6 if depth < 4 else 1), f"a tree has kind {kind} at depth {depth}")
         return kinds[kind](depth + 1)
@@ -111,16 +111,16 @@ class Tree:
 
     def numbers(self, _: int) -> Array:
         origin, factor = self.stream.lattice()
-        context = read_context(self.stream, self.n, self.scene)
+        template = read_template(self.stream, self.n, self.context)
         mixer = Mixer(self.stream.coded, numbers.FIRST_RATE, numbers.first_logits())
-        cells, self.errors, self.tokens = numbers.decode(self.stream, context, mixer)
+        cells, self.residuals, self.symbols = numbers.decode(self.stream, template, mixer)
         return origin + factor * cells
 
     def labels(self, below: int) -> Array:
         size = self.stream.param(5)
         require(1 <= size <= self.n, f"a table of labels has size {size}")
         table = alone(self.stream, size, below)
-        self.tokens = labels = _read_labels(self.stream, read_context(self.stream, self.n, self.scene), size)
+        self.symbols = labels = _read_labels(self.stream, read_template(self.stream, self.n, self.context), size)
         values = table.take(labels, mode="clip")
         values[labels >= size] = alone(self.stream, np.count_nonzero(labels >= size), below)
         return values
@@ -129,7 +129,7 @@ class Tree:
         table = alone(self.stream, self.stream.number(1, self.n), below)
         return table.take(self.node(below), mode="clip") + self.node(below)
 
-    def steps(self, below: int) -> Array:
+    def deltas(self, below: int) -> Array:
         return np.cumsum(self.node(below))
 
     def runs(self, below: int) -> Array:
@@ -139,28 +139,28 @@ class Tree:
         return np.repeat(values, lengths)
 
     def signs(self, below: int) -> Array:
-        negative, sizes = self.node(below), self.node(below)
-        return np.where(negative, -sizes, sizes)
+        negative, magnitudes = self.node(below), self.node(below)
+        return np.where(negative, -magnitudes, magnitudes)
 
 
-# Lanes, steps and the context
+# Lanes, steps and neighbours
 
 
-class Context(NamedTuple):
+class Template(NamedTuple):
     steps: list[Array]  # the rows of each step, by lane
     neighbors: Array  # (n, 6)
     distances: Array | None  # (n, 6)
-    siblings: list[Known]
+    references: list[Known]
 
 
-def read_context(stream: Stream, n: int, scene: Scene) -> Context:
+def read_template(stream: Stream, n: int, context: Scene) -> Template:
     search, stride = stream.param(2), stream.number(0, 2**20)
     require(search != 3 and stride != 1, f"search {search} with stride {stride}")
-    siblings, keys = (
-        [scene.known[-1 - stream.number(0, len(scene.known) - 1)] for _ in range(stream.param(2))] for _ in range(2)
+    references, keys = (
+        [context.known[-1 - stream.number(0, len(context.known) - 1)] for _ in range(stream.param(2))] for _ in range(2)
     )
-    require(max(len(siblings), len(keys)) <= 2, "more than two siblings or keys")
-    count = scene.lanes or min(max(math.isqrt(n) // 10, 1), 16)
+    require(max(len(references), len(keys)) <= 2, "more than two references or keys")
+    count = context.lanes or min(max(math.isqrt(n) // 10, 1), 16)
     lanes = np.array_split(np.arange(n), count)
     first = np.concatenate([lane[:1].repeat(len(lane)) for lane in lanes])  # the first row of each row's lane
     step = np.arange(n) - first
@@ -168,15 +168,15 @@ def read_context(stream: Stream, n: int, scene: Scene) -> Context:
 
     distances = None
     if search < 2:
-        neighbors = np.column_stack([_by_lag(lag, first, scene.present) for lag in _lags(search, stride)])
+        neighbors = np.column_stack([_by_lag(lag, first, context.present) for lag in _lags(search, stride)])
     else:
-        require(scene.positions is not None, "a search in space has no positions")
-        neighbors, distances = _in_space(scene.positions, by_slot, step)
+        require(context.positions is not None, "a search in space has no positions")
+        neighbors, distances = _in_space(context.positions, by_slot, step)
     fallback = np.arange(n) - (step > 0)
     neighbors = np.where(neighbors == MISSING, fallback[:, None], neighbors)
     if keys:
         neighbors, distances = _with_keys(neighbors, keys, first), None
-    return Context(np.split(by_slot, range(count, n, count)), neighbors, distances, siblings)
+    return Template(np.split(by_slot, range(count, n, count)), neighbors, distances, references)
 
 
 MISSING = -1
@@ -231,10 +231,10 @@ def _normalized(points: Array) -> Array:
 
 
 def _with_keys(neighbors: Array, keys: list[Known], first: Array) -> Array:
-    kin: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    same_keys: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for row, key in enumerate(zip(first.tolist(), *(key.values.tolist() for key in keys), strict=True)):
-        neighbors[row] = [*kin[key], *neighbors[row]][:6]
-        kin[key] = [row, *kin[key]][:6]
+        neighbors[row] = [*same_keys[key], *neighbors[row]][:6]
+        same_keys[key] = [row, *same_keys[key]][:6]
     return neighbors
 
 
@@ -248,7 +248,7 @@ class Mixer:
         self.logits[0] = first_table
 
     def prepare(self, rows: Array) -> None:
-        """Find every lane's chances, given its row of each table."""
+        """Find every lane's probabilities, given its row of each table."""
         self.rows = rows
         odds = rough_exp2(clamp(ordered_sum(self.logits[range(4), rows], axis=1), -60, 60))
         halves = odds.reshape(-1, 2, 16).copy()
@@ -256,24 +256,24 @@ class Mixer:
             halves[..., d:] = halves[..., d:] + halves[..., :-d]
         sums = np.hstack([halves[:, 0], halves[:, 1] + halves[:, 0, 15:]])
         share = 1 / sums[:, 31:]
-        self.chances = odds * share
+        self.probabilities = odds * share
         self.ends = (np.floor(sums[:, :31] * (share * 65471)).astype(int) + np.arange(2, 64, 2)).tolist()
 
     def read(self, lane: int) -> int:
         s = self.stream.symbol([0, *self.ends[lane], 65536])
-        chances, chosen = self.chances[lane], (np.arange(4), self.rows[lane])
+        probabilities, chosen = self.probabilities[lane], (np.arange(4), self.rows[lane])
         r = self.rates[chosen]
-        self.logits[chosen] += ((np.arange(32) == s) - chances) * r
-        self.rates[chosen] = np.maximum(r - r * r * ((1 - chances[s]) * (3 / 64)), 1 / 64)
+        self.logits[chosen] += ((np.arange(32) == s) - probabilities) * r
+        self.rates[chosen] = np.maximum(r - r * r * ((1 - probabilities[s]) * (3 / 64)), 1 / 64)
         return s
 
 
-def _read_labels(stream: Stream, context: Context, size: int) -> Array:
+def _read_labels(stream: Stream, template: Template, size: int) -> Array:
     mixer = Mixer(stream.coded, 0.75, np.where(np.arange(32) > size, -20, 0))
-    labels = np.zeros(len(context.neighbors), np.int64)
-    a, b, *_ = [sibling.tokens for sibling in context.siblings] + [np.zeros_like(labels)] * 2
-    for rows in context.steps:
-        t = labels[context.neighbors[rows]].T
+    labels = np.zeros(len(template.neighbors), np.int64)
+    a, b, *_ = [reference.symbols for reference in template.references] + [np.zeros_like(labels)] * 2
+    for rows in template.steps:
+        t = labels[template.neighbors[rows]].T
         agreement = [16, 8, 4, 2, 1] @ (t[1:] == t[0])
         tables = 32 * t[0] + agreement, 32 * t[1] + t[2], 32 * a[rows] + t[0], 32 * a[rows] + b[rows]
         mixer.prepare(np.column_stack(tables))

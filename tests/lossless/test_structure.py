@@ -9,8 +9,7 @@ from lossless.exactness import assert_same_bits, round_trip, shell, walk
 from painted import color_bpp, painted_surface
 
 import pcac_plugin as pcac
-from pcac_plugin.coders.columns import field
-from pcac_plugin.coders.columns.field import decode_array, encode_array
+from pcac_plugin.coders.columns.field import ColumnStreamReader, decode_array, encode_array
 from pcac_plugin.coders.columns.nearby import chain_order, nearest_earlier
 from pcac_plugin.coders.exact import attributes as exact
 from pcac_plugin.numerics.morton import morton_keys
@@ -144,8 +143,10 @@ def test_a_subset_decodes_only_the_fields_that_it_needs(monkeypatch):
     rng = np.random.default_rng(0)
     red = walk(COUNT, 1, seed=1)[:, 0]
     attributes = {"red": red, "noise": rng.integers(0, 99, COUNT), "nir": red + rng.integers(0, 2, COUNT)}
-    data, decoded, read_columns = pcac.encode(pcac.Cloud(walk(COUNT), attributes)), [], field.read_columns
-    monkeypatch.setattr(field, "read_columns", lambda *given: decoded.append(given[2:]) or read_columns(*given))
+    data, decoded, read_columns = pcac.encode(pcac.Cloud(walk(COUNT), attributes)), [], ColumnStreamReader.read_columns
+    monkeypatch.setattr(
+        ColumnStreamReader, "read_columns", lambda *given: decoded.append(given[2:]) or read_columns(*given)
+    )
     found = pcac.decode(data, attributes=["nir"])
     assert decoded == [(), (1,), (3,)]
     assert list(found.attributes) == ["nir"]
@@ -188,5 +189,5 @@ def test_the_colours_of_sparse_sorted_points_are_predicted_from_all_around(count
     cloud = painted_surface(600)
     cloud = cloud.take(np.sort(np.random.default_rng(0).choice(len(cloud), count, replace=False)))
     found = color_bpp(pcac.encode(cloud, effort=effort))
-    monkeypatch.setattr(exact, "_are_promising", lambda *_: False)
+    monkeypatch.setattr(exact, "_networks_may_win", lambda *_: False)
     assert found < 0.95 * color_bpp(pcac.encode(cloud, effort="fast"))

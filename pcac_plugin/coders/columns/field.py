@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.columns.advice import TURNS, Adviser, Survey
-from pcac_plugin.coders.columns.lanes import Layout
-from pcac_plugin.coders.columns.planner import plan
-from pcac_plugin.coders.columns.scene import Column, Scene, alone
+from pcac_plugin.coders.columns.context import ChunkContext, CodedColumn, FieldContext
+from pcac_plugin.coders.columns.parameters import ParameterReader, ParameterWriter, within
+from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis
+from pcac_plugin.coders.columns.planning.columns import plan_column
+from pcac_plugin.coders.columns.planning.fields import PERMUTATIONS, FieldPlanner
 from pcac_plugin.coders.columns.trees import read_tree, write_tree
 from pcac_plugin.coders.integers.grids import Grid
 from pcac_plugin.coders.integers.tables import (
@@ -22,57 +22,12 @@ from pcac_plugin.coders.integers.tables import (
     to_words,
     word_type,
 )
-from pcac_plugin.numerics.entropy.numbers import ParameterReader, ParameterWriter, within
 from pcac_plugin.numerics.simd import LANES
 
-MAX_NEEDS = 4
+MAX_DEPENDENCIES = 4
 
-
-class Commons:
-    """What the fields of a chunk share: the positions, and the first columns of the fields coded so far."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self.positions: np.ndarray | None = None
-        self.offers: dict[int, list[Column]] = {}
-        self._layouts: dict[int, Layout] = {}
-
-    def layout(self, lanes: int) -> Layout:
-        """The layout of the fields that have all the chunk's rows."""
-        return self._layouts.setdefault(lanes, Layout(self.count, lanes))
-
-    def scene(self, count: int, present: np.ndarray | None, lanes: int, needs: Sequence[int] = ()) -> Scene:
-        """The scene of a field with `count` rows, of which those marked are `present`."""
-        positions = self.positions if count == self.count else None
-        if count != self.count or present is not None:
-            return Scene(
-                Layout(count if present is None else int(np.count_nonzero(present)), lanes, present), positions
-            )
-        layout = self.layout(lanes)
-        offered = (column for field in (0, *needs) for column in self.offers.get(field, ()))
-        return Scene(layout, positions, [column for column in offered if column.layout is layout])
-
-
-class Head(NamedTuple):
-    """The start of a stream, which does not depend on how its integers are coded."""
-
-    source: ParameterReader
-    table: IntegerTable  # without integers or corrections as yet
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    needs: list[int]  # how many fields back
-
-    @property
-    def rows(self) -> int:
-        return table_shape(self.shape, self.dtype)[0]
-
-    @property
-    def width(self) -> int:
-        return table_shape(self.shape, self.dtype)[1]
-
-    @property
-    def present_rows(self) -> int:
-        return self.rows if self.table.present is None else int(np.count_nonzero(self.table.present))
+_MOST_GROWTH = 16  # no tree makes a column this many times larger
+_SPARE_BYTES = 4096  # a column, for those that are very short
 
 
 def encode_array(values: np.ndarray) -> bytes:
@@ -80,109 +35,131 @@ def encode_array(values: np.ndarray) -> bytes:
     if not values.size:
         return b""
     table = to_integers(to_words(values))
-    out = write_head(table)
-    write_columns(out, Adviser(table, Commons(table.rows).scene(table.rows, table.present, 0), Survey()))
-    return write_tail(out, table)
+    context = ChunkContext(table.rows).for_field(table.rows, table.present, 0)
+    writer = ColumnStreamWriter(table)
+    writer.write_columns(FieldPlanner(table, context, ChunkAnalysis()))
+    return writer.finish()
 
 
 def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if 0 in shape:
         return np.zeros(shape, dtype)
-    head = read_head(data, shape, np.dtype(dtype))
-    return read_tail(head, read_columns(head, Commons(head.rows))[0])
+    reader = ColumnStreamReader(data, shape, np.dtype(dtype))
+    integers, _ = reader.read_columns(ChunkContext(reader.rows))
+    return reader.finish(integers)
 
 
-def write_head(table: IntegerTable, needs: Sequence[int] = ()) -> ParameterWriter:
-    out = ParameterWriter(len(table.integers) * (4096 + table.rows * table.word_bytes * 16))
-    out.number(len(needs))
-    for distance in needs:
-        out.number(distance - 1)
-    if table.grids:
-        out.flag(table.present is not None)
+class ColumnStreamWriter(ParameterWriter):
+    """Writes what surrounds a table's integers. These come from `write_columns`, or another coder holds them."""
+
+    def __init__(self, table: IntegerTable, dependencies: Sequence[int] = ()) -> None:
+        """`dependencies` are the fields whose columns this one borrows, each as a number of fields back."""
+        super().__init__(len(table.integers) * (_SPARE_BYTES + table.rows * table.word_bytes * _MOST_GROWTH))
+        self._table = table
+        self.number(len(dependencies))
+        for back in dependencies:
+            self.number(back - 1)
+        if table.grids:
+            self._write_holes_and_grids()
+
+    def write_columns(self, planner: FieldPlanner) -> list[CodedColumn]:
+        """Write the planner's integers, and return the columns that later fields may borrow."""
+        context = planner.context
+        self.number(context.interleaving.stated_lanes)
+        if len(planner.column_order) == 3:
+            self.bits(3, PERMUTATIONS.index(planner.column_order))
+        for place, index in enumerate(planner.column_order):
+            values = planner.table.integers[index]
+            write_tree(self, plan_column(values, context, planner.hints(place)), context)
+            context.finish_column(values)
+        return context.shared
+
+    def write_standalone(self, values: np.ndarray) -> None:
+        write_tree(self, plan_column(values), FieldContext.standalone(len(values)))
+
+    def finish(self) -> bytes:
+        for corrections in self._table.corrections:
+            self.flag(corrections is not None)
+            if corrections is not None:
+                self.write_standalone(corrections)
+        return super().finish()
+
+    def _write_holes_and_grids(self) -> None:
+        table = self._table
+        self.flag(table.present is not None)
         if table.present is not None:
             for column in (table.present.astype(np.int64), *table.holes):
-                _write_alone(out, column)
+                self.write_standalone(column)
         for grid, previous in zip(table.grids, (Grid(), *table.grids), strict=False):
-            out.flag(grid != previous)
+            self.flag(grid != previous)
             if grid != previous:
-                _write_grid(out, grid)
-    return out
+                self._write_grid(grid)
+
+    def _write_grid(self, grid: Grid) -> None:
+        self.flag(grid.single)
+        self.flag(grid.ordinal)
+        for value, usual in ((grid.factor, 1), (grid.divisor, 1), (grid.offset, 0)):
+            self.flag(value != usual)
+            if value != usual:
+                self.real(value)
 
 
-def read_needs(source: ParameterReader) -> list[int]:
-    """How many fields back lie those that a stream borrows columns from."""
-    return [source.number() + 1 for _ in range(within("the number of fields needed", source.number(), 0, MAX_NEEDS))]
+class ColumnStreamReader(ParameterReader):
+    """Reads what `ColumnStreamWriter` wrote, for an array of a known shape and type."""
 
+    def __init__(self, data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(data)
+        self.shape, self.dtype, self._word = shape, dtype, word_type(dtype)
+        self.rows, self.width = table_shape(shape, dtype)
+        self.present_rows = self.rows
+        self.dependencies = read_dependencies(self)
+        self.table = IntegerTable(self.rows, self._word.itemsize, [])
+        if self._word.kind == "f":
+            self._read_holes_and_grids()
 
-def read_head(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Head:
-    source, word = ParameterReader(data), word_type(dtype)
-    rows, width = table_shape(shape, dtype)
-    needs, table = read_needs(source), IntegerTable(rows, word.itemsize, [])
-    if word.kind == "f":
-        if source.flag():
-            table.present = read_tree(source, alone(rows)) != 0
-            table.holes = [read_tree(source, alone(np.count_nonzero(~table.present))) for _ in range(width)]
+    def read_columns(self, chunk: ChunkContext, field: int = 0) -> tuple[list[np.ndarray], list[CodedColumn]]:
+        """The integers of the field with this index, and the columns that later fields may borrow."""
+        stated_lanes = within("the number of lanes", self.number(), 0, LANES)
+        dependencies = [field - back for back in self.dependencies]
+        context = chunk.for_field(self.rows, self.table.present, stated_lanes, dependencies)
+        column_order: Sequence[int] = range(self.width)
+        if self.width == 3:
+            column_order = PERMUTATIONS[within("the order of three columns", self.bits(3), 0, len(PERMUTATIONS) - 1)]
+        integers = {}
+        for index in column_order:
+            integers[index] = read_tree(self, context)
+            context.finish_column(integers[index])
+        return [integers[index] for index in range(self.width)], context.shared
+
+    def read_standalone(self, count: int) -> np.ndarray:
+        return read_tree(self, FieldContext.standalone(count))
+
+    def finish(self, integers: list[np.ndarray]) -> np.ndarray:
+        """The array, given its integers."""
+        table = self.table
+        table.integers = integers
+        table.corrections = [self.read_standalone(self.present_rows) if self.flag() else None for _ in table.grids]
+        return from_words(from_integers(table, self._word), self.shape, self.dtype)
+
+    def _read_holes_and_grids(self) -> None:
+        table = self.table
+        if self.flag():
+            table.present = self.read_standalone(self.rows) != 0
+            self.present_rows = int(np.count_nonzero(table.present))
+            table.holes = [self.read_standalone(self.rows - self.present_rows) for _ in range(self.width)]
         grid = Grid()
-        for _ in range(width):
-            grid = _read_grid(source, word) if source.flag() else grid
+        for _ in range(self.width):
+            grid = self._read_grid() if self.flag() else grid
             table.grids.append(grid)
-    return Head(source, table, shape, dtype, needs)
+
+    def _read_grid(self) -> Grid:
+        single = within("the flag for float32", self.bits(1), 0, self._word.itemsize == 8)
+        ordinal = self.flag()
+        factor, divisor, offset = (self.real() if self.flag() else usual for usual in (1.0, 1.0, 0.0))
+        return Grid(factor, divisor, offset, bool(single), ordinal).checked()
 
 
-def write_columns(out: ParameterWriter, adviser: Adviser) -> None:
-    """Write the integers column by column, and leave them in the adviser's scene."""
-    scene = adviser.scene
-    out.number(scene.layout.chosen_lanes)
-    if len(adviser.turns) == 3:
-        out.bits(3, TURNS.index(adviser.turns))
-    for turn, index in enumerate(adviser.turns):
-        values = adviser.table.integers[index]
-        write_tree(out, plan(values, scene, adviser.advise(turn)), scene)
-        scene.add(values)
-
-
-def read_columns(head: Head, commons: Commons, field: int = 0) -> tuple[list[np.ndarray], Scene]:
-    source = head.source
-    lanes = within("the number of lanes", source.number(), 0, LANES)
-    scene = commons.scene(head.rows, head.table.present, lanes, [field - distance for distance in head.needs])
-    turns = TURNS[within("the order of three columns", source.bits(3), 0, 5)] if head.width == 3 else range(head.width)
-    integers = {}
-    for index in turns:
-        integers[index] = read_tree(source, scene)
-        scene.add(integers[index])
-    return [integers[index] for index in range(head.width)], scene
-
-
-def write_tail(out: ParameterWriter, table: IntegerTable) -> bytes:
-    for corrections in table.corrections:
-        out.flag(corrections is not None)
-        if corrections is not None:
-            _write_alone(out, corrections)
-    return out.finish()
-
-
-def read_tail(head: Head, integers: list[np.ndarray]) -> np.ndarray:
-    """The array, given its integers."""
-    table, source = head.table, head.source
-    table.integers = integers
-    table.corrections = [read_tree(source, alone(head.present_rows)) if source.flag() else None for _ in table.grids]
-    return from_words(from_integers(table, word_type(head.dtype)), head.shape, head.dtype)
-
-
-def _write_grid(out: ParameterWriter, grid: Grid) -> None:
-    out.flag(grid.single)
-    out.flag(grid.ordinal)
-    for value, usual in zip(grid[:3], Grid()[:3], strict=True):
-        out.flag(value != usual)
-        if value != usual:
-            out.real(value)
-
-
-def _read_grid(source: ParameterReader, dtype: np.dtype) -> Grid:
-    single, ordinal = within("the flag for float32", source.bits(1), 0, dtype.itemsize == 8), source.flag()
-    factor, divisor, offset = (source.real() if source.flag() else usual for usual in Grid()[:3])
-    return Grid(factor, divisor, offset, bool(single), ordinal).checked()
-
-
-def _write_alone(out: ParameterWriter, values: np.ndarray) -> None:
-    write_tree(out, plan(values), alone(len(values)))
+def read_dependencies(source: ParameterReader) -> list[int]:
+    """The fields whose columns a stream borrows, each as a number of fields back."""
+    count = within("the number of fields needed", source.number(), 0, MAX_DEPENDENCIES)
+    return [source.number() + 1 for _ in range(count)]

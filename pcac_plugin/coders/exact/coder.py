@@ -6,18 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcac_plugin.coders.columns.advice import Arrangement, Survey
-from pcac_plugin.coders.columns.field import Commons, read_head, read_needs
+from pcac_plugin.coders.columns.context import ChunkContext
+from pcac_plugin.coders.columns.field import ColumnStreamReader, read_dependencies
+from pcac_plugin.coders.columns.parameters import ParameterReader, within
+from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis, RowOrder
 from pcac_plugin.coders.exact import attributes
 from pcac_plugin.coders.exact.positions import PositionEncoder, decode_positions
-from pcac_plugin.coders.integers.grids import Grid, step_grid
+from pcac_plugin.coders.integers.hints import grid_hints
 from pcac_plugin.coders.integers.tables import to_integers, to_words, word_type
 from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
-from pcac_plugin.numerics.entropy.numbers import ParameterReader, within
 
 
 class ColumnCoder(FieldCoder):
@@ -25,9 +26,9 @@ class ColumnCoder(FieldCoder):
 
     def __init__(self, header: Header, count: int) -> None:
         super().__init__(header, count)
-        self._commons = Commons(count)
-        self._survey: Survey | None = None
-        self._arrangement, self._is_dense = Arrangement.GIVEN, False
+        self._chunk = ChunkContext(count)
+        self._analysis: ChunkAnalysis | None = None
+        self._row_order, self._is_dense = RowOrder.GIVEN, False
 
     def encode(self, field: int, cloud: Cloud, options: Options) -> CodedField:
         if field == 0:
@@ -36,53 +37,40 @@ class ColumnCoder(FieldCoder):
         values = cloud.attributes[name]
         if not values.size:
             return CodedField([])
-        self._commons.positions = _searchable(cloud.positions)
-        self._survey = self._survey or Survey(cloud.positions, options.effort_settings, self._arrangement)
-        hints = [step_grid(options.steps[name])] if name in options.steps else []
+        self._chunk.positions = _searchable(cloud.positions)
+        self._analysis = self._analysis or ChunkAnalysis(cloud.positions, options.effort_settings, self._row_order)
+        hints = grid_hints(self.header, field, cloud)
         model = self.header.model if name == "colors" else None
-        columns, learned = attributes.encode(values, hints, field, self._commons, self._survey, model, self._is_dense)
+        columns, learned = attributes.encode(values, hints, field, self._chunk, self._analysis, model, self._is_dense)
         return CodedField(_as_streams(field, columns, learned))
 
     def decode(self, field: int, streams: Sequence[Stream], positions: np.ndarray | None) -> np.ndarray:
         _, dtype, shape = self.header.fields[field]
         columns, learned = _from_streams(field, streams)
-        commons, model = self._commons, self.header.model
+        chunk, model = self._chunk, self.header.model
         if positions is not None:
-            commons.positions = _searchable(positions)
-            return attributes.decode(columns, learned, (self.count, *shape), np.dtype(dtype), field, commons, model)
-        head = read_head(columns, (self.count, 3), np.dtype(dtype))
-        within("the number of fields that positions need", len(head.needs), 0, 0)
-        positions, commons.offers[0] = decode_positions(head, learned, commons, model)
+            chunk.positions = _searchable(positions)
+            return attributes.decode(columns, learned, (self.count, *shape), np.dtype(dtype), field, chunk, model)
+        reader = ColumnStreamReader(columns, (self.count, 3), np.dtype(dtype))
+        within("the number of fields that positions need", len(reader.dependencies), 0, 0)
+        positions, chunk.shared[0] = decode_positions(reader, learned, chunk, model)
         return positions
 
     def needs(self, field: int, streams: Sequence[Stream]) -> list[int]:
-        distances = read_needs(ParameterReader(_from_streams(field, streams)[0]))
+        distances = read_dependencies(ParameterReader(_from_streams(field, streams)[0]))
         return [within("a field that another needs", field - distance, 1, field - 1) for distance in distances]
 
     def _encode_positions(self, cloud: Cloud, options: Options) -> CodedField:
-        table = to_integers(to_words(cloud.positions), _position_hints(cloud, options))
-        survey, is_lossy = Survey(cloud.positions, options.effort_settings), self.header.lossy is not None
+        table = to_integers(to_words(cloud.positions), grid_hints(self.header, 0, cloud))
+        analysis, is_lossy = ChunkAnalysis(cloud.positions, options.effort_settings), self.header.lossy is not None
         exact = {name: values for name, values in cloud.attributes.items() if not (is_lossy and name == "colors")}
-        coded = PositionEncoder(table, self._commons, survey, self.header.model, options.keep_order).encode(exact)
-        self._commons.offers[0], order = coded.offers, coded.order
-        self._arrangement, self._is_dense = coded.arrangement, coded.dense
-        self._survey = survey if coded.arrangement == Arrangement.GIVEN else None
+        coded = PositionEncoder(table, self._chunk, analysis, self.header.model, options.keep_order).encode(exact)
+        self._chunk.shared[0], order = coded.shared, coded.order
+        self._row_order, self._is_dense = coded.row_order, coded.dense
+        self._analysis = analysis if coded.row_order == RowOrder.GIVEN else None
         if order is not None and table.present is not None:  # the holes come last
             order = np.concatenate([np.flatnonzero(table.present)[order], np.flatnonzero(~table.present)])
         return CodedField(_as_streams(0, coded.data, coded.octree), order)
-
-
-def _position_hints(cloud: Cloud, options: Options) -> list[list[Grid]]:
-    """For each axis, the grids that it probably lies on."""
-    if options.precision is not None:
-        return [[step_grid(options.precision)]] * 3
-    try:
-        grid = cloud.metadata["position_grid"]
-        scale, offset = np.array([grid["scale"], grid["offset"]], np.float64).reshape(2, 3).tolist()
-    except (KeyError, TypeError, ValueError, IndexError, OverflowError):  # metadata is the user's, and may be anything
-        return []
-    sound = all(0 < step < np.inf for step in scale) and np.isfinite(offset).all()
-    return [[Grid(step, 1.0, start + 0.0)] for step, start in zip(scale, offset, strict=True)] if sound else []
 
 
 def _learned_coder(field: int) -> Coder:
