@@ -1,5 +1,8 @@
-"""Feed a folder of coloured .pcac files to PyTorch, as batches of 2,048 points a cloud.
+"""Feed a folder of LiDAR sweeps to PyTorch, as batches of x, y, z and intensity for 2,048 points a sweep.
 
+Files of the instant effort read the fastest, and the workers compile nothing for them:
+
+pcac encode velodyne/ packed/ --effort instant
 python examples/data_loader.py packed/
 """
 
@@ -12,7 +15,7 @@ import torch
 import pcac_plugin as pcac
 
 
-class Clouds(torch.utils.data.Dataset):
+class Sweeps(torch.utils.data.Dataset):
     def __init__(self, folder, points=2048):
         self.paths, self.points = sorted(Path(folder).rglob("*.pcac")), points
 
@@ -21,13 +24,11 @@ class Clouds(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         # Other attributes are not decoded, and the loader's workers already fill the cores.
-        cloud = pcac.read(self.paths[index], attributes=["colors"], threads=1)
-        cloud = cloud.take(torch.randint(len(cloud), (self.points,)).numpy())
-        positions = cloud.positions - cloud.positions.mean(axis=0)  # float32 is too coarse for map coordinates
-        colors = cloud.attributes["colors"] / cloud.full_color()
-        return positions.astype(np.float32), colors.astype(np.float32)
+        cloud = pcac.read(self.paths[index], attributes=["intensity"], threads=1)
+        sample = cloud.take(torch.randint(len(cloud), (self.points,)).numpy())
+        return sample.to_array("positions", "intensity", dtype=np.float32)
 
 
 if __name__ == "__main__":
-    for positions, colors in torch.utils.data.DataLoader(Clouds(sys.argv[1]), 8, shuffle=True, num_workers=2):
-        print(f"positions {tuple(positions.shape)}, colours {colors.min():.2f} to {colors.max():.2f}")
+    for batch in torch.utils.data.DataLoader(Sweeps(sys.argv[1]), 8, shuffle=True, num_workers=2):
+        print(f"a batch of {tuple(batch.shape)}, mean intensity {batch[..., 3].mean():.2f}")

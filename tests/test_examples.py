@@ -76,8 +76,9 @@ def test_choose_q(run):
 
 
 def test_data_loader(run):
-    cloud = painted_surface()
-    cloud.attributes["colors"][:] = [51, 102, 204]
+    positions = painted_surface().positions
     for name in "abc":
-        pcac.write(f"{name}.pcac", cloud)
-    assert run(".").stdout == "positions (3, 2048, 3), colours 0.20 to 0.80\n"
+        pcac.write(
+            f"{name}.pcac", {"positions": positions, "intensity": np.full(len(positions), 0.25)}, effort="instant"
+        )
+    assert run(".").stdout == "a batch of (3, 2048, 4), mean intensity 0.25\n"

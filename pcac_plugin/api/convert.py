@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -181,8 +182,11 @@ def _write_pcac(
 def _write_foreign(points: _Input, target: File, suffix: str, request: Request, progress: Progress | None) -> int:
     options = Options(**request.options)
     with contextlib.closing(points.batches) as batches, created(target) as file:
-        clouds = _reporting((prepare(cloud, options) for cloud in batches), points.count, progress)
-        return formats.write_batches(file, suffix, clouds, points.count, drop=request.drop)
+        first = next(batches)
+        absent = api.unknown_drops(first, request.drop)  # only other files of a batch have them, or they were not read
+        clouds = (prepare(cloud, options) for cloud in itertools.chain([first], batches))
+        drop = [name for name in request.drop if name not in absent]
+        return formats.write_batches(file, suffix, _reporting(clouds, points.count, progress), points.count, drop)
 
 
 def _reporting(clouds: Iterable[Cloud], count: int | None, progress: Progress | None) -> Iterator[Cloud]:

@@ -23,8 +23,6 @@ from pcac_plugin.pipeline.reader import Reader, chosen_attributes
 from pcac_plugin.pipeline.writer import Writer
 from pcac_plugin.runtime import lazy
 
-_KINDS_OF_LOSS = ("all", "crs", "metadata", "non-finite", "rounding")  # what `drop` may name for any cloud
-
 
 def encode(cloud: CloudLike, **options: Any) -> bytes:
     """The bytes of a .pcac file. They hold every bit of the cloud unless `options` (see Options) allow a loss."""
@@ -115,9 +113,10 @@ def select(cloud: Cloud, bounds: Any, attributes: Iterable[str] | None, name: st
         return cloud if bounds is None else cloud.take(as_box(bounds).indices_inside(cloud.positions))
 
 
-def check_drop(cloud: Cloud, names: Iterable[str]) -> None:
+def check_drop(cloud: Cloud, names: Collection[str]) -> None:
     """Raise ValueError for a name in a user's `drop` that means nothing for this cloud."""
-    check_droppable(cloud, names, also=_KINDS_OF_LOSS)
+    if names:
+        check_droppable(cloud, names, also=lazy.load("pcac_plugin.formats.job").DROP_NAMES)
 
 
 def unknown_drops(cloud: Cloud, names: Iterable[str]) -> list[str]:

@@ -38,7 +38,13 @@ from pcac_plugin.runtime.tasks import Progress
 _SETTINGS = {name: name for name in ("keep_order", "precision", "profile", "psnr", "bpp", "q", "r", "alpha", "beta")}
 _SETTINGS |= {"steps": "q", "color_range": "color_range", "model": "effort"}
 # Facts about the source file that release 1.0.0 did not keep. Its outputs are no less finished for that.
-_LATER_FACTS = {"las": ("suffix", "summary_checksum"), "e57": ("scans", "extensions")}
+_LATER_FACTS = {
+    "e57": {"scans", "extensions"},
+    "las": {"suffix", "summary_checksum"},
+    "pcd": {"as_stored", "was_ascii"},
+    "ply": {"as_stored", "was_ascii"},
+    "text": {"count"},
+}
 
 
 class Receipt:
@@ -140,10 +146,13 @@ def _header_difference(old: Info, new: Info) -> str | None:
 
 def _is_same_metadata(old: dict[str, Any], new: dict[str, Any]) -> bool:
     """An embedding does not count: `pcac shapes embed` adds one to a finished file."""
+    old, new = old | {"embedding": None}, new | {"embedding": None}
     for key, later in _LATER_FACTS.items():
-        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            new = new | {key: {name: fact for name, fact in new[key].items() if name in old[key] or name not in later}}
-    return _is_same(old | {"embedding": None}, new | {"embedding": None})
+        old_facts, new_facts = old.get(key, {}), new.get(key, {})
+        if isinstance(old_facts, dict) and isinstance(new_facts, dict):
+            ignored = dict.fromkeys(later & (old_facts.keys() ^ new_facts.keys()))
+            old[key], new[key] = old_facts | ignored, new_facts | ignored
+    return _is_same(old, new)
 
 
 def _is_same(old: Any, new: Any) -> bool:

@@ -12,7 +12,7 @@ import click
 import pcac_plugin as pcac
 from pcac_plugin.cli import common, console, flags, paths, pipes, summaries
 
-_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd", "e57": ".e57", "ptx": ".e57", "npy": ".npy", "npz": ".npz"}
+_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd", "e57": ".e57", "ptx": ".e57", "arrays": ".npy"}
 _SWEEP_BY_ATTRIBUTES: dict[tuple[str, ...], str] = {("intensity",): ".bin", ("intensity", "ring"): ".pcd.bin"}
 _TEXT = (".csv", ".pts", ".txt", ".xyz", ".xyzn", ".xyzrgb")
 
@@ -57,7 +57,7 @@ def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
 @flags.selection
 @flags.max_bytes
 def decode(names: Sequence[str], output: str | None, to: str | None, **settings: Any) -> None:
-    """Write .pcac files as PLY, PCD, LAS, LAZ, text or raw sweeps.
+    """Write .pcac files as PLY, PCD, LAS, LAZ, E57, text, NumPy arrays or raw sweeps.
 
     An INPUT is a file, a URL or a folder. OUTPUT is a file, whose suffix chooses the format, or a folder; without it,
     each output lies beside its input. Either may be -, for standard input or output. A batch that is run again skips
@@ -224,6 +224,8 @@ def _original_suffix(source: Any) -> str:
         stated = [metadata[key].get("suffix") for key in ("las", "text") if isinstance(metadata.get(key), dict)]
         if "sweep" in metadata:
             stated.append(_SWEEP_BY_ATTRIBUTES.get(reader.info.attributes))
+        if isinstance(metadata.get("arrays"), dict) and "entries" in metadata["arrays"]:
+            stated.append(".npz")
         stated += [suffix for key, suffix in _SUFFIX_BY_FACTS.items() if key in metadata]
         return next((suffix for suffix in stated if suffix in WRITABLE), ".ply")
     return ".ply"

@@ -71,13 +71,16 @@ def _remark_on_loss(target: Any, keywords: Mapping[str, Any]) -> str:
     if not pcac.Options(q=keywords.get("q"), psnr=keywords.get("psnr"), bpp=keywords.get("bpp")).lossy_color:
         return ""
     info = pcac.info(target)
+    is_rounded = info.precision is not None or bool(info.steps)
+    if "colors" not in info.attributes or not info.count:
+        return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours"
     coders = {stream.coder for stream in info.streams if stream.field == "colors"}
-    if info.profile and info.count and ("exact_color" not in coders or any(info.profile in coder for coder in coders)):
+    if "exact_color" not in coders:  # the mark of a chunk whose exact colours were smaller
         return ""
-    is_rounded = info.precision is not None or info.steps
-    if "colors" in info.attributes and info.count:
-        return f"; {'colours ' if is_rounded else ''}stayed exact, which is smaller"
-    return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours"
+    # Rounded colours have the same coder as exact ones, so their streams do not tell whether any chunk is lossy.
+    if info.chunks > 1 and (info.profile == "rounded" or any(str(info.profile) in coder for coder in coders)):
+        return "; colours stayed exact in the chunks where that is smaller"
+    return f"; {'colours ' if is_rounded else ''}stayed exact, which is smaller"
 
 
 def _size_of_copy(file: Any) -> int:

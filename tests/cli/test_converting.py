@@ -149,6 +149,15 @@ def test_patterns_choose_a_folders_files(run, cloud, flags, expected):
     assert files("out") == [f"{stem}.pcac" for stem in expected]
 
 
+def test_arrays_are_taken_on_request_and_come_back_as_arrays(run, cloud):
+    Path("in").mkdir()
+    np.save("in/b.npy", cloud.positions), np.savez("in/c.npz", points=cloud.positions)
+    assert "--include" in run("encode in out", code=1).stderr
+    run("encode in out --include '*.np[yz]'")
+    run("decode out back")
+    assert files("back") == ["b.npy", "c.npz"]
+
+
 def test_a_misspelt_drop_writes_nothing(run, cloud):
     for line in ("encode a.ply --drop colours", "encode . out --drop colours"):
         assert "'colours' to drop" in run(line, code=1).stderr

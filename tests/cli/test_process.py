@@ -22,6 +22,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and ps
     [
         (["--help"], HEAVY | {"numpy"}),
         (["info", "a.pcac"], HEAVY),
+        (["encode", "a.ply", "b.pcac", "-q", "16", "--effort", "instant"], HEAVY),
         (["encode", "a.ply", "b.pcac", "-q", "16"], HEAVY - {"numba", "scipy"} | {"scipy.linalg", "scipy.spatial"}),
     ],
 )

@@ -87,6 +87,7 @@ def test_a_part_is_not_the_whole(pair, part):
         ({"precision": 2}, {}, "precision"),
         ({"keep_order": False}, {}, "keep_order"),
         ({"effort": "fast"}, {}, "effort"),
+        ({"effort": "instant"}, {"effort": "fast"}, "effort"),
     ],
 )
 def test_other_options_are_named(encoding, first, second, cause):
