@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 LIMIT = 1 << 60  # on the size of an integer on a grid, which leaves room for predictions in 64 bits
 
+_DIGITS_IN_INT32 = 8  # the ranks of all integers with up to so many digits fit
 _POWERS_OF_TEN = (10 ** np.arange(19, dtype=np.int64)).astype(np.float64)
 
 
@@ -38,36 +38,32 @@ def to_ranks(values: np.ndarray, count: int) -> np.ndarray:
     sizes = np.abs(values)
     dropped = _digits_past(sizes, count)
     sizes /= _POWERS_OF_TEN.take(dropped)
-    np.rint(sizes, out=sizes)
-    dropped *= 9 * 10 ** (count - 1)  # the number of such integers from one power of ten to the next
-    sizes += dropped
-    return np.copysign(sizes, values, out=sizes).astype(np.int64)
+    dtype = np.int32 if count <= _DIGITS_IN_INT32 else np.int64
+    ranks = dropped.astype(dtype)
+    ranks *= 9 * 10 ** (count - 1)  # the number of such integers from one power of ten to the next
+    ranks += np.rint(sizes, out=sizes).astype(dtype)
+    ranks *= 1 - 2 * (values < 0).view(np.int8)
+    return ranks
 
 
 def from_ranks(ranks: np.ndarray, count: int) -> np.ndarray:
     """The integers with these ranks, as float64."""
-    least, sizes = 10 ** (count - 1), np.abs(ranks, dtype=np.int64)
-    dropped = sizes - least
-    dropped //= 9 * least
-    np.clip(dropped, 0, len(_POWERS_OF_TEN) - 1, out=dropped)
-    values = _POWERS_OF_TEN.take(dropped)
+    ranks = ranks if count <= _DIGITS_IN_INT32 else ranks.astype(np.int64, copy=False)
+    least, sizes = 10 ** (count - 1), np.abs(ranks).view(f"u{ranks.itemsize}")
+    dropped = (sizes - least) // (9 * least)
+    dropped *= sizes >= least
+    values = _POWERS_OF_TEN.take(dropped.view(ranks.dtype), mode="clip")
     dropped *= 9 * least
     sizes -= dropped
-    sizes *= np.sign(ranks)
-    values *= sizes
+    values *= sizes.view(ranks.dtype) * np.sign(ranks)
     return values
 
 
 def _digits_past(sizes: np.ndarray, count: int) -> np.ndarray:
     """How many decimal digits, beyond `count`, lie before the point of each float64 that has no sign."""
-    digits, next_power = _decades(count)
-    exponents = sizes.view(np.int64) >> 52
-    return digits.take(exponents) + (sizes >= next_power.take(exponents))
-
-
-@functools.cache
-def _decades(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """By a float64's exponent: the digits beyond `count` of the least such float, and the size that has one more."""
-    least = (np.arange(2048, dtype=np.int64) << 52).view(np.float64)
-    digits = np.searchsorted(_POWERS_OF_TEN[count:], least, side="right")
-    return digits, np.append(_POWERS_OF_TEN[count:], np.nan)[digits]
+    powers = _POWERS_OF_TEN[count:]
+    first, last = powers.searchsorted([sizes.min(initial=np.inf), sizes.max(initial=0)], "right").tolist()
+    digits = np.full(sizes.shape, first, np.int8)
+    for power in powers[first:last]:  # so few comparisons are quicker than a search or a logarithm
+        digits += (sizes >= power).view(np.int8)
+    return digits

@@ -72,12 +72,12 @@ class Quantizer(NamedTuple):
     digits: Digits = Digits()
 
     def integers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The nearest integers and, if there are any, a mask of the values that have none."""
+        """The nearest integers, as int32 if they surely fit; and, if there are any, a mask of the values that have none."""
         grid = self.grid
         narrowed = values.astype(grid.narrow(values.dtype), copy=False)
         holes = ~(narrowed == values) if grid.single else None
         if grid.ordinal:
-            return ordinals(narrowed), holes if holes is not None and holes.any() else None
+            return _flip(narrowed.view(f"i{narrowed.itemsize}")), holes if holes is not None and holes.any() else None
         scaled = narrowed.astype(np.float64)
         if grid.offset:
             scaled -= grid.offset
@@ -85,7 +85,8 @@ class Quantizer(NamedTuple):
             scaled *= grid.divisor / grid.factor
         decimal = self.digits.radix == 10
         limit = 2.0**53 if decimal or grid.significant else LIMIT
-        if not -limit <= scaled.min() <= scaled.max() <= limit or (holes is not None and holes.any()):
+        reach = max(-scaled.min(), scaled.max())
+        if not reach <= limit or (holes is not None and holes.any()):
             holes = ~(np.abs(scaled) <= limit) | (False if holes is None else holes)
             np.copyto(scaled, 0, where=holes)
         else:
@@ -95,7 +96,7 @@ class Quantizer(NamedTuple):
         if decimal:
             units = units_of(scaled, self.digits)
             return np.rint(scaled / units).astype(np.int64) * units.astype(np.int64), holes
-        return np.rint(scaled, out=scaled).astype(np.int64), holes
+        return np.rint(scaled, out=scaled).astype(np.int32 if reach < 2**30 else np.int64), holes
 
     def fits(self, values: np.ndarray) -> bool:
         """Whether nearly all the finite values are on the grid."""

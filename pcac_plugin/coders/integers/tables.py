@@ -90,34 +90,44 @@ def from_words(words: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np
 
 
 def to_integers(words: np.ndarray, hints: Sequence[Sequence[Grid]] = (), quick: bool = False) -> IntegerTable:
-    """`hints` are likely grids, for each column. A `quick` search gives grids that need no `digits`."""
+    """`hints` are likely grids, for each column.
+
+    A `quick` search gives grids that need no `digits`, and narrow integers.
+    """
     if words.dtype.kind != "f":
         integers = [column.astype(np.int64) for column in words.T]
         return IntegerTable(len(words), words.itemsize, integers, digits=[Digits()] * words.shape[1])
     with np.errstate(all="ignore"):
-        columns = [np.ascontiguousarray(column) for column in words.T]
         quantizers = _find_quantizers(words, hints, quick)
-        fits = [_fit(column, quantizer, quick) for column, quantizer in zip(columns, quantizers, strict=True)]
+        columns = [np.ascontiguousarray(column) for column in words.T]
+        present = _finite_rows(columns) if quick and not np.isfinite(_sample(words)).all() else None
+        kept = columns if present is None else [column[present] for column in columns]
+        fits = [_fit(column, quantizer, quick) for column, quantizer in zip(kept, quantizers, strict=True)]
     table = IntegerTable(
         len(words),
         words.itemsize,
-        [fit.integers for fit in fits],
+        [fit.integers if quick else fit.integers.astype(np.int64, copy=False) for fit in fits],
         [fit.quantizer.grid for fit in fits],
         [fit.corrections for fit in fits],
         digits=[fit.quantizer.digits for fit in fits],
     )
     if masks := [fit.holes for fit in fits if fit.holes is not None]:
-        missing = functools.reduce(np.logical_or, masks)
-        present, holes = ~missing, missing.nonzero()[0]
-        table = table.reordered(present.nonzero()[0])
-        table.present, table.holes = present, [ordinals(column.take(holes)) for column in columns]
+        on_grid = ~functools.reduce(np.logical_or, masks)
+        table = table.reordered(on_grid.nonzero()[0])
+        if present is None:
+            present = on_grid
+        else:
+            present[present.nonzero()] = on_grid
+    if present is not None:
+        missing = ~present
+        table.present, table.holes = present, [ordinals(column[missing]) for column in columns]
     return table
 
 
 def from_integers(table: IntegerTable, word: np.dtype) -> np.ndarray:
     words = np.empty((table.rows, len(table.integers)), word)
-    rows = slice(None) if table.present is None else table.present.nonzero()[0]
-    holes = None if table.present is None else (~table.present).nonzero()[0]
+    rows = slice(None) if table.present is None else table.present
+    holes = None if table.present is None else ~table.present
     with np.errstate(all="ignore"):
         for index, column in enumerate(words.T):
             values = table.integers[index]
@@ -142,6 +152,12 @@ def _find_quantizers(words: np.ndarray, hints: Sequence[Sequence[Grid]], quick: 
     if not shared.grid.ordinal and not shared.digits.count and shared.fits(_sample(words)):
         return [shared] * width
     return [_by_repeats(column, _own_or_shared(column, shared)) for column in words.T]
+
+
+def _finite_rows(columns: Sequence[np.ndarray]) -> np.ndarray | None:
+    """A mask of them, unless there are none. Where many rows are holes, it is quickest to drop these first."""
+    finite = functools.reduce(np.logical_and, map(np.isfinite, columns))
+    return finite if finite.any() else None
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

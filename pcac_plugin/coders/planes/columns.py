@@ -61,7 +61,7 @@ def write_column(
         return None
     is_narrow = column.itemsize <= 4 or -(1 << 31) <= low < high < 1 << 31
     out.number(Width.INT32 if is_narrow else Width.INT64)
-    values, factor = _write_lattice(out, column.astype(INT32 if is_narrow else INT64))
+    values, factor = _write_lattice(out, column.astype(INT32 if is_narrow else INT64, copy=False))
     if len(values) < planner.FEW_ROWS:
         out.number(0)  # no dictionary
         return _write_with_lags(out, values, ())
@@ -100,9 +100,9 @@ def read_column(
 
 
 def _write_lattice(out: ItemWriter, values: np.ndarray) -> tuple[np.ndarray, int]:
-    """Write an origin and a factor, and take both out of the values. These are changed."""
+    """Write an origin and a factor, and take both out of the values."""
     origin = int(values[0])
-    values -= origin
+    values = values - origin
     factor = int(np.gcd.reduce(sample_of(values, _FACTOR_SAMPLE)))
     if factor > 1 and np.array_equal((cells := values // factor) * factor, values):
         values = cells

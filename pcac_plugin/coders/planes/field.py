@@ -57,7 +57,8 @@ def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
         table.integers.append(column)
         siblings = [sibling, *siblings][:MAX_SIBLINGS]
     if negative is not None and count:
-        table.integers[2] = (table.integers[2] + _unit_sizes(table, word)) * (1 - 2 * negative.view(np.int8))
+        table.integers[2] = np.add(table.integers[2], _unit_sizes(table, word), dtype=np.int64)
+        table.integers[2] *= 1 - 2 * negative.view(np.int8)
     return from_words(from_integers(table, word), shape, dtype)
 
 
@@ -82,7 +83,7 @@ def _write_floats(
     out.number(is_unit)
     if is_unit:
         write_column(out, (z < 0).view(np.uint8), Clues(clues.stride))
-        z = np.abs(z) - _unit_sizes(table, words.dtype)
+        z = np.abs(z, dtype=np.int64) - _unit_sizes(table, words.dtype)
     return [x, y, z]
 
 

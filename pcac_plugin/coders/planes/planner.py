@@ -27,10 +27,11 @@ _CANDIDATES = {  # each choice of lags, with its weights on a row and on those 1
 }
 _WEIGHTS = np.array(list(_CANDIDATES.values()), np.float64)
 _SHORT_STRIDE = 3  # where there are no scan lines: this evens out a LiDAR's jitter, and skips a pulse's other returns
-_SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 128, 192, 1024
+_SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 192, 160, 640
 _REPEAT_BITS = 5.0  # a residual that a small sample holds twice is cheap, however large
 
-_WORTH_SORTING = 0.02  # the share of a sample that repeats
+_WORTH_SORTING = 0.015  # of sparse repeats
+_DENSE_REPEATS = 2  # in a dense range, a sample has no more repeats than this for each pair of values that are 1 apart
 _ROWS_AN_ENTRY = 3  # a dictionary has no more entries than one for so many rows
 _LEAST_GAP = 1.1  # the mean step between its entries: closer ones are their own indices
 _WORTH_A_DICTIONARY = 0.2  # bits a value, for the time that it takes
@@ -48,7 +49,7 @@ class Estimate(NamedTuple):
 
     bits: dict[Lags, float]  # about what a value costs after each choice of lags
     lags: Lags  # the best choice
-    repeats: float  # the share of the sample that equals another of it
+    sparse_repeats: float  # the share of the sample that equals another of it, more than a dense range would explain
 
     @property
     def least_bits(self) -> float:
@@ -72,7 +73,7 @@ class Sampler:
         self, values: np.ndarray, plain: Estimate, likely: bool
     ) -> tuple[np.ndarray, Estimate] | None:
         """The distinct values and the estimate for their indices, if coding these is cheaper than `plain`."""
-        if not likely and (plain.repeats < _WORTH_SORTING or plain.least_bits < 1):
+        if not likely and (plain.sparse_repeats < _WORTH_SORTING or plain.least_bits < 1):
             return None
         entries = distinct(np.sort(values))[0]
         gap = (int(entries[-1]) - int(entries[0])) / (len(entries) - 1)
@@ -87,12 +88,14 @@ class Sampler:
         residuals = _WEIGHTS @ sample
         residuals.sort()
         size = residuals.shape[1]
-        repeats = residuals[:, 1:] == residuals[:, :-1]
+        gaps = residuals[:, 1:] - residuals[:, :-1]
+        repeats = gaps == 0
         each = _bits(residuals[:, 1:] - residuals[:, size // 2, None])
         np.minimum(each, _REPEAT_BITS, out=each, where=repeats)
         totals = each.sum(axis=1)
         bits = dict(zip(self._candidates, (totals / size).tolist(), strict=True))
-        return Estimate(bits, self._candidates[totals.argmin()], np.count_nonzero(repeats[0]) / size)
+        sparse_repeats = np.count_nonzero(repeats[0]) - _DENSE_REPEATS * np.count_nonzero(gaps[0] == 1)
+        return Estimate(bits, self._candidates[totals.argmin()], sparse_repeats / size)
 
 
 sampler_for = functools.lru_cache(16)(Sampler)

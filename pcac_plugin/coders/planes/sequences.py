@@ -10,7 +10,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from pcac_plugin.coders.integers.sampling import sample_of
 from pcac_plugin.coders.planes.lookup import distinct, look_up
 from pcac_plugin.coders.planes.wire import ItemReader, ItemWriter
 from pcac_plugin.model.errors import CorruptError
@@ -42,7 +41,7 @@ def write_sequence(out: ItemWriter, values: np.ndarray, depth: int = 0, least_lo
         return
     if len(values) < _FEW_VALUES or depth == _MAX_DEPTH:
         return _write_words(out, values)
-    sample = np.sort(sample_of(values, _SAMPLE))
+    sample = _sorted_sample(values, _SAMPLE)
     median = sample[len(sample) // 2]
     if np.count_nonzero(sample == median) > _MOSTLY_ONE * len(sample):
         others = (values != median).nonzero()[0]
@@ -147,8 +146,9 @@ def _write_window(out: ItemWriter, values: np.ndarray, low_bytes: int, start: in
     _write_tokens(out, highs.astype(np.uint8), escapes)
     if len(escapes):
         write_sequence(out, highs.take(escapes), depth + 1, least_low_bytes=1)
-    for byte in reversed(range(low_bytes)):
-        out.plane((offsets >> 8 * byte if byte else offsets).astype(np.uint8))
+    may_shrink = True
+    for byte in reversed(range(low_bytes)):  # below a byte that is noise, all are
+        may_shrink = out.plane((offsets >> 8 * byte if byte else offsets).astype(np.uint8), may_shrink)
 
 
 def _read_window(source: ItemReader, count: int, dtype: np.dtype, depth: int) -> np.ndarray:
@@ -167,7 +167,7 @@ def _choose_table(values: np.ndarray, sample: np.ndarray, low_bytes: int, start:
     outside = sample if low_bytes else sample[_unsigned(sample - start) >= _ESCAPE]
     if np.count_nonzero(outside[1:] == outside[:-1]) < _WORTH_A_TABLE * len(sample):
         return None
-    larger = np.sort(sample_of(values, _TABLE_SAMPLE))
+    larger = _sorted_sample(values, _TABLE_SAMPLE)
     entries, starts = distinct(larger)
     counts = np.append(starts[1:], len(larger)) - starts
     common = counts.argsort(kind="stable")[-_ESCAPE:]
@@ -203,6 +203,13 @@ def _with_escapes(source: ItemReader, values: np.ndarray, tokens: np.ndarray, de
     if len(escapes):
         values[escapes] = read_sequence(source, len(escapes), values.dtype, depth + 1)
     return values
+
+
+def _sorted_sample(values: np.ndarray, size: int) -> np.ndarray:
+    """About `size` values. The step between them is odd, since a scanner's periods are even."""
+    sample = values[:: len(values) // size | 1].copy()
+    sample.sort()
+    return sample
 
 
 def _unsigned(values: np.ndarray) -> np.ndarray:

@@ -59,15 +59,13 @@ class ItemWriter:
     def real(self, value: float) -> None:
         self.data += _REAL.pack(value)
 
-    def plane(self, data: np.ndarray) -> None:
-        """A contiguous array of bytes, compressed if that pays."""
-        frame = _compressor.frame(data) if len(data) >= _LEAST_WORTH_A_FRAME else None
-        if frame is None or len(frame) > _WORTH_A_FRAME * len(data):
-            self.number(0)
-            self.data += data.data
-        else:
-            self.number(len(frame))
-            self.data += frame
+    def plane(self, data: np.ndarray, may_shrink: bool = True) -> bool:
+        """Write a contiguous array of bytes, compressed if that pays, and tell whether it did."""
+        frame = _compressor.frame(data) if may_shrink and len(data) >= _LEAST_WORTH_A_FRAME else b""
+        shrinks = 0 < len(frame) <= _WORTH_A_FRAME * len(data)
+        self.number(len(frame) if shrinks else 0)
+        self.data += frame if shrinks else data.data
+        return shrinks
 
 
 class ItemReader:
