@@ -19,6 +19,7 @@ from pcac_plugin.coders.integers.tables import (
 )
 from pcac_plugin.coders.planes.columns import MAX_SIBLINGS, Clues, Sibling, read_column, write_column
 from pcac_plugin.coders.planes.wire import ItemReader, ItemWriter
+from pcac_plugin.model.errors import CorruptError
 
 _SINGLE, _ORDINAL, _FIRST_REAL, _GRID_FLAGS = 1, 2, 4, 31  # a grid's flags; the last three say which reals follow
 _MOST_SIGNIFICANT = 12
@@ -121,8 +122,9 @@ def _read_grid(source: ItemReader, word: np.dtype) -> Grid:
     factor, divisor, offset = (
         source.real() if flags & _FIRST_REAL << at else usual for at, usual in enumerate(_USUAL_REALS)
     )
-    single = bool(flags & _SINGLE) and word.itemsize == 8
-    return Grid(factor, divisor, offset, single, bool(flags & _ORDINAL), significant).checked()
+    if flags & _SINGLE and word.itemsize != 8:
+        raise CorruptError(f"a grid widens float32 to {word}")
+    return Grid(factor, divisor, offset, bool(flags & _SINGLE), bool(flags & _ORDINAL), significant).checked()
 
 
 def _are_unit_vectors(words: np.ndarray) -> bool:

@@ -29,6 +29,7 @@ _WEIGHTS = np.array(list(_CANDIDATES.values()), np.float64)
 _SHORT_STRIDE = 3  # where there are no scan lines: this evens out a LiDAR's jitter, and skips a pulse's other returns
 _SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 192, 160, 640
 _REPEAT_BITS = 5.0  # a residual that a small sample holds twice is cheap, however large
+_WIDE_BITS, _QUANTILES = 12, 16  # such wide residuals often lie in clusters, as floats of two signs do: gaps tell more
 
 _WORTH_SORTING = 0.015  # of sparse repeats
 _DENSE_REPEATS = 2  # in a dense range, a sample has no more repeats than this for each pair of values that are 1 apart
@@ -92,10 +93,13 @@ class Sampler:
         repeats = gaps == 0
         each = _bits(residuals[:, 1:] - residuals[:, size // 2, None])
         np.minimum(each, _REPEAT_BITS, out=each, where=repeats)
-        totals = each.sum(axis=1)
-        bits = dict(zip(self._candidates, (totals / size).tolist(), strict=True))
+        costs = each.sum(axis=1) / size
+        if costs.min() > _WIDE_BITS:
+            quantiles = residuals[:, :: size // _QUANTILES]
+            costs = _bits(quantiles[:, 1:] - quantiles[:, :-1]).mean(axis=1)
+        bits = dict(zip(self._candidates, costs.tolist(), strict=True))
         sparse_repeats = np.count_nonzero(repeats[0]) - _DENSE_REPEATS * np.count_nonzero(gaps[0] == 1)
-        return Estimate(bits, self._candidates[totals.argmin()], sparse_repeats / size)
+        return Estimate(bits, self._candidates[costs.argmin()], sparse_repeats / size)
 
 
 sampler_for = functools.lru_cache(16)(Sampler)
