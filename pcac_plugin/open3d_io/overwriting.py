@@ -13,7 +13,7 @@ import numpy as np
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
 from pcac_plugin.api.convert import BATCH_POINTS, outline_of
-from pcac_plugin.formats import notes
+from pcac_plugin.formats import names, notes
 from pcac_plugin.formats.job import ALL, Job
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, DataLossError, PcacError
@@ -71,9 +71,12 @@ def _contents(path: str, new: Cloud) -> Cloud:
 
 
 def _is_shed(name: str, old: Cloud, new: Cloud) -> bool:
-    """What even the legacy class holds is the user's to remove. LAS renames a field that is not of its own type."""
-    values, is_kept = old.attributes[name], {name, name.removeprefix("extra_")} & new.attributes.keys()
-    return not is_kept and not fits_legacy(name, values.dtype, values.shape[1:])
+    """What even the legacy class holds is the user's to remove.
+
+    A name may come back from a file in another letter case, or from LAS with "extra_" before it.
+    """
+    values, keys = old.attributes[name], {names.key(name), names.key(name.removeprefix("extra_"))}
+    return keys.isdisjoint(map(names.key, new.attributes)) and not fits_legacy(name, values.dtype, values.shape[1:])
 
 
 def _is_filler(name: str, batch: Cloud) -> bool:

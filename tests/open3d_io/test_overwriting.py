@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pcac_plugin as pcac
+from pcac_plugin import formats
 from pcac_plugin.open3d_io import overwriting
 
 POINTS = np.random.default_rng(6).normal(size=(6, 3))
@@ -83,6 +84,13 @@ def test_every_format_is_guarded(tmp_path, suffix):
     for _ in range(2):  # as a script that is run again
         pcac.write_point_cloud(path, cloud.to_legacy(), drop="intensity")
     pcac.write_point_cloud(path, cloud.to_legacy())  # the fields that a format always has are empty now
+
+
+@pytest.mark.parametrize("suffix", [".pcac", *formats.WRITABLE])
+def test_a_cloud_may_always_replace_its_own_file(tmp_path, tensor, suffix):
+    tensor.point.intensity, tensor.point.Ring = np.linspace(0, 1, 300), np.arange(300)
+    pcac.write_point_cloud(tmp_path / f"a{suffix}", tensor, drop="all")
+    overwriting.refuse_losses(str(tmp_path / f"a{suffix}"), pcac.from_open3d(tensor), drop=[])
 
 
 def test_a_field_that_is_used_only_late_in_a_file_counts(tmp_path, monkeypatch):
