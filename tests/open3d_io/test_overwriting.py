@@ -89,6 +89,7 @@ def test_every_format_is_guarded(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".pcac", *formats.WRITABLE])
 def test_a_cloud_may_always_replace_its_own_file(tmp_path, tensor, suffix):
     tensor.point.intensity, tensor.point.Ring = np.linspace(0, 1, 300), np.arange(300)
+    tensor.point.normals = np.eye(3)[np.arange(300) % 3]
     pcac.write_point_cloud(tmp_path / f"a{suffix}", tensor, drop="all")
     overwriting.refuse_losses(str(tmp_path / f"a{suffix}"), pcac.from_open3d(tensor), drop=[])
 
