@@ -2,12 +2,21 @@ from .analysis.metrics import Comparison as Comparison, compare as compare
 from .analysis.radius_search import RadiusSearch as RadiusSearch, search_radius as search_radius
 from .api.batch import convert_many as convert_many
 from .api.convert import Conversion as Conversion, convert as convert
-from .api.files import decode as decode, encode as encode, info as info, open as open, read as read, write as write
+from .api.files import (
+    decode as decode,
+    encode as encode,
+    info as info,
+    open as open,
+    open_frames as open_frames,
+    read as read,
+    write as write,
+)
 from .container.summary import Info as Info
 from .model.cloud import Cloud as Cloud
 from .model.errors import (
     CorruptError as CorruptError,
     DataLossError as DataLossError,
+    FrameChoiceError as FrameChoiceError,
     LimitError as LimitError,
     PcacError as PcacError,
     UnsupportedError as UnsupportedError,
@@ -24,6 +33,8 @@ from .open3d_io import (
     write_point_cloud as write_point_cloud,
     write_triangle_mesh as write_triangle_mesh,
 )
+from .pipeline.frames.reader import FrameReader as FrameReader
+from .pipeline.frames.writer import FrameWriter as FrameWriter
 from .pipeline.reader import Reader as Reader
 from .pipeline.repair import Report as Report, recover as recover, verify as verify
 from .pipeline.writer import Writer as Writer

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pcac_plugin.api import convert
+from pcac_plugin.pipeline import chunking
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
@@ -23,3 +26,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no ../shared/data")
     return folder
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Chunks of 100 points and so groups of 800, which lets small clouds take the paths of huge ones."""
+    monkeypatch.setattr(chunking, "CHUNK_POINTS", 100)
+    monkeypatch.setattr(convert, "BATCH_POINTS", 333)

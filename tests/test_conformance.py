@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_the_manifest_lists_every_file_unchanged():
     files = {path.relative_to(suite.FOLDER).as_posix(): path for path in suite.FOLDER.rglob("*.pcac")}
     found = {name: suite.sha256(path.read_bytes()) for name, path in files.items()}
-    assert found == {name: entry["sha256"] for name, entry in VECTORS.items()}
+    assert found == {name: entry["sha256"] for name, entry in (VECTORS | suite.vectors(suite.FRAMES_MANIFEST)).items()}
 
 
 @pytest.mark.parametrize("name", VECTORS)

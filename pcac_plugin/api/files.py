@@ -6,6 +6,7 @@ import builtins
 import io
 import os
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Executor
 from types import ModuleType
 from typing import Any, Literal, overload
 
@@ -19,6 +20,8 @@ from pcac_plugin.model.cloud import Cloud, as_names, check_droppable, without
 from pcac_plugin.model.errors import naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
+from pcac_plugin.pipeline.frames.reader import FrameKey, FrameReader
+from pcac_plugin.pipeline.frames.writer import FrameWriter
 from pcac_plugin.pipeline.reader import Reader, chosen_attributes
 from pcac_plugin.pipeline.writer import Writer
 from pcac_plugin.runtime import lazy
@@ -36,11 +39,14 @@ def decode(
     *,
     bounds: Any = None,
     attributes: Iterable[str] | None = None,
+    frame: FrameKey | None = None,
     threads: int | None = None,
     max_bytes: float | None = None,
 ) -> Cloud:
     """The cloud in the bytes of a .pcac file. The keywords are those of `read`."""
-    return read(io.BytesIO(data), bounds=bounds, attributes=attributes, threads=threads, max_bytes=max_bytes)
+    return read(
+        io.BytesIO(data), bounds=bounds, attributes=attributes, frame=frame, threads=threads, max_bytes=max_bytes
+    )
 
 
 def read(
@@ -50,6 +56,7 @@ def read(
     attributes: Iterable[str] | None = None,
     columns: Any = None,
     format: str | None = None,
+    frame: FrameKey | None = None,
     threads: int | None = None,
     max_bytes: float | None = None,
 ) -> Cloud:
@@ -59,12 +66,15 @@ def read(
     attributes: the names of those to read, if not all.
     columns: what the columns of a text file or a raw sweep mean.
     format: a suffix such as "xyz" or "pcac", where neither the name nor the first bytes tell the format.
+    frame: the index or the name of the one to read, in a file of frames.
     max_bytes: how much a .pcac file may decode to, if the default limit is too low.
     """
     with seekable(file) as file:
         if reads_as_pcac(file, format):
-            with Reader(file, threads=threads, max_bytes=max_bytes) as reader:
+            with open_reader(file, frame, threads=threads, max_bytes=max_bytes) as reader:
                 return reader.read(bounds=bounds, attributes=attributes)
+        if frame is not None:
+            raise ValueError(f"{name_of(file)}: frame applies only to a .pcac file of frames")
         with on_disk(file) as file:
             return select(_formats().read(file, columns, format), bounds, attributes, name_of(file))
 
@@ -84,9 +94,9 @@ def write(file: File, cloud: CloudLike, *, drop: Collection[str] = (), **options
             _formats().write(output, suffix, prepare(cloud, settings), drop=drop)
 
 
-def info(file: File) -> Info:
-    """The facts of a .pcac file, from its header and index alone."""
-    with Reader(file) as reader:
+def info(file: File, *, frame: FrameKey | None = None) -> Info:
+    """The facts of a .pcac file, from its header and index alone, or those of one frame."""
+    with open_reader(file, frame) as reader:
         return reader.info
 
 
@@ -97,12 +107,36 @@ def open(file: File, mode: Literal["w", "wb"], **options: Any) -> Writer: ...
 def open(file: File, mode: str = "r", **options: Any) -> Reader | Writer:
     """Open a .pcac file to read it chunk by chunk ("r") or to write it batch by batch ("w")."""
     if mode in ("r", "rb"):
-        return Reader(file, **options)
+        return open_reader(file, **options)
     if mode not in ("w", "wb"):
         raise ValueError(f"mode must be 'r' or 'w', not {mode!r}")
-    if not _named_pcac(file) and foreign_suffix(file, {}) in _formats().READABLE:
-        raise ValueError(f"{name_of(file)}: open writes only .pcac files; use write or convert for other formats")
+    _refuse_foreign_name(file, "open")
     return Writer(file, **options)
+
+
+@overload
+def open_frames(file: File, mode: Literal["r"] = "r", **options: Any) -> FrameReader: ...
+@overload
+def open_frames(file: File, mode: Literal["w", "a"], **options: Any) -> FrameWriter: ...
+def open_frames(file: File, mode: str = "r", **options: Any) -> FrameReader | FrameWriter:
+    """Open a file of frames to read it ("r"), to begin it ("w"), or to add to it or begin it ("a") (docs/frames.md).
+
+    Writing takes the options of `write`. "w" refuses a file that exists, unless `overwrite=True`.
+    """
+    if mode == "r":
+        return FrameReader(file, **options)
+    if mode not in ("w", "a"):
+        raise ValueError(f"mode must be 'r', 'w' or 'a', not {mode!r}")
+    _refuse_foreign_name(file, "open_frames")
+    return FrameWriter(file, append=mode == "a", **options)
+
+
+def open_reader(file: File, frame: FrameKey | None = None, executor: Executor | None = None, **options: Any) -> Reader:
+    """A .pcac file's cloud, or one of its frames."""
+    if frame is None:
+        return Reader(file, executor=executor, **options)
+    with FrameReader(file, **options) as frames:
+        return frames.open(frame)
 
 
 def select(cloud: Cloud, bounds: Any, attributes: Iterable[str] | None, name: str | None) -> Cloud:
@@ -157,6 +191,11 @@ def foreign_suffix(target: File, options: Mapping[str, Any], to: str | None = No
     if unused := [name for name in given if name not in ("threads", "color_range")]:
         raise ValueError(f"{name_of(target) or to}: {unused[0]} applies only when writing .pcac")
     return _as_suffix(to) if to else str(_formats().suffix_of(name_of(target)))
+
+
+def _refuse_foreign_name(file: File, call: str) -> None:
+    if not _named_pcac(file) and foreign_suffix(file, {}) in _formats().READABLE:
+        raise ValueError(f"{name_of(file)}: {call} writes only .pcac files; use write or convert for other formats")
 
 
 def _named_pcac(file: File) -> bool:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pcac_plugin.container import layout, limits, payloads
 from pcac_plugin.container.header import Header
 from pcac_plugin.container.source import Part, Source
 from pcac_plugin.model.bounds import Box
-from pcac_plugin.model.errors import CorruptError, UnsupportedError
+from pcac_plugin.model.errors import CorruptError, FrameChoiceError, UnsupportedError
 
 NO_BOUNDS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 _BODY_BYTES = layout.Index.body_bytes.subcon
 _TAIL_BYTES = _BODY_BYTES.sizeof() + layout.CHECKSUM_BYTES
+
+
+class Parts(Protocol):
+    """What holds the parts of a cloud: a file, or one frame of a file."""
+
+    def payload(self, tag: bytes, offset: int, size_bytes: int, what: str) -> bytes: ...
 
 
 class Place(NamedTuple):
@@ -25,12 +31,9 @@ class Place(NamedTuple):
     offset: int
     size_bytes: int
 
-    def read(self, source: Source, what: str | None = None) -> bytes:
-        what = what or f"the {self.tag.decode('latin-1')!r} part"
-        part = source.part(self.offset, what, self.size_bytes)
-        if part.tag != self.tag:
-            raise CorruptError(f"{what} is not where the index says")
-        return part.payload
+    def read(self, source: Parts, what: str | None = None) -> bytes:
+        """The part's payload."""
+        return source.payload(*self, what or f"the {self.tag.decode('latin-1')!r} part")
 
 
 class ChunkEntry(NamedTuple):
@@ -41,7 +44,7 @@ class ChunkEntry(NamedTuple):
     points: int
     bounds: Box | None
 
-    def read(self, source: Source, header: Header) -> payloads.Chunk:
+    def read(self, source: Parts, header: Header) -> payloads.Chunk:
         what = f"chunk {self.number}"
         chunk = payloads.parse_chunk(self.place.read(source, what), header, what)
         if chunk[:4] != (self.number, self.start, self.label, self.points):
@@ -57,7 +60,7 @@ class Group:
     order: Place | None = None
     chunks: list[ChunkEntry] = field(default_factory=list)
 
-    def read_order(self, source: Source) -> payloads.Order | None:
+    def read_order(self, source: Parts) -> payloads.Order | None:
         if self.order is None:
             return None
         what = f"the order of chunks {self.chunks[0].number} to {self.chunks[-1].number}"
@@ -87,6 +90,8 @@ def leading_parts(source: Source) -> Iterator[Part]:
     while tag != layout.HEADER:
         part = source.part(offset, "the header")
         offset, tag = part.end, part.tag
+        if tag == layout.FRAMES:
+            raise FrameChoiceError("it holds frames: choose one with frame= (--frame), or use open_frames")
         if tag != layout.HEADER:
             _check_optional(tag)
         yield part
@@ -95,19 +100,29 @@ def leading_parts(source: Source) -> Iterator[Part]:
 def read_contents(source: Source) -> Contents:
     *before, head = leading_parts(source)
     header, count = payloads.parse_header(head.payload)
-    index, index_offset = _read_index(source, head.end)
-    if head.end + sum(entry.part_bytes for entry in index.entries) != index_offset:
-        raise CorruptError("the index does not account for the file's bytes")
+    index = read_index(source, head.end)
     optional = [Place(part.tag, part.offset, part.end - part.offset) for part in before]
-    groups = _groups(index.entries, head.end, header, optional)
     totals = {payloads.field_and_coder(total.kind, header): total.stream_bytes for total in index.totals}
+    return contents_from(header, count, index.entries, head.end, optional, totals)
+
+
+def contents_from(
+    header: Header,
+    count: int,
+    entries: list[Any],
+    offset: int,
+    optional: list[Place],
+    totals: dict[tuple[int, int], int],
+) -> Contents:
+    """The contents whose body starts at `offset`, after the `optional` parts."""
+    groups = _groups(entries, offset, header, optional)
     contents = Contents(header, count, groups, optional, totals)
     if (listed := sum(chunk.points for chunk in contents.chunks)) != count:
         raise CorruptError(f"the header claims {count:,} points, but the index lists {listed:,}")
     return contents
 
 
-def _read_index(source: Source, body_offset: int) -> tuple[Any, int]:
+def read_index(source: Source, body_offset: int) -> Any:
     tail_offset = source.size_bytes - _TAIL_BYTES
     offset = body_offset + _BODY_BYTES.parse(source.read(tail_offset, _TAIL_BYTES))
     if offset >= tail_offset:
@@ -115,7 +130,10 @@ def _read_index(source: Source, body_offset: int) -> tuple[Any, int]:
     what = "the index at the end of the file"
     if source.read(offset, len(layout.INDEX)) != layout.INDEX:  # before reading what may be most of the file
         raise CorruptError(f"{what} is damaged or cut short")
-    return layout.parse(layout.Index, source.part(offset, what, source.size_bytes - offset).payload, what), offset
+    index = layout.parse(layout.Index, source.part(offset, what, source.size_bytes - offset).payload, what)
+    if body_offset + sum(entry.part_bytes for entry in index.entries) != offset:
+        raise CorruptError("the index does not account for the file's bytes")
+    return index
 
 
 def _groups(entries: list[Any], offset: int, header: Header, optional: list[Place]) -> list[Group]:
@@ -155,5 +173,5 @@ def _check_optional(tag: bytes) -> None:
 
 
 def check_known(tag: bytes) -> None:
-    if layout.is_required(tag) and tag not in layout.TAGS:
+    if layout.is_required(tag) and tag not in layout.TAGS + layout.FRAME_TAGS:
         raise UnsupportedError(f"the file needs a {tag.decode('latin-1')!r} part, which this release does not know")

@@ -20,6 +20,8 @@ VERSION = 1
 HEADER, CHUNK, ORDER, INDEX = b"HEAD", b"CHNK", b"ORDR", b"INDX"
 EMBEDDING, METADATA, SPARE_HEADER, PADDING = b"embd", b"meta", b"head", b"padd"
 TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER, PADDING)
+FRAMES, FRAME, FRAME_INDEX = FRAME_TAGS = b"FRMS", b"FRAM", b"FIDX"  # the parts of a file of frames
+NO_TIME, NANOSECONDS, DATE = CLOCKS = 0, 1, 2
 
 Tag = cs.Bytes(4)
 Signature = cs.Struct("magic" / Tag, "version" / cs.Byte)
@@ -71,6 +73,18 @@ Index = cs.Struct(
 
 Embedding = cs.Struct("model" / Blob, "code" / cs.GreedyBytes)
 Value = cs.Struct("text_bytes" / Uint, "data_bytes" / Uint, "packed" / cs.GreedyBytes)
+
+FrameLabel = cs.Struct(
+    "number" / Uint,
+    "count" / Uint,
+    "clock" / Code("clock", CLOCKS),
+    "time" / cs.If(this.clock > 0, cs.Int64sl),
+    "name" / Blob,
+)
+Frame = cs.Struct(
+    "label" / FrameLabel, "header" / Blob, "entries" / cs.PrefixedArray(Uint, Entry), "payloads" / cs.GreedyBytes
+)
+FrameIndex = cs.Struct("frames" / Blob, "labels" / Blob, "index_bytes" / cs.Int32ul)
 
 SIGNATURE = Signature.build({"magic": MAGIC, "version": VERSION})
 PART_START_BYTES = Tag.sizeof() + 9  # at most

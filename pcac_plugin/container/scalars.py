@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections.abc import Iterable
 from typing import Any, BinaryIO
@@ -9,7 +10,7 @@ from typing import Any, BinaryIO
 import construct as cs
 import numpy as np
 
-from pcac_plugin.model.errors import UnsupportedError
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 USUAL_NAMES = (
     *("colors", "normals", "alpha", "intensity", "covariances", "curvature", "label", "ring"),
@@ -29,6 +30,10 @@ _BIG_ENDIAN, _SHAPE_SHIFT = 16, 5
 class _Uint(cs.Construct):
     """construct's VarInt, but of at most 9 bytes: that one reads on for as long as a damaged file tells it to."""
 
+    def read(self, stream: BinaryIO) -> int:
+        """What `parse_stream` gives, in a tenth of the time."""
+        return self._parse(stream, None, "")
+
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> int:
         value = 0
         for shift in range(0, 63, 7):
@@ -46,6 +51,24 @@ Uint = _Uint()
 Blob = cs.Prefixed(Uint, cs.GreedyBytes)
 
 
+def build_uints(numbers: Iterable[int]) -> bytes:
+    stream = io.BytesIO()
+    for number in numbers:
+        Uint._build(number, stream, None, "")
+    return stream.getvalue()
+
+
+def parse_uints(data: bytes, what: str) -> np.ndarray:
+    """The inverse of `build_uints`, as int64. It is quick for very many."""
+    groups = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(groups < 128) + 1
+    lengths = np.diff(ends, prepend=0)
+    if lengths.sum() != len(groups) or lengths.max(initial=0) > 9:
+        raise CorruptError(f"{what} has a number that is cut short or runs past 9 bytes")
+    shifts = 7 * (np.arange(len(groups)) - np.repeat(ends - lengths, lengths))
+    return np.add.reduceat((groups & 127).astype(np.int64) << shifts, ends - lengths)
+
+
 class Code(cs.Adapter):
     """A byte to which a later release may give new values. What follows a new one is unknown, so parsing stops."""
 
@@ -55,7 +78,7 @@ class Code(cs.Adapter):
 
     def _decode(self, code: int, context: Any, path: str) -> int:
         if code not in self._known:
-            raise UnsupportedError(f"the header has the unknown {self._meaning} {code}")
+            raise UnsupportedError(f"it has the unknown {self._meaning} {code}")
         return code
 
     def _encode(self, code: int, context: Any, path: str) -> int:

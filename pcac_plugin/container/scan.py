@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pcac_plugin.container import layout
 from pcac_plugin.container.index import Place, check_known
 from pcac_plugin.container.source import Source
-from pcac_plugin.model.errors import CorruptError, LimitError
+from pcac_plugin.model.errors import CorruptError, LimitError, UnsupportedError
 
-_ANY_TAG = re.compile(b"|".join(layout.TAGS))
+_ANY_TAG = re.compile(b"|".join(layout.TAGS + layout.FRAME_TAGS))
 _OPENING_TAGS = (layout.EMBEDDING, layout.HEADER)
 _WINDOW_BYTES = 1 << 14
 _PASSES, _SPARE_BYTES = 16, 1 << 26  # false tags could otherwise have a file read once for each of them
@@ -19,7 +19,9 @@ _PASSES, _SPARE_BYTES = 16, 1 << 26  # false tags could otherwise have a file re
 def scan_files(source: Source) -> list[tuple[Source, list[Place]]]:
     """The sound parts of each file in the source: there are several where files were joined end to end."""
     files: list[list[Place]] = [[]]
-    for place in _scan_parts(source):
+    for place in scan_parts(source):
+        if place.tag in layout.FRAME_TAGS:
+            raise UnsupportedError(f"frames follow a cloud, at byte {place.offset:,}; cut the two apart")
         if files[-1] and _starts_a_file(place, files[-1][-1]):
             files.append([])
         files[-1].append(place)
@@ -36,12 +38,11 @@ def _starts_a_file(place: Place, before: Place) -> bool:
     return before.tag == layout.INDEX or (place.tag in _OPENING_TAGS and before.tag != layout.EMBEDDING)
 
 
-def _scan_parts(source: Source) -> Iterator[Place]:
-    """Every part whose checksum holds. After one that fails, the search goes on from the next known tag."""
+def scan_parts(source: Source, offset: int = len(layout.SIGNATURE)) -> Iterator[Place]:
+    """Every part from `offset` whose checksum holds. After one that fails, the search goes on by known tags."""
     signature = source.read(0, len(layout.SIGNATURE))
     if signature == layout.MAGIC + bytes([layout.VERSION + 1]):  # any other version than the next is damage
         source.check_signature()
-    offset = len(signature)
     budget = source.bytes_read + _PASSES * source.size_bytes + _SPARE_BYTES
     while offset < source.size_bytes:
         if source.bytes_read > budget:

@@ -108,6 +108,13 @@ class Source:
             raise CorruptError(f"{what} is damaged: its checksum does not match")
         return Part(start.tag, data[stream.tell() : checked_bytes], offset, end)
 
+    def payload(self, tag: bytes, offset: int, size_bytes: int, what: str) -> bytes:
+        """The payload of a part that an index lists."""
+        part = self.part(offset, what, size_bytes)
+        if part.tag != tag:
+            raise CorruptError(f"{what} is not where the index says")
+        return part.payload
+
 
 @contextlib.contextmanager
 def opened(file: File) -> Iterator[Source]:

@@ -16,6 +16,10 @@ class UnsupportedError(PcacError):
     """The file is sound, but uses a version, coder, model or feature that this release lacks."""
 
 
+class FrameChoiceError(PcacError, ValueError):
+    """The file holds frames, and none was chosen."""
+
+
 class LimitError(PcacError):
     """The input is past a stated limit."""
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from pcac_plugin.container import layout, limits, values
 from pcac_plugin.container.embedding import parse_embedding
+from pcac_plugin.container.frame import FrameParts
 from pcac_plugin.container.header import Field
 from pcac_plugin.container.index import ChunkEntry, Group, read_contents
 from pcac_plugin.container.source import File, Source
@@ -30,11 +31,11 @@ Found = tuple[int, codec.Decoded]  # the index of a group's first point, and wha
 
 
 class Reader:
-    """An open .pcac file. Opening reads the header and the index; iterating gives `batches()`."""
+    """An open .pcac file, or one frame. Opening reads the header and the index; iterating gives `batches()`."""
 
     def __init__(
         self,
-        file: File,
+        file: File | FrameParts,
         *,
         threads: int | None = None,
         executor: Executor | None = None,
@@ -42,16 +43,20 @@ class Reader:
     ) -> None:
         check_threads(threads)
         self._threads, self._executor = threads, executor
-        self._source = Source(file)
+        self._source = file if isinstance(file, FrameParts) else Source(file)
         with contextlib.ExitStack() as on_failure, naming(self._source.name):
             on_failure.callback(self.close)
-            self._allowed_bytes = limits.allowed_bytes(self._source.size_bytes, max_bytes)
-            self._contents = read_contents(self._source)
+            if isinstance(self._source, FrameParts):
+                file_bytes, self._contents = self._source.file_bytes, self._source.contents
+            else:
+                file_bytes, self._contents = self._source.size_bytes, read_contents(self._source)
+            self._allowed_bytes = limits.allowed_bytes(file_bytes, max_bytes)
             on_failure.pop_all()
 
     @functools.cached_property
     def info(self) -> Info:
-        return summarize(self._contents, self._source.size_bytes)
+        contents = self._source.with_totals() if isinstance(self._source, FrameParts) else self._contents
+        return summarize(contents, self._source.size_bytes)
 
     @functools.cached_property
     def metadata(self) -> dict[str, Any]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcac_plugin.container import values
+from pcac_plugin.container import layout, values
 from pcac_plugin.container.builder import Builder
-from pcac_plugin.container.scan import scan_files
+from pcac_plugin.container.scan import scan_files, scan_parts
 from pcac_plugin.container.source import File, Source, created, opened
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 from pcac_plugin.model.selection import indexed_elements, without_layout
+from pcac_plugin.pipeline.frames.inspection import FramesInspection
 from pcac_plugin.pipeline.inspection import Inspection, unplaced_points
 from pcac_plugin.runtime.atomic import refuse_same_file
 from pcac_plugin.runtime.tasks import Progress
@@ -27,6 +30,7 @@ class Report:
     bad_chunks: tuple[int, ...]  # numbered from 0; without the index, one stands for all after the last sound chunk
     problems: tuple[str, ...]
     lost_metadata: bool = False  # whether some is lost, or may be
+    bad_frames: tuple[int, ...] = ()  # in a file of frames, numbered from 0
 
     @property
     def ok(self) -> bool:
@@ -41,7 +45,7 @@ def verify(
 ) -> Report:
     """Check every checksum and decode every chunk. Raises only if the file has no header or is unsupported."""
     with opened(file) as source:
-        return _inspect(source, threads=threads, progress=progress, max_bytes=max_bytes)[1]
+        return _inspect(source, threads=threads, progress=progress, max_bytes=max_bytes)[0]
 
 
 def recover(
@@ -52,20 +56,26 @@ def recover(
     progress: Progress | None = None,
     max_bytes: float | None = None,
 ) -> Report:
-    """Copy every sound chunk to a new file, without coding it again, and report on `source`."""
+    """Copy every sound chunk, or frame, to a new file, without coding it again, and report on `source`."""
     refuse_same_file(source, target)
     with opened(source) as damaged, created(target) as file:
-        saved, report = _inspect(damaged, threads=threads, progress=progress, max_bytes=max_bytes)
-        metadata = saved[0].metadata if len(saved) == 1 else without_layout(saved[0].metadata, whole=False)
-        builder = Builder(file, saved[0].header, metadata)
-        builder.add_metadata(metadata)
-        for each in saved:
-            _copy_chunks(each, builder)
-        builder.finish(saved[0].header)
+        report, save = _inspect(damaged, threads=threads, progress=progress, max_bytes=max_bytes)
+        save(file)
         return report
 
 
-def _inspect(source: Source, **settings: Any) -> tuple[list[Inspection], Report]:
+def _inspect(source: Source, **settings: Any) -> tuple[Report, Callable[[BinaryIO], None]]:
+    """The report, and a function that writes what is sound to a new file."""
+    first = next(scan_parts(source), None)
+    if first is not None and first.tag in layout.FRAME_TAGS:
+        found = FramesInspection(source, **settings)
+        report = Report(found.count, found.lost_points, (), tuple(found.problems), bad_frames=tuple(found.bad_frames))
+        return report, found.save
+    saved, report = _inspect_clouds(source, **settings)
+    return report, functools.partial(_save_clouds, saved)
+
+
+def _inspect_clouds(source: Source, **settings: Any) -> tuple[list[Inspection], Report]:
     """What can be saved in one file, and the report. The source may be several files, end to end."""
     (window, places), *others = scan_files(source)
     first = Inspection(window, places, **settings)
@@ -98,6 +108,15 @@ def _inspect(source: Source, **settings: Any) -> tuple[list[Inspection], Report]
 def _can_join(first: Inspection, other: Inspection) -> bool:
     ours, theirs = (values.pack(without_layout(each.metadata, whole=False)) for each in (first, other))
     return first.header == other.header and ours == theirs and not indexed_elements(first.metadata)
+
+
+def _save_clouds(saved: list[Inspection], file: BinaryIO) -> None:
+    metadata = saved[0].metadata if len(saved) == 1 else without_layout(saved[0].metadata, whole=False)
+    builder = Builder(file, saved[0].header, metadata)
+    builder.add_metadata(metadata)
+    for each in saved:
+        _copy_chunks(each, builder)
+    builder.finish(saved[0].header)
 
 
 def _copy_chunks(found: Inspection, builder: Builder) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import itertools
 import os
 import sys
 import zipfile
@@ -12,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
 
-from reference_decoder import container, models
+from reference_decoder import container, frames, models
 from reference_decoder.errors import Rejected
 
 
@@ -37,11 +38,18 @@ def main() -> None:
     parser.add_argument("target", type=Path, metavar="OUT.npz")
     parser.add_argument("--models", type=Path, default=models.PUBLISHED, metavar="FOLDER", help="where the models are")
     parser.add_argument("--max-bytes", type=int, metavar="N", help="the most to decode (1 GiB + 1,000 x the file)")
+    parser.add_argument("--frame", type=int, default=0, metavar="N", help="which to decode, of a file of frames")
     arguments = parser.parse_args()
     try:
         if arguments.target.exists() and os.path.samefile(arguments.source, arguments.target):
             sys.exit(f"{arguments.source}: the output would replace the input")
-        cloud = container.decode(arguments.source.read_bytes(), arguments.models, arguments.max_bytes)
+        data = arguments.source.read_bytes()
+        if not frames.holds_frames(data):
+            cloud = container.decode(data, arguments.models, arguments.max_bytes)
+        elif frame := next(itertools.islice(frames.decode(data, arguments.models), arguments.frame, None), None):
+            cloud = frame.cloud
+        else:
+            sys.exit(f"{arguments.source}: there is no frame {arguments.frame}")
         arguments.target.write_bytes(archive(cloud))
     except Rejected as error:
         sys.exit(f"{arguments.source}: {type(error).__name__.lower()}: {error}")

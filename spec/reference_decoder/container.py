@@ -31,12 +31,27 @@ def decode(
     attributes: list[str] | None = None,
 ) -> Cloud:
     """The whole cloud, or its positions and the named attributes."""
-    if max_bytes is None:
-        max_bytes = 2**30 + 1000 * len(data)
     parts = list(checked_parts(data))
     head, body, index = _arrange(parts)
-    header = _header(head.payload)
-    entries = _entries(index.payload, body)
+    max_bytes = default_max_bytes(len(data)) if max_bytes is None else max_bytes
+    return decode_parts(head.payload, body, _entries(index.payload, body), parts, model_folder, max_bytes, attributes)
+
+
+def default_max_bytes(file_bytes: int) -> int:
+    return 2**30 + 1000 * file_bytes
+
+
+def decode_parts(
+    head: bytes,
+    body: list["CheckedPart"],
+    entries: list[cs.Container],
+    parts: list["CheckedPart"],
+    model_folder: Path,
+    max_bytes: int,
+    attributes: list[str] | None = None,
+) -> Cloud:
+    """A cloud from its header's payload, its body with their entries, and all its parts."""
+    header = _header(head)
     require(header.count * header.point_bytes <= max_bytes, f"the points need over {max_bytes} bytes", Limit)
     chunks = sum(part.tag == b"CHNK" for part in body)
     require(1024 * chunks * len(header.types) <= max_bytes, "too many fields in too many chunks", Limit)
@@ -66,7 +81,7 @@ USUAL_NAMES = (
 DTYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "f16", "c32")
 
 
-def _text(data: bytes) -> str:
+def as_text(data: bytes) -> str:
     try:
         return data.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError as error:
@@ -105,7 +120,7 @@ Tag = cs.Bytes(4)
 Blob = cs.Prefixed(Uint, cs.GreedyBytes)
 Name = _read_as(
     cs.Struct(v=Uint, text=cs.If(cs.this.v >= 29, cs.Bytes(cs.this.v - 29))),
-    lambda found: USUAL_NAMES[found.v] if found.v < 29 else _text(found.text),
+    lambda found: USUAL_NAMES[found.v] if found.v < 29 else as_text(found.text),
 )
 Type = _read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.PrefixedArray(cs.Byte, Uint))), _type)
 
@@ -114,7 +129,7 @@ Type = _read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.P
 FULL_COLORS = {0: 1, 1: 255, 2: 65535} | {bits: 2**bits - 1 for bits in range(9, 15)}
 
 
-def _code(name: str, known: Container[int]) -> cs.Construct:
+def code(name: str, known: Container[int]) -> cs.Construct:
     """A byte whose other values are unsupported, whatever follows them."""
     return cs.Byte * (lambda value, _: require(value in known, f"{name} {value}", Unsupported))
 
@@ -122,18 +137,18 @@ def _code(name: str, known: Container[int]) -> cs.Construct:
 Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=cs.Int32ul)
 Header = cs.Struct(
     count=cs.Int64ul,
-    color_range=_code("color_range", FULL_COLORS),
-    keep_order=_code("keep_order", (0, 1)),
+    color_range=code("color_range", FULL_COLORS),
+    keep_order=code("keep_order", (0, 1)),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
     steps=cs.PrefixedArray(Uint, cs.Struct(field=Uint, step=Real)),
-    profile=_code("profile", (0, 1, 2)),
+    profile=code("profile", (0, 1, 2)),
     q=cs.If(cs.this.profile > 0, Real),
     r=cs.If(cs.this.profile > 0, Real),
     alpha=cs.If(cs.this.profile == 2, Real),
     beta=cs.If(cs.this.profile == 2, Real),
-    target=cs.If(cs.this.profile > 0, _code("target", (0, 1, 2))),
+    target=cs.If(cs.this.profile > 0, code("target", (0, 1, 2))),
     wanted=cs.If(cs.this.target, Real),
 )
 Chunk = cs.Struct(
@@ -156,7 +171,7 @@ Embedding = cs.Struct(model=Blob, code=cs.GreedyBytes)
 Value = cs.Struct(text_bytes=Uint, data_bytes=Uint, packed=cs.GreedyBytes)
 
 
-def _parse(structure: cs.Construct, data: bytes, what: str) -> Any:
+def parse(structure: cs.Construct, data: bytes, what: str) -> Any:
     try:
         return cs.Sequence(structure, cs.Terminated).parse(data)[0]
     except cs.ConstructError:
@@ -182,10 +197,19 @@ class CheckedPart(NamedTuple):
     part_bytes: int
 
 
-def checked_parts(data: bytes) -> Iterator[CheckedPart]:
+def check_signature(data: bytes) -> None:
     require(len(data) >= 5 and data.startswith(b"PCAC"), "not a .pcac file")
     require(data[4] == 1, f"version {data[4]}", Unsupported)
-    for part in _parse(cs.GreedyRange(Part), data[5:], "the last part"):
+
+
+def check_known(tag: bytes) -> None:
+    known = tag[:1].islower() or tag in (b"HEAD", b"CHNK", b"ORDR", b"INDX")
+    require(known, f"required part {tag!r}", Unsupported)
+
+
+def checked_parts(data: bytes) -> Iterator[CheckedPart]:
+    check_signature(data)
+    for part in parse(cs.GreedyRange(Part), data[5:], "the last part"):
         covered = part.covered
         require(zlib.crc32(covered.data) == part.checksum, f"the part at byte {5 + covered.offset1} fails its checksum")
         yield CheckedPart(covered.value.tag, covered.value.payload, covered.length + 4)
@@ -195,7 +219,7 @@ def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], 
     """The header, the body and the index."""
     required = [part for part in parts if not part.tag[:1].islower()]
     for part in required:
-        require(part.tag in (b"HEAD", b"CHNK", b"ORDR", b"INDX"), f"required part {part.tag!r}", Unsupported)
+        check_known(part.tag)
     in_place = re.fullmatch(b"HEAD(CHNK|ORDR)*INDX", b"".join(part.tag for part in required))
     require(in_place and parts[-1].tag == b"INDX", "a required part is missing or out of place")
     head = parts.index(required[0])
@@ -204,7 +228,7 @@ def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], 
 
 def _header(payload: bytes) -> cs.Container:
     """The Header, with the `names` and `types` of all fields, `point_bytes` and `full_color`."""
-    header = _parse(Header, payload, "the header")
+    header = parse(Header, payload, "the header")
     header.full_color = FULL_COLORS[header.color_range]
     header.names = [None] + [attribute.name for attribute in header.attributes]
     header.types = [header.positions] + [attribute.type for attribute in header.attributes]
@@ -221,7 +245,7 @@ def _header(payload: bytes) -> cs.Container:
 
 
 def _entries(payload: bytes, body: list[CheckedPart]) -> list[cs.Container]:
-    index = _parse(Index, payload, "the index")
+    index = parse(Index, payload, "the index")
     listed = [(entry.tag, entry.part_bytes) for entry in index.entries]
     require(listed == [(part.tag, part.part_bytes) for part in body], "the index does not list the body")
     require(index.body_bytes == sum(part.part_bytes for part in body), "the index has the wrong body_bytes")
@@ -240,7 +264,7 @@ def _place_chunks(
     start = end = 0
     for part, entry in zip(body, entries, strict=True):
         if part.tag == b"ORDR":
-            order = _parse(Order, part.payload, "an order")
+            order = parse(Order, part.payload, "an order")
             require(not awaited, "an order interrupts a group")
             start, end = end, end + order.count
             require((order.start, order.chunks) == (start, entry.chunks), "an order disagrees with the index")
@@ -248,7 +272,7 @@ def _place_chunks(
             labels = _labels(order)
             awaited = [(label, start + np.flatnonzero(labels == label)) for label in range(1, order.chunks + 1)]
         elif part.tag == b"CHNK":
-            found = _parse(Chunk, part.payload, "a chunk")
+            found = parse(Chunk, part.payload, "a chunk")
             require(
                 1 <= found.count <= 2**19 and found.count * header.point_bytes <= 2**26, "a chunk's size is illegal"
             )
@@ -278,15 +302,15 @@ def _metadata(parts: list[CheckedPart], max_bytes: int) -> dict:
     first = {part.tag: part.payload for part in reversed(parts)}
     metadata = {}
     if b"meta" in first:
-        value = _parse(Value, first[b"meta"], "the metadata")
+        value = parse(Value, first[b"meta"], "the metadata")
         require(32 * value.text_bytes + value.data_bytes <= max_bytes, "the metadata is too large", Limit)
         unpacked = _inflate(value.packed, value.text_bytes + value.data_bytes)
         reader = ValueReader(unpacked[value.text_bytes :])
-        metadata = reader.value(_json(_text(unpacked[: value.text_bytes])))
+        metadata = reader.value(_json(as_text(unpacked[: value.text_bytes])))
         require(isinstance(metadata, dict), "the metadata is not a dictionary")
         require(not reader.data, "the metadata has data left over")
     if b"embd" in first:
-        embedding = _parse(Embedding, first[b"embd"], "the embedding")
+        embedding = parse(Embedding, first[b"embd"], "the embedding")
         metadata["embedding"] = {"model": embedding.model, "code": embedding.code}
     return metadata
 

@@ -23,6 +23,7 @@ import zlib
 from typing import NamedTuple
 
 from conformance import crafting as c, suite
+from conformance.mutation import mutated
 from reference_decoder import container
 from reference_decoder.header import Coder
 
@@ -55,20 +56,6 @@ def seed_of(data):
                 c.Part(tag, payload, bytes([container.Order.parse(payload).chunks]) if tag == b"ORDR" else b"")
             )
     return Seed(parts, chunks)
-
-
-def mutated(data, rng, other=b""):
-    """Changes favour the start, where parameters are."""
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 1, 2, 4])):
-        at = rng.randint(0, min(len(data), rng.choice([4, 12, 40, len(data)])))
-        if rng.random() < 0.6 and at < len(data):
-            data[at] ^= 1 << rng.randrange(8)
-        else:
-            size = rng.choice([0, 1, 1, 2, 8, 100])
-            new = rng.choice([rng.randbytes(size), bytes(size), b"\xff" * size, other[at : at + size]])
-            data[at : at + rng.choice([0, size, size, len(data)])] = new
-    return bytes(data)
 
 
 def with_changed_chunk(seed, rng, seeds):

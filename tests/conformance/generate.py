@@ -8,8 +8,10 @@ A vector is added only if both decoders agree on it, and on what its recipe says
 import io
 import json
 import sys
+import tempfile
+from pathlib import Path
 
-from conformance import edge, growth, invalid, ordinary, suite
+from conformance import edge, frames, growth, invalid, ordinary, suite
 
 import pcac_plugin as pcac
 
@@ -34,9 +36,9 @@ def entry_for(vector):
     return entry
 
 
-def add_missing(families, folder=suite.FOLDER):
+def add_missing(families, folder=suite.FOLDER, manifest=suite.MANIFEST, entry_for=entry_for):
     """Returns a line on each vector that could not be added."""
-    manifest, refused = folder / suite.MANIFEST.name, []
+    manifest, refused = folder / manifest.name, []
     entries = json.loads(manifest.read_text(encoding="ascii")) if manifest.exists() else {}
     for family, vectors in families.items():
         for vector in vectors:
@@ -57,4 +59,7 @@ def add_missing(families, folder=suite.FOLDER):
 if __name__ == "__main__":
     problems = add_missing({"ordinary": ordinary.vectors(), "edge": edge.vectors(), "invalid": invalid.vectors()})
     problems += add_missing(growth.families())
+    with tempfile.TemporaryDirectory() as scratch:
+        family = {"frames": frames.vectors(Path(scratch))}
+        problems += add_missing(family, manifest=suite.FRAMES_MANIFEST, entry_for=frames.entry_for)
     sys.exit("\n".join(problems) or None)

@@ -18,11 +18,12 @@ import pcac_plugin as pcac
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "spec" / "conformance"
 MANIFEST = FOLDER / "manifest.json"
+FRAMES_MANIFEST = FOLDER / "frames.json"
 ERRORS = {pcac.CorruptError: "corrupt", pcac.UnsupportedError: "unsupported", pcac.LimitError: "limit"}
 
 
-def vectors():
-    return json.loads(MANIFEST.read_text(encoding="ascii"))
+def vectors(manifest=MANIFEST):
+    return json.loads(manifest.read_text(encoding="ascii"))
 
 
 def partial_reads():

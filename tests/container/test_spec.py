@@ -1,4 +1,4 @@
-"""spec/container.md says what the `construct` definitions do."""
+"""spec/container.md and frames.md say what the `construct` definitions do."""
 
 import re
 from pathlib import Path
@@ -10,10 +10,13 @@ import pytest
 import pcac_plugin as pcac
 from pcac_plugin.container import layout, limits, scalars
 
-SPEC = (Path(__file__).parents[2] / "spec" / "container.md").read_text(encoding="utf-8")
+FOLDER = Path(__file__).parents[2] / "spec"
+SPEC = "".join((FOLDER / page).read_text(encoding="utf-8") for page in ("container.md", "frames.md"))
 STRUCTURES = {name: value for name, value in vars(layout).items() if isinstance(value, cs.Struct)}
 TYPES = {
     "u8": cs.Byte,
+    "u32": cs.Int32ul,
+    "i64": cs.Int64sl,
     "u64": cs.Int64ul,
     "uint": scalars.Uint,
     "real": scalars.Real,

@@ -1,0 +1,1 @@
+"""Many clouds in one file: recordings, data sets and volumetric video (docs/frames.md)."""

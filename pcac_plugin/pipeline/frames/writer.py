@@ -1,0 +1,114 @@
+"""Write a file of frames in place, so that each frame is safe as soon as it has been appended."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import threading
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from pcac_plugin.container import layout
+from pcac_plugin.container.frame import Time, pack_frame
+from pcac_plugin.container.frame_table import OPENING, FrameTable, build_frame_index
+from pcac_plugin.container.source import File, Source, is_local, name_of
+from pcac_plugin.model.arrays import CloudLike, as_cloud
+from pcac_plugin.model.cloud import as_names, check_droppable, without
+from pcac_plugin.model.errors import CorruptError, naming
+from pcac_plugin.model.options import Options
+from pcac_plugin.pipeline.encoder import prepare, write_cloud
+from pcac_plugin.runtime.appending import AppendedFile
+
+
+class FrameWriter:
+    """A file that takes one frame after another. `close` adds an index, which only makes it quicker to open."""
+
+    def __init__(
+        self, file: File, *, append: bool = False, overwrite: bool = False, drop: Collection[str] = (), **options: Any
+    ) -> None:
+        self._options, self._drop, self._lock = Options(**options), as_names(drop), threading.Lock()
+        if not is_local(file):
+            raise ValueError(f"frames are written in place, so they need a local path, not {name_of(file) or file!r}")
+        self._name = str(name_of(file))
+        try:
+            output = AppendedFile(self._name, OPENING, may_exist=append or overwrite, replace=overwrite and not append)
+        except FileExistsError:
+            advice = "The file exists; open it with 'a' to add frames, or pass overwrite=True"
+            raise FileExistsError(errno.EEXIST, advice, self._name) from None
+        with contextlib.ExitStack() as on_failure, naming(self._name):
+            on_failure.callback(output.close)
+            self._resume(Source(output.file))  # type: ignore[arg-type]
+            on_failure.pop_all()
+        self._output: AppendedFile | None = output
+        self._process = os.getpid()
+
+    def append(self, cloud: CloudLike, *, time: Time | None = None, name: str | None = None) -> None:
+        """Add a frame. Once this returns, the frame survives a kill; if it raises, the file is as it was.
+
+        time: whole nanoseconds, or a NumPy datetime64.
+        name: text that no other frame of the file has.
+        """
+        time, cloud, coded = _checked_time(time), as_cloud(cloud), io.BytesIO()
+        with self._lock, naming(self._name):
+            if self._output is None:
+                raise ValueError(f"{self._name} is closed")
+            self._check_name(name)
+            if not self._sizes:  # a later frame may lack a field
+                check_droppable(cloud, self._drop)
+            write_cloud(coded, without(prepare(cloud, self._options), self._drop), self._options)
+            payload, label = pack_frame(Source(coded), len(self), time, name)
+            part = layout.build_part(layout.FRAME, payload)
+            self._output.write_at(self._end, part)
+            self._end += len(part)
+            self._sizes.append(len(part))
+            self._labels.append(label)
+            self._names.add(name)
+
+    def close(self) -> None:
+        with self._lock:
+            output, self._output = self._output, None
+            if output is not None:
+                with contextlib.closing(output):
+                    if os.getpid() == self._process:
+                        output.write_at(self._end, build_frame_index(self._sizes, self._labels))
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _resume(self, source: Source) -> None:
+        table = FrameTable.read(source)
+        if table.has_gaps:
+            raise CorruptError("it has bytes between its frames; recover it to a new file, and add to that")
+        self._end, self._sizes, self._labels = table.end, table.sizes.tolist(), table.labels(source)
+        self._names = {label.name for label in self._labels}
+
+    def _check_name(self, name: object) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise TypeError(f"a frame's name must be text that is not empty, not {name!r}")
+        if name is not None and name in self._names:
+            raise ValueError(f"{self._name} already has a frame named {name!r}")
+
+
+def _checked_time(time: object) -> Time | None:
+    if time is None or (isinstance(time, np.datetime64) and np.isnat(time)):
+        return None
+    if isinstance(time, np.datetime64):
+        with contextlib.suppress(OverflowError):
+            if (exact := time.astype("M8[ns]")).astype(time.dtype) == time:
+                return exact
+    elif isinstance(time, bool | np.timedelta64) or not isinstance(time, Integral):
+        raise TypeError(f"a frame's time must be whole nanoseconds or a numpy.datetime64, not {time!r}")
+    elif -(2**63) <= int(time) < 2**63:
+        return int(time)
+    raise ValueError(f"the time {time} is not a whole number of nanoseconds that 64 bits can hold")
