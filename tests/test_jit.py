@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from pcac_plugin.numerics import jit
+import pcac_plugin
+from pcac_plugin.numerics.processors import runnable_levels
 
 CALLEE = """
 from pcac_plugin.numerics.jit import inline
@@ -47,6 +49,47 @@ def refuse(event, args):
         raise OSError(errno.EROFS, "Read-only file system")
 sys.addaudithook(refuse)
 """
+# Each compiling of a kernel adds a line to a file, and lasts until every process has asked for that kernel.
+COUNTING = """
+import os, time
+from numba.core import event
+from pcac_plugin.numerics import jit
+
+class Counter(event.Listener):
+    def on_start(self, started):
+        if isinstance(started.data["dispatcher"], jit.Kernel):
+            with open("compiled", "a") as file:
+                print(started.data["dispatcher"].__name__, file=file)
+            while len(os.listdir("ready")) < 3:
+                time.sleep(0.01)
+    def on_end(self, ended):
+        pass
+
+event.register("numba:compile", Counter())
+open(f"ready/{os.getpid()}", "w").close()
+"""
+# The main thread forks while another is in the middle of compiling or loading a kernel, and the child uses both.
+FORKING = """
+import os, signal, threading, time, warnings
+import numpy as np
+from pcac_plugin.caller import first, total
+from pcac_plugin.numerics.kernel_cache import KernelCache
+
+inside, load = threading.Event(), KernelCache.load
+def slow_load(cache):
+    if not inside.is_set():
+        inside.set()
+        time.sleep(0.3)
+    return load(cache)
+KernelCache.load = slow_load
+warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
+threading.Thread(target=total, args=[np.arange(3)]).start()
+inside.wait()
+if not (child := os.fork()):
+    signal.alarm(100)
+    os._exit(total(np.arange(1, 4)) + first(np.arange(4)))
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 12
+"""
 COMPILED, CACHED = (12, 1), (12, 0)  # the result, and the number of lines that announce compiling
 
 
@@ -56,10 +99,10 @@ class Installation:
         self.site = root / "site"
         self.package = self.site / "pcac_plugin"
 
-    def start(self, read_only=None, **variables):
+    def start(self, read_only=None, program=PROGRAM, **variables):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         home = {"HOME": str(self.root / "home"), "XDG_CACHE_HOME": str(self.root / "home")}
-        program = (READ_ONLY.format(folder=str(read_only)) if read_only else "") + PROGRAM
+        program = (READ_ONLY.format(folder=str(read_only)) if read_only else "") + program
         return subprocess.Popen(
             [sys.executable, "-c", program],
             cwd=self.site,
@@ -73,7 +116,7 @@ class Installation:
         return outcome(self.start(read_only, **variables))
 
     def entries(self):
-        return sorted(self.root.rglob("*.nbc*"))
+        return sorted(self.root.rglob("*.nbc"))
 
 
 def outcome(process):
@@ -85,10 +128,9 @@ def outcome(process):
 
 def install(root, caller=FROM_IMPORT):
     installation = Installation(root)
-    numerics = installation.package / "numerics"
-    numerics.mkdir(parents=True)
-    shutil.copy(jit.__file__, numerics)
-    (numerics / "__init__.py").touch()
+    for folder in "numerics", "runtime":
+        source = Path(pcac_plugin.__file__).with_name(folder)
+        shutil.copytree(source, installation.package / folder, ignore=shutil.ignore_patterns("__pycache__", "weights"))
     (installation.package / "__init__.py").touch()
     (installation.package / "callee.py").write_text(CALLEE.format(factor=2))
     (installation.package / "caller.py").write_text(CALLER.format(**caller))
@@ -159,12 +201,31 @@ def test_a_named_cache_folder_is_the_only_one_used(warm):
     assert len(list(folder.rglob("*.nbc"))) == 2
 
 
-def test_several_processes_start_at_once(tmp_path):
+def test_a_cache_built_for_a_level_serves_another_installation_on_any_processor_of_that_level(tmp_path):
+    level = next(iter(runnable_levels().values()))
+    target = {"NUMBA_CPU_NAME": level.name, "NUMBA_CPU_FEATURES": level.features}
+    assert install(tmp_path / "build").run(NUMBA_CACHE_DIR=str(tmp_path / "built"), **target) == COMPILED
+    moved = (tmp_path / "built").rename(tmp_path / "image")
+    assert install(tmp_path / "run").run(read_only=tmp_path, NUMBA_CACHE_DIR=str(moved)) == CACHED
+
+
+def test_code_for_one_processor_is_not_run_on_another(warm):
+    assert warm.run(NUMBA_CPU_NAME="generic") == COMPILED
+
+
+def test_processes_that_start_together_compile_each_kernel_once(tmp_path):
     installation = install(tmp_path)
-    processes = [installation.start() for _ in range(3)]
+    (installation.site / "ready").mkdir()
+    processes = [installation.start(program=COUNTING + PROGRAM) for _ in range(3)]
     assert [outcome(process)[0] for process in processes] == [12] * 3
-    assert len(installation.entries()) == 2
-    assert installation.run() == CACHED
+    assert sorted((installation.site / "compiled").read_text().split()) == ["first", "total"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_compiles_or_loads(tmp_path):
+    installation = install(tmp_path)
+    assert installation.run(program=FORKING + PROGRAM) == COMPILED
+    assert installation.run(program=FORKING + PROGRAM) == CACHED
 
 
 def test_kernels_run_as_plain_python_with_the_compiler_off(tmp_path):

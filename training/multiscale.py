@@ -91,7 +91,7 @@ def _tables(counts: np.ndarray) -> np.ndarray:
     """Cumulative frequencies: the counts over a logistic prior."""
     table, symbol = np.arange(quantizer.TABLES)[:, None], np.arange(1, quantizer.SYMBOLS)
     scale = 2.0 ** (table / quantizer.TABLES_PER_OCTAVE + quantizer.LOWEST_OCTAVE)
-    shifts = np.vectorize(quantizer.shift_of.py_func)(table)
+    shifts = np.vectorize(quantizer.shift_of)(table)
     tail = 2 / (1 + np.exp(np.minimum((2 * (symbol << shifts) - 1) * quantizer.SPACING / scale, 50)))
     mixed = counts + 200 * (-np.diff(tail, prepend=1, append=0) + 1e-3 / np.arange(1, quantizer.SYMBOLS + 1) ** 3)
     frequencies = 1 + np.floor(mixed / mixed.sum(-1, keepdims=True) * (range_coder.ONE - quantizer.SYMBOLS))

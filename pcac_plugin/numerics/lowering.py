@@ -66,23 +66,31 @@ class Call:
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v{value.type.count}f32")
         return self.builder.call(function, [value])
 
+    def member(self, argument: int, name: str) -> Any:
+        """The "data", "shape" or "nitems" of an array argument."""
+        return self.context.data_model_manager[self.types[argument]].get(self.builder, self.values[argument], name)
+
+    def shape(self, argument: int) -> Sequence[Any]:
+        if isinstance(self.types[argument], types.NestedArray):  # a record's field, whose shape is known
+            return [cgutils.intp_t(length) for length in self.types[argument].shape]
+        return cgutils.unpack_tuple(self.builder, self.member(argument, "shape"))
+
     def address(self, argument: int, span: Any) -> Any:
         """The element that the arguments (array, index) name, from which `span` elements will be used."""
-        builder, array_type, index_type = self.builder, self.types[argument], self.types[argument + 1]
-        array = self.context.make_array(array_type)(self.context, builder, self.values[argument])
+        builder, index_type = self.builder, self.types[argument + 1]
         indices = [(self.values[argument + 1], index_type)]
         if isinstance(index_type, types.BaseTuple):
             indices = list(zip(cgutils.unpack_tuple(builder, indices[0][0]), index_type, strict=True))
         offset = cgutils.intp_t(0)
-        for axis, length in enumerate(cgutils.unpack_tuple(builder, array.shape)):
+        for axis, length in enumerate(self.shape(argument)):
             offset = builder.mul(offset, length)
             if axis < len(indices):
                 offset = builder.add(offset, self.context.cast(builder, *indices[axis], types.intp))
         if self.context.enable_boundscheck:
             span = cgutils.intp_t(span) if isinstance(span, int) else span
             for end in (offset, builder.add(offset, builder.sub(span, cgutils.intp_t(1)))):
-                cgutils.do_boundscheck(self.context, builder, end, array.nitems)
-        return builder.gep(array.data, [offset])
+                cgutils.do_boundscheck(self.context, builder, end, self.member(argument, "nitems"))
+        return builder.gep(self.member(argument, "data"), [offset])
 
     def load(self, address: Any, lanes: int, element: Any) -> Any:
         kind = ir.VectorType(element, lanes)

@@ -56,9 +56,7 @@ def _emit_panel(call: Call, batch: int, strands: int) -> None:
     """`batch` rows by 32 outputs. Each sum is kept in `strands` parts, so that its additions overlap."""
     builder, word, wide = call.builder, cgutils.intp_t, ir.VectorType(INT32, LANES)
     inputs, floor = call.scalar(8, types.intp), call.scalar(9, types.int32)
-    stride = builder.extract_value(
-        call.context.make_array(call.types[4])(call.context, builder, call.values[4]).shape, 1
-    )
+    stride = call.shape(4)[1]
     biases, weights = call.address(0, PANEL), call.address(2, builder.mul(inputs, word(PANEL)))
     source, target = call.address(4, inputs), call.address(6, PANEL)
 
@@ -117,7 +115,6 @@ def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, in
             biases += outputs + outputs * inputs
         return start
 
-    evaluate.__qualname__ = f"evaluate_{batch}"  # cached code is linked by name
     return inner(evaluate)
 
 
