@@ -32,6 +32,7 @@ _MODULES = {
     ".pcd": "pcd",
     ".las": "las",
     ".laz": "las",
+    ".copc.laz": "las",
     ".xyz": "text",
     ".xyzn": "text",
     ".xyzrgb": "text",
@@ -46,7 +47,7 @@ _MODULES = {
     ".ptx": "ptx",
 }
 READABLE = tuple(_MODULES)
-WRITABLE = tuple(suffix for suffix in READABLE if suffix not in (".e57", ".ptx"))
+WRITABLE = tuple(suffix for suffix in READABLE if suffix != ".ptx")
 
 _SIGNATURE_BYTES = 1 << 16
 _SIGNATURES = {
@@ -63,7 +64,8 @@ _SIGNATURES = {
 def suffix_of(path: Path) -> str:
     """The lower-case suffix that names a path's format, such as ".ply" or ".pcd.bin"; "" if it has none."""
     name = os.path.basename(os.fsdecode(path)).lower()
-    return ".pcd.bin" if name.endswith(".pcd.bin") else name[name.rindex(".") :] if "." in name else ""
+    last = name[name.rindex(".") :] if "." in name else ""
+    return next((double for double in (".pcd.bin", ".copc.laz") if name.endswith(double)), last)
 
 
 def suffix_of_content(start: bytes) -> str:

@@ -17,7 +17,7 @@ TIMES = struct.Struct("<ddH")  # what LAS 1.5 adds to the header: the last time,
 WAVEFORMS_ID = 65535
 
 _WEEK_SECONDS = 7 * 24 * 3600
-_WITHOUT_METADATA = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".txt", ".bin", ".pcd.bin")
+_WITHOUT_METADATA = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".txt", ".bin", ".pcd.bin", ".npy")
 
 
 class Clock(NamedTuple):

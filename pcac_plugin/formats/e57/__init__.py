@@ -13,5 +13,6 @@ if importlib.util.find_spec("pye57") is None:
     )
 
 from pcac_plugin.formats.e57.reader import count_points, read
+from pcac_plugin.formats.e57.writer import write
 
-__all__ = ["count_points", "read"]
+__all__ = ["count_points", "read", "write"]

@@ -13,7 +13,7 @@ import numpy as np
 from pye57 import libe57
 from pye57.utils import convert_spherical_to_cartesian, get_node
 
-from pcac_plugin.formats import fields, scans
+from pcac_plugin.formats import fields, notes, scans
 from pcac_plugin.formats.e57 import prototype, tables, tree
 from pcac_plugin.formats.e57.prototype import CARTESIAN, COLORS, INVALID_COORDINATES, STATES
 from pcac_plugin.formats.e57.tables import Block
@@ -152,9 +152,10 @@ def _point_tables(image: Any) -> list[Any]:
 
 def _metadata(image: Any, root: dict[str, Any], found: list[_Scan]) -> dict[str, Any]:
     apart = {"crs": root.pop("coordinateMetadata", None), "images": root.pop("images2D", None)}
+    own = notes.from_json(root.pop(prototype.NOTES, ""))
     extensions = {image.extensionsPrefix(at): image.extensionsUri(at) for at in range(image.extensionsCount())}
     facts = root | {"scans": [scan.facts() for scan in found], "extensions": extensions}
-    return {"e57": facts} | {key: value for key, value in apart.items() if value}
+    return own | {"e57": facts} | {key: value for key, value in apart.items() if value}
 
 
 def _batches(found: list[_Scan], stretches: bool) -> Iterator[Cloud]:

@@ -15,6 +15,7 @@ from pcac_plugin.model.errors import CorruptError
 Block = dict[str, np.ndarray]  # some records, by field
 
 BLOCK_RECORDS = 1 << 16  # so that a false count sets no memory aside
+_BUFFER_TYPES = {"integer": "q", "scaled": "q", "single": "f", "double": "d"}
 
 
 def read(table: Any, prototype: Prototype, block_records: int = BLOCK_RECORDS) -> Iterator[Block]:
@@ -28,6 +29,20 @@ def read(table: Any, prototype: Prototype, block_records: int = BLOCK_RECORDS) -
                 yield {name: array[:count].astype(prototype[name].dtype) for name, array in arrays.items()}
     if total != table.childCount():
         raise CorruptError(f"{table.pathName()} has {total:,} of its {table.childCount():,} records")
+
+
+def write(table: Any, prototype: Prototype, blocks: Iterable[Block]) -> None:
+    """Fill a new table with values that its prototype holds, in blocks of at most BLOCK_RECORDS."""
+    arrays = {name: np.zeros(BLOCK_RECORDS, _BUFFER_TYPES[encoding.kind]) for name, encoding in prototype.items()}
+    is_empty = True
+    with contextlib.closing(table.writer(_buffers(table, arrays, scales=False))) as writer:
+        for block in blocks:
+            for name, values in block.items():
+                arrays[name][: len(values)] = prototype[name].to_stored(values)
+            writer.write(len(values))
+            is_empty = False
+        if is_empty:
+            writer.write(0)  # an empty table needs an empty packet, which would spoil any other
 
 
 def join(blocks: Iterable[Block], prototype: Prototype) -> Block:

@@ -1,4 +1,4 @@
-"""LAS and LAZ, with COPC as input. laspy gives the point layouts and lazrs the compression.
+"""LAS, LAZ and COPC. laspy gives the point layouts and lazrs the compression.
 
 The header and its records are kept as they are in the file: laspy's writer would restate dates, counts and records.
 """

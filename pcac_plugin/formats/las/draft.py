@@ -42,6 +42,7 @@ class Draft:
         holds_crs = self._state_crs()
         self._describe_extras()
         self._add_notes(first, holds_crs)
+        self._padding = self._facts.get("header_padding", b"")
         self._settle_version()
 
     def compressed(self, variable_chunks: bool = False) -> lazrs.LazVlr:
@@ -75,23 +76,23 @@ class Draft:
         file.seek(end)
 
     def _state_crs(self) -> bool:
-        """Replace the source's records if the cloud has its own system, or none. Returns whether records state it."""
-        metadata, point_format = self._job.first.metadata, self._layout.point_format
-        stated = None if "crs" in self._job.drop else crs.of(metadata)
-        is_extended = point_format >= points.FIRST_EXTENDED_FORMAT
-        became_extended = is_extended and self._facts.get("point_format", 0) < points.FIRST_EXTENDED_FORMAT
-        is_new = "crs" in metadata or "crs" in self._job.drop
-        if not (is_new or became_extended or self._is_copc or self._facts is _NEW_FILE):
+        """Replace the source's records unless they still do. Returns whether records say all that there is to say."""
+        stated = None if "crs" in self._job.drop else crs.of(self._job.first.metadata)
+        if self._keeps_crs_records(stated):
             return True
-        tags = (
-            {} if stated is None else _crs_tags(stated, needs_wkt=is_extended, allows_wkt=self.fixed["version"][1] >= 4)
-        )
+        needs_wkt = self._layout.point_format >= points.FIRST_EXTENDED_FORMAT
+        tags = {} if stated is None else _crs_tags(stated, needs_wkt, allows_wkt=self.fixed["version"][1] >= 4)
         self._replace(crs.is_in, [header.new_record((crs.LAS_USER, tag), data) for tag, data in tags.items()])
-        if tags or is_extended or self._facts is _NEW_FILE:
-            self._set_bit(header.WKT_BIT, crs.LAS_WKT in tags or not tags)
+        self._set_bit(header.WKT_BIT, crs.LAS_WKT in tags if tags else needs_wkt)
         if crs.LAS_WKT in tags:
             self._require_version(4)
         return bool(tags) or stated is None
+
+    def _keeps_crs_records(self, stated: Any) -> bool:
+        """They stay unless the cloud states a system of its own, or none, or COPC needs theirs as WKT."""
+        if self._facts is _NEW_FILE or "crs" in self._job.first.metadata or "crs" in self._job.drop:
+            return False
+        return not self._is_copc or bool(crs.is_wkt(stated) and self.fixed["global_encoding"] & header.WKT_BIT)
 
     def _describe_extras(self) -> None:
         descriptors = b"".join(slot.descriptor for slot in self._layout.extra)
@@ -106,7 +107,7 @@ class Draft:
         # A file that had no note on its colours' range gets none for the same points.
         is_as_it_was = self._job.count == self._facts.get("count") and "notes_color_range" not in self._facts
         if text := notes.to_json(self._job, held, None if is_as_it_was and _are_deep(first) else first):
-            self._replace(lambda record: False, [header.new_record(header.NOTES, text.encode())])
+            self._add([header.new_record(header.NOTES, text.encode())])
 
     def _settle_version(self) -> None:
         self._require_version(_LEAST_MINOR_VERSION[self._layout.point_format])
@@ -114,7 +115,6 @@ class Draft:
             self._require_version(4)
         if self._clock.type == las_notes.STANDARD and not self.fixed["global_encoding"] & las_notes.STANDARD_BIT:
             self._require_version(2)
-        self._padding = self._facts.get("header_padding", b"")
         if self._is_copc:
             self.fixed["version"][1], self._padding = 4, b""
             if self._clock.offset is not None:
@@ -131,10 +131,12 @@ class Draft:
             records[:] = [extras.replace_descriptors(record, descriptors) for record in records]
         if self._is_copc or summary.count != self._facts.get("count"):
             self.evlrs = [record for record in self.evlrs if header.kind_of(record) != _SPATIAL_INDEX]
+        self._state_times(summary)
+
+    def _state_times(self, summary: Summary) -> None:
         first, last = summary.time_range()
-        self._set_bit(
-            las_notes.STANDARD_BIT, (self._clock.type or las_notes.type_shown_by(first, last)) == las_notes.STANDARD
-        )
+        time_type = self._clock.type or las_notes.type_shown_by(first, last)
+        self._set_bit(las_notes.STANDARD_BIT, time_type == las_notes.STANDARD)
         if self.fixed["version"][1] == 5 or self._is_copc:
             self._set_bit(las_notes.OFFSET_BIT, self._clock.offset is not None and not self._is_copc)
         if self.fixed["version"][1] == 5:
@@ -144,8 +146,11 @@ class Draft:
             self._padding = times + self._padding[len(times) :]
 
     def _replace(self, is_old: Callable[[Record], bool], records: list[Record]) -> None:
-        """Take some records out and add others. One too long for the header goes after the points."""
         self.vlrs, self.evlrs = ([one for one in kept if not is_old(one)] for kept in (self.vlrs, self.evlrs))
+        self._add(records)
+
+    def _add(self, records: list[Record]) -> None:
+        """One too long for the header goes after the points."""
         for record in records:
             (self.vlrs if len(record["data"]) <= header.MAX_VLR_BYTES else self.evlrs).append(record)
 

@@ -23,6 +23,7 @@ from pcac_plugin.formats.las.points import Slot
 from pcac_plugin.model.errors import CorruptError
 
 DESCRIPTOR_BYTES = 192
+MAX_NAME_BYTES = 32
 _OPTIONS_AT, _NO_DATA_AT, _MINIMUM_AT, _MAXIMUM_AT = 3, 40, 64, 88
 _LIMIT_BITS = {_MINIMUM_AT: ExtraBytesStruct.MIN_BIT_MASK, _MAXIMUM_AT: ExtraBytesStruct.MAX_BIT_MASK}
 _SCALING_BITS = ExtraBytesStruct.SCALE_BIT_MASK | ExtraBytesStruct.OFFSET_BIT_MASK
@@ -80,6 +81,14 @@ def new_descriptor(name: str, dtype: np.dtype) -> bytes:
     extra = ExtraBytesStruct.from_buffer_copy(bytes(DESCRIPTOR_BYTES))
     extra.name, extra.data_type = name.encode(), extradims.get_id_for_extra_dim_type(dtype)
     return bytes(extra)
+
+
+def renamed(slot: Slot, name: str) -> Slot:
+    if name == slot.name or not slot.descriptor:
+        return slot._replace(name=name)
+    extra = ExtraBytesStruct.from_buffer_copy(slot.descriptor)
+    extra.name = name.encode()[:MAX_NAME_BYTES]
+    return slot._replace(name=name, descriptor=bytes(extra))
 
 
 def stated_limits(slot: Slot) -> list[np.ndarray | None]:

@@ -54,6 +54,7 @@ NOTES = ("pcac", 1)
 MAX_VLR_BYTES = 65535
 _VLR = struct.Struct("<H16sHH32s")
 _EVLR = struct.Struct("<H16sHQ32s")
+EVLR_HEAD_BYTES = _EVLR.size
 
 
 def size_of(minor_version: int) -> int:

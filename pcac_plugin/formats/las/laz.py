@@ -46,7 +46,7 @@ def read_records(source: Source, laszip: bytes, count: int, point_bytes: int, en
         yield records
 
 
-def check_empty(source: Source, point_bytes: int, laszip: bytes, end: int) -> None:
+def check_empty(source: Source, laszip: bytes, point_bytes: int, end: int) -> None:
     """For a header that counts no points. A chunk starts with a whole record, so anything shorter holds none."""
     start = source.file.tell()
     if end - start >= point_bytes + _TABLE_PLACE.size and laszip[0] != _UNCHUNKED:
@@ -92,6 +92,32 @@ def write_records(file: BinaryIO, laszip: lazrs.LazVlr, blocks: Iterable[np.ndar
     except lazrs.LazrsError as error:
         raise window.failure or UnsupportedError(f"the points cannot be compressed: {error}") from None
     file.seek(0, io.SEEK_END)
+
+
+class ChunkWriter:
+    """Writes points in chunks of the caller's choosing, from the file's present place."""
+
+    def __init__(self, file: BinaryIO, laszip: lazrs.LazVlr) -> None:
+        self._file, self._laszip, self._start = file, laszip, file.tell()
+        self._table: list[tuple[int, int]] = []  # each chunk's points and bytes
+        file.write(bytes(_TABLE_PLACE.size))
+
+    def add(self, blocks: Iterable[np.ndarray], count: int) -> tuple[int, int]:
+        """Write one chunk. Returns its place and size, which lazrs tells only of a file that has no other."""
+        write_records(alone := io.BytesIO(), self._laszip, blocks)
+        chunk = alone.getbuffer()[_TABLE_PLACE.size : _TABLE_PLACE.unpack_from(alone.getbuffer())[0]]
+        place = self._file.tell()
+        self._file.write(chunk)
+        self._table.append((count, len(chunk)))
+        return place, len(chunk)
+
+    def finish(self) -> None:
+        lazrs.write_chunk_table(table := io.BytesIO(), self._table, self._laszip)
+        table_at = self._file.tell()
+        self._file.seek(self._start)
+        self._file.write(_TABLE_PLACE.pack(table_at))
+        self._file.seek(table_at)
+        self._file.write(table.getvalue())
 
 
 class _Window(io.RawIOBase):

@@ -16,7 +16,6 @@ from pcac_plugin.model.cloud import Cloud
 
 Preview = Callable[[], Iterable[Cloud]]  # the batches to judge by, of which there is at least one
 
-_MAX_NAME_BYTES = 32
 _MAX_EXTRAS = header.MAX_VLR_BYTES // extras.DESCRIPTOR_BYTES
 _LEGACY_FORMATS = points.FORMATS[: points.FIRST_EXTENDED_FORMAT]
 _EXTENDED_FORMATS = points.FORMATS[points.FIRST_EXTENDED_FORMAT :]
@@ -130,10 +129,10 @@ def _add_extras(plan: Plan, rest: list[Field], former: dict[str, Slot], job: Job
         if slot is None or not (slot.dtype.shape or _fits(plan, slot, field, preview)):
             slot = _new_slot(name, field)
         if slot is None or len(plan.extra) == _MAX_EXTRAS:
-            limits = f"at most {_MAX_EXTRAS} extra numbers, with names of {_MAX_NAME_BYTES} bytes"
+            limits = f"at most {_MAX_EXTRAS} extra numbers, with names of {extras.MAX_NAME_BYTES} bytes"
             job.lose(str(field.attribute), f"the attribute {field.attribute!r} ({limits})")
         else:
-            plan.extra.append(slot._replace(name=name, at=plan.point_bytes))
+            plan.extra.append(extras.renamed(slot, name)._replace(at=plan.point_bytes))
             plan.fields[name] = field
     for at, slot in enumerate(plan.extra[:-1]):  # only the last bytes may go without a descriptor
         plan.extra[at] = slot._replace(descriptor=slot.descriptor or extras.new_descriptor(slot.name, slot.dtype))
@@ -146,7 +145,7 @@ def _fits(plan: Plan, slot: Slot, field: Field, preview: Preview) -> bool:
 
 
 def _new_slot(name: str, field: Field) -> Slot | None:
-    if len(name.encode()) > _MAX_NAME_BYTES:
+    if len(name.encode()) > extras.MAX_NAME_BYTES:
         return None
     dtype = np.dtype(fields.standard_type(field.dtype))
     return Slot(name, 0, dtype, descriptor=extras.new_descriptor(name, dtype))

@@ -128,7 +128,7 @@ def _batches(source: Source, fixed: np.void, laszip: bytes | None) -> Iterator[n
     elif count:
         yield from laz.read_records(source, laszip, count, point_bytes, end)
     else:
-        laz.check_empty(source, point_bytes, laszip, end)
+        laz.check_empty(source, laszip, point_bytes, end)
         yield np.empty((0, point_bytes), np.uint8)
 
 

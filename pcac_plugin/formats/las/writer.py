@@ -1,4 +1,4 @@
-"""Cloud to LAS or LAZ."""
+"""Cloud to LAS, LAZ or COPC."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from pcac_plugin.formats import colors
 from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.las import grid, laz, plan, points
+from pcac_plugin.formats.las import copc, grid, laz, plan, points
 from pcac_plugin.formats.las.draft import Draft
 from pcac_plugin.formats.las.plan import Plan
 from pcac_plugin.formats.las.summary import Summary
@@ -34,7 +34,9 @@ def write(file: BinaryIO, job: Job) -> None:
     axes = grid.choose(positions, job)
     draft, packer = Draft(job, first, layout, axes), _Packer(job, layout, axes)
     blocks = packer.blocks(first if batch is job.first else _converted(batch, job) for batch in job.batches())
-    if job.suffix == ".laz":
+    if job.suffix == ".copc.laz":
+        copc.write_points(file, draft, blocks, packer.summary)
+    elif job.suffix == ".laz":
         laszip = draft.compressed()
         draft.write_start(file)
         laz.write_records(file, laszip, blocks)
