@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.formats import names
 from pcac_plugin.formats.job import exactly
 from pcac_plugin.model.errors import CorruptError
 
@@ -43,12 +42,20 @@ def check_ended(lines: Iterable[str]) -> None:
 
 def read_columns(lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], what: str) -> list[np.ndarray]:
     """The columns of the next `count` rows."""
-    parts = [[np.empty(0, dtype)] for dtype in dtypes]
+    return list(map(np.concatenate, zip(*column_blocks(lines, count, dtypes, what), strict=True)))
+
+
+def column_blocks(
+    lines: Iterable[str], count: int, dtypes: Sequence[np.dtype], what: str
+) -> Iterator[list[np.ndarray]]:
+    """The same, some rows at a time. The first block is empty, so that there always is one."""
+    yield [np.empty(0, dtype) for dtype in dtypes]
     for first_row, block in blocks(lines, count, what):
         table = parse(block, len(dtypes), what, first_row)
-        for at, dtype in enumerate(dtypes):
-            parts[at].append(typed(table[:, at], column_words(block, at), dtype, f"{what} column {at + 1}"))
-    return [np.concatenate(part) for part in parts]
+        yield [
+            typed(table[:, at], column_words(block, at), dtype, f"{what} column {at + 1}")
+            for at, dtype in enumerate(dtypes)
+        ]
 
 
 def parse(rows: list[str], width: int, what: str, first_row: int) -> np.ndarray:
@@ -105,33 +112,6 @@ def typed(values: np.ndarray, words: Iterable[str], dtype: np.dtype, what: str) 
     if (exact := exactly(values if integers is None else integers, dtype)) is None:
         raise CorruptError(f"{what} has a value that is not {dtype.name}")
     return exact
-
-
-def narrow_floats(columns: dict[str, np.ndarray], declared: Collection[str]) -> list[str]:
-    """Make float32 of the columns that a header `declared` so, and return the names of those that stay float64.
-
-    Those have digits that float32 would change, as map coordinates do, or share an attribute with one that has.
-    """
-    wide = []
-    for found in names.group(list(columns)):
-        parts = [name for name in found.places if name in declared]
-        if all(_fits_float32(columns[name]) for name in parts):
-            with np.errstate(over="ignore"):
-                columns |= {name: columns[name].astype(np.float32) for name in parts}
-        else:
-            wide += parts
-    return wide
-
-
-def _fits_float32(values: np.ndarray) -> bool:
-    """Whether each value is the nearest float32, rounded to however many digits the text has."""
-    values = values[np.isfinite(values)]
-    with np.errstate(all="ignore"):
-        slack = 4 * np.spacing(np.abs(values))
-        errors = np.abs(values.astype(np.float32) - values) - slack
-        values, slack, errors = values[errors > 0], slack[errors > 0], errors[errors > 0]
-        last_place = 10 ** np.ceil(np.log10(2 * errors))  # the finest that rounding could have made such an error in
-        return bool((np.abs(np.rint(values / last_place) * last_place - values) <= slack).all())
 
 
 def write_rows(file: BinaryIO, columns: Sequence[np.ndarray], separator: str = " ", newline: str = "\n") -> None:

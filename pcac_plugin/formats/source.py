@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.errors import CorruptError, LimitError
 
 Columns = int | str | Sequence[str] | None
@@ -55,6 +57,10 @@ class Source:
     def batch_sizes(self, count: int) -> Iterator[int]:
         """The number of points in each batch. An empty cloud has one batch too."""
         return batch_sizes(count, self.batch_points or max(count, 1))
+
+    def new_store(self) -> BatchStore:
+        """A store for parsed rows. If the file is wanted whole, they may as well stay in memory."""
+        return BatchStore() if self.batch_points else BatchStore(math.inf)
 
     def header_lines(self, last: str) -> Iterator[str]:
         """Lines of a text header without their ends. The caller stops at `last`, so running out is an error."""

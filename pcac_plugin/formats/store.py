@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -47,3 +47,19 @@ class BatchStore(contextlib.ExitStack):
 
     def __iter__(self) -> Iterator[Sequence[np.ndarray]]:
         return map(self.__getitem__, range(len(self)))
+
+
+def rebatched(blocks: Iterable[Sequence[np.ndarray]], sizes: Iterable[int]) -> Iterator[list[np.ndarray]]:
+    """The rows of `blocks`, of which there is at least one, in batches of these sizes."""
+    rest = iter(blocks)
+    block, used = next(rest), 0
+    for size in sizes:
+        arrays, filled = [np.empty((size, *array.shape[1:]), array.dtype) for array in block], 0
+        while filled < size:
+            while used == len(block[0]):
+                block, used = next(rest), 0
+            step = min(size - filled, len(block[0]) - used)
+            for array, part in zip(arrays, block, strict=True):
+                array[filled : filled + step] = part[used : used + step]
+            filled, used = filled + step, used + step
+        yield arrays

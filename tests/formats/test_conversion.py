@@ -228,3 +228,21 @@ def test_metadata_too_large_for_a_header_is_refused(colored, through):
 def test_comments_go_between_ply_and_pcd(colored, through):
     colored.metadata["ply"] = {"comments": ["comment CC BY 4.0"]}
     assert through(through(colored, ".pcd"), ".ply").metadata["ply"]["comments"] == ["comment CC BY 4.0"]
+
+
+@pytest.mark.parametrize("kind", ["ascii.ply", "ascii.pcd", "binary.pcd"])
+def test_the_last_row_can_decide_every_batchs_types(kind, colored, save):
+    encoding, suffix = kind.split(".")
+    colored.metadata = {suffix: {"encoding": encoding}}
+    content = save(colored, f".{suffix}").read_bytes()
+    if encoding == "ascii":
+        rows, last = content.rstrip().rsplit(b"\n", 1)
+        content = rows + b"\n5412345.23 " + last.split(b" ", 1)[1]
+    else:
+        content = content[:-1] + b"\x07"  # the top byte of rgb, which makes it alpha
+    path = save(content, f".{suffix}")
+    batches, whole = list(formats.read_batches(path, 128)), formats.read(path)
+    assert whole.positions[-1, 0] == 5412345.23 if encoding == "ascii" else whole.attributes["alpha"][-1] == 7
+    assert [(len(batch), batch.metadata) for batch in batches] == [(size, whole.metadata) for size in (128, 128, 44)]
+    assert batches[0].positions.dtype == whole.positions.dtype
+    assert_array_equal(np.vstack([batch.to_array() for batch in batches]), whole.to_array())

@@ -4,7 +4,7 @@ pypcd4 checks and composes the header. The rows are handled here, because its ow
 accepts short files, and lays out compressed fields of several numbers unlike PCL.
 """
 
-from pcac_plugin.formats.pcd.reader import read
+from pcac_plugin.formats.pcd.reader import count_points, read
 from pcac_plugin.formats.pcd.writer import write
 
-__all__ = ["read", "write"]
+__all__ = ["count_points", "read", "write"]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -16,6 +18,7 @@ BANNER = ["# .PCD v0.7 - Point Cloud Data file format"]
 PADDING = "_"
 COMPRESSED_SIZES = struct.Struct("<II")
 
+_CHANNELS = ("red", "green", "blue", "alpha")
 _PACKED_BYTES = ("blue", "green", "red", "alpha")  # lowest first
 
 Column = tuple[str, np.ndarray]
@@ -29,19 +32,30 @@ def readable_types(cloud: Cloud, attribute: str | None) -> tuple[str, ...]:
     return ("f4",) if is_normals or attribute in (None, "intensity", "curvature") else ()
 
 
-def unpack_colors(columns: list[Column]) -> tuple[list[Column], list | None]:
-    """Split rgb or rgba into bytes. The packing is its name, its type and its top byte, or None if that is alpha."""
-    taken = {name for name, _ in columns}
-    for at, (name, values) in enumerate(columns):
+def find_packing(batches: Iterator[Mapping[str, np.ndarray]]) -> list | None:
+    """How a file packs its colours: the field's name, its type and its top byte, or None for that if it is alpha."""
+    first = next(batches)
+    for name, values in first.items():
         if name.lower() in ("rgb", "rgba") and values.itemsize == 4 and values.ndim == 1:
-            channels = dict(zip(_PACKED_BYTES, values[:, None].view(np.uint8).T, strict=True))
-            top = channels["alpha"]
-            is_alpha = name.lower() == "rgba" or (top != top[:1]).any()
-            unpacked = [(one, channels[one]) for one in ["red", "green", "blue", "alpha"][: 4 if is_alpha else 3]]
-            if taken.isdisjoint(dict(unpacked)):
-                packing = [name, values.dtype.str[1:], None if is_alpha else int(top.max(initial=0))]
-                return [*columns[:at], *unpacked, *columns[at + 1 :]], packing
-    return columns, None
+            tops = (batch[name].view(np.uint32) >> 24 for batch in itertools.chain([first], batches))
+            top = None if name.lower() == "rgba" else _only_value(tops)
+            if first.keys().isdisjoint(_CHANNELS[: 4 if top is None else 3]):
+                return [name, values.dtype.str[1:], top]
+    return None
+
+
+def _only_value(parts: Iterator[np.ndarray]) -> int | None:
+    ends = {int(end) for part in parts if len(part) for end in (part.min(), part.max())}
+    return max(ends, default=0) if len(ends) < 2 else None
+
+
+def unpack_colors(columns: Mapping[str, np.ndarray], packing: list) -> dict[str, np.ndarray]:
+    """The columns with a byte for each channel in the place of the packed field."""
+    packed, _, top = packing
+    channels = dict(zip(_PACKED_BYTES, columns[packed][:, None].view(np.uint8).T, strict=True))
+    unpacked = {name: channels[name] for name in _CHANNELS[: 4 if top is None else 3]}
+    parts = (unpacked if name == packed else {name: values} for name, values in columns.items())
+    return {name: values for part in parts for name, values in part.items()}
 
 
 def usual_packing(cloud: Cloud) -> list:

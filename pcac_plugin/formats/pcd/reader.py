@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import lzf
@@ -11,56 +12,63 @@ import numpy as np
 from pypcd4.pypcd4 import PCD_TYPE_TO_NUMPY_TYPE, MetaData
 
 from pcac_plugin.formats import fields, notes, numbers, stand_ins, viewpoint
+from pcac_plugin.formats.ascii_floats import NamedColumns, NarrowedRows
 from pcac_plugin.formats.pcd import conventions
 from pcac_plugin.formats.pcd.conventions import BANNER, COMPRESSED_SIZES, PADDING
 from pcac_plugin.formats.source import Source, check_field_count, parse_count
+from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _KEYWORDS = ("version", "fields", "size", "type", "count", "width", "height", "viewpoint", "points", "data")
 _MAX_LZF_RATIO = 88  # three bytes copy at most 264
 
+Batches = Callable[[], Iterator[NamedColumns]]  # each call goes through the rows anew
+
+
+def count_points(source: Source) -> int:
+    return _read_header(source)[0].points
+
 
 def read(source: Source) -> Iterator[Cloud]:
     header, comments = _read_header(source)
-    declared = [np.dtype(PCD_TYPE_TO_NUMPY_TYPE[kind]) for kind in zip(header.type, header.size, strict=True)]
-    floats = _ascii_floats(header, declared)
-    dtypes = [np.dtype("f8") if name in floats else dtype for name, dtype in zip(header.fields, declared, strict=True)]
-    found = list(zip(header.fields, _read_columns(source, header, dtypes), strict=True))
-    named, packing = conventions.unpack_colors([(name, values) for name, values in found if name != PADDING])
-    fields.check_distinct(name for name, _ in named)
-    columns = dict(named)
-    wide = numbers.narrow_floats(columns, floats)
-    cloud, facts = fields.assemble(columns, conventions.STYLE)
-    notes.apply(notes.from_comments([comment[2:] for comment in comments]), cloud)
-    padding = [[at, one.dtype.str[1:], header.count[at]] for at, (name, one) in enumerate(found) if name == PADDING]
-    for key, value, default in [
+    fields.check_distinct(name for name in header.fields if name != PADDING)
+    header_notes = notes.from_comments([comment[2:] for comment in comments])
+    is_organised = header.height > 1 and header.width * header.height == header.points
+    if is_organised:  # an image's rows belong together
+        source.batch_points = None
+    with source.new_store() as store:
+        batches, wide = _read_rows(source, header, store)
+        packing = conventions.find_packing(batches())
+        for columns in batches():
+            columns = conventions.unpack_colors(columns, packing) if packing else columns
+            cloud, facts = fields.assemble(columns, conventions.STYLE)
+            notes.apply(header_notes, cloud)
+            facts |= _facts(header, comments, wide)
+            if packing != (conventions.usual_packing(cloud) if "colors" in cloud.attributes else None):
+                facts["packing"] = packing
+            stored = stand_ins.stored_types(cloud, conventions.readable_types, stand_ins.restore(cloud))
+            cloud.metadata["pcd"] = facts | {stand_ins.AS_STORED: stored}
+            if is_organised:
+                cloud.metadata["grid"] = [header.width, header.height]
+            if header.viewpoint != viewpoint.DEFAULT:
+                cloud.metadata.setdefault("viewpoint", list(header.viewpoint))
+            yield cloud
+
+
+def _facts(header: MetaData, comments: list[str], wide: list[str]) -> dict[str, Any]:
+    """Only what differs from the writer's defaults."""
+    layout = list(zip(header.fields, _types(header), header.count, strict=True))
+    facts = [
         ("version", header.version, "0.7"),
         ("encoding", header.data.value, "binary"),
         ("was_ascii", header.data.value == "ascii", False),
         ("declared_float32", wide, []),
         ("comments", [comment for comment in comments if not notes.is_note(comment[2:])], BANNER),
-        ("vectors", [name for name, values in columns.items() if values.ndim > 1], []),
-        ("padding", padding, []),
-        ("packing", packing, conventions.usual_packing(cloud) if "colors" in cloud.attributes else None),
-    ]:
-        if value != default:
-            facts[key] = value
-    stored = stand_ins.stored_types(cloud, conventions.readable_types, stand_ins.restore(cloud))
-    cloud.metadata["pcd"] = facts | {stand_ins.AS_STORED: stored}
-    if header.height > 1 and header.width * header.height == header.points:
-        cloud.metadata["grid"] = [header.width, header.height]
-    if header.viewpoint != viewpoint.DEFAULT:
-        cloud.metadata.setdefault("viewpoint", list(header.viewpoint))
-    yield cloud
-
-
-def _ascii_floats(header: MetaData, dtypes: list[np.dtype]) -> set[str]:
-    """The fields that are read as doubles, until it is known how many digits they have."""
-    if header.data.value != "ascii":
-        return set()
-    floats = [name for name, dtype in zip(header.fields, dtypes, strict=True) if dtype == np.float32]
-    return {name for name in floats if name.lower() not in ("rgb", "rgba", PADDING)}
+        ("vectors", [name for name, _, count in layout if count > 1 and name != PADDING], []),
+        ("padding", [[at, one.str[1:], count] for at, (name, one, count) in enumerate(layout) if name == PADDING], []),
+    ]
+    return {key: value for key, value, default in facts if value != default}
 
 
 def _read_header(source: Source) -> tuple[MetaData, list[str]]:
@@ -97,27 +105,69 @@ def _checked(entries: dict[str, list[str]]) -> MetaData:
         raise CorruptError("FIELDS, SIZE, TYPE and COUNT differ in length")
     if unknown := set(zip(header.type, header.size, strict=True)) - PCD_TYPE_TO_NUMPY_TYPE.keys():
         raise UnsupportedError("unknown TYPE {} of SIZE {}".format(*unknown.pop()))
+    if set(header.fields) <= {PADDING}:
+        raise UnsupportedError("there are no fields but padding")
     check_field_count(sum(header.count))
     return header
 
 
-def _read_columns(source: Source, header: MetaData, dtypes: list[np.dtype]) -> list[np.ndarray]:
-    """As many rows as POINTS says, which the data must bear out. Some programs leave WIDTH and HEIGHT wrong."""
-    shapes = [(count,) if count > 1 else () for count in header.count]
-    record = fields.record_type(zip(dtypes, shapes, strict=True))
+def _types(header: MetaData) -> list[np.dtype]:
+    return [np.dtype(PCD_TYPE_TO_NUMPY_TYPE[kind]) for kind in zip(header.type, header.size, strict=True)]
+
+
+def _named(header: MetaData, columns: Iterable[np.ndarray]) -> NamedColumns:
+    return {name: values for name, values in zip(header.fields, columns, strict=True) if name != PADDING}
+
+
+def _read_rows(source: Source, header: MetaData, store: BatchStore) -> tuple[Batches, list[str]]:
+    """As many rows as POINTS says, since some programs leave WIDTH wrong, and the float32 fields that need doubles."""
     if header.data.value == "ascii":
-        flat_types = [dtype for dtype, count in zip(dtypes, header.count, strict=True) for _ in range(count)]
-        with io.TextIOWrapper(source.file, "utf-8", "replace") as lines:
-            flat = iter(numbers.read_columns(lines, header.points, flat_types, "point"))
-            numbers.check_ended(lines)
-        return [np.column_stack([next(flat) for _ in range(*shape)]) if shape else next(flat) for shape in shapes]
-    if header.data.value == "binary" or not header.points:
-        records = source.records(record, header.points, f"{header.points:,} points")
-        source.check_ended(f"{header.points:,} points")
-        return fields.split(records)
-    data = _decompress(source, header.points * record.itemsize)
-    source.check_ended(f"{header.points:,} points")
-    return [np.frombuffer(data, dtype, header.points, at * header.points) for dtype, at, *_ in record.fields.values()]  # type: ignore[union-attr]
+        rows = _read_ascii(source, header, store)
+        batches, wide = lambda: rows.batches(source.batch_sizes(header.points)), rows.wide
+    else:
+        batches, wide = _read_binary(source, header), []
+    if source.batch_points and source.batch_points < header.points:
+        return batches, wide
+    only_batch = list(batches())
+    return lambda: iter(only_batch), wide
+
+
+def _read_ascii(source: Source, header: MetaData, store: BatchStore) -> NarrowedRows:
+    layout = list(zip(header.fields, _types(header), header.count, strict=True))
+    floats = {name for name, dtype, _ in layout if dtype == np.float32 and name.lower() not in ("rgb", "rgba", PADDING)}
+    dtypes = [np.dtype("f8") if name in floats else dtype for name, dtype, count in layout for _ in range(count)]
+
+    def joined(flat: Iterator[np.ndarray]) -> NamedColumns:
+        parts = (list(itertools.islice(flat, count)) for count in header.count)
+        return _named(header, (np.column_stack(part) if part[1:] else part[0] for part in parts))
+
+    with io.TextIOWrapper(source.file, "utf-8", "replace") as lines:
+        blocks = numbers.column_blocks(lines, header.points, dtypes, "point")
+        rows = NarrowedRows(map(joined, map(iter, blocks)), floats, store)
+        numbers.check_ended(lines)
+    return rows
+
+
+def _read_binary(source: Source, header: MetaData) -> Batches:
+    count, what = header.points, f"{header.points:,} points"
+    record = fields.record_type(zip(_types(header), [(n,) if n > 1 else () for n in header.count], strict=True))
+    if header.data.value != "binary" and count:
+        data = _decompress(source, count * record.itemsize)
+        source.check_ended(what)
+        places = (record.fields or {}).values()
+        columns = _named(header, (np.frombuffer(data, dtype, count, at * count) for dtype, at, *_ in places))
+        return lambda: iter([columns])
+    source.require(count * record.itemsize, what)
+    start = source.file.tell()
+    source.file.seek(start + count * record.itemsize)
+    source.check_ended(what)
+
+    def batches() -> Iterator[NamedColumns]:
+        source.file.seek(start)
+        for size in source.batch_sizes(count):
+            yield _named(header, fields.split(source.records(record, size, what)))
+
+    return batches
 
 
 def _decompress(source: Source, size_bytes: int) -> bytes:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from pcac_plugin.formats import fields, notes, numbers, stand_ins
+from pcac_plugin.formats.ascii_floats import NamedColumns, NarrowedRows
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, Element, Header, parse
 from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import LimitError, UnsupportedError
 
@@ -27,24 +29,33 @@ def count_points(source: Source) -> int:
 def read(source: Source) -> Iterator[Cloud]:
     header = parse(source)
     vertex = _vertex_of(header)
+    if not vertex.properties:
+        raise UnsupportedError("the vertex element has no properties")
     if any(one.name == "packed_position" for one in vertex.properties):
         raise UnsupportedError("these are compressed Gaussian splats, which cannot be read yet; export a plain PLY")
-    others, batches = (_read_ascii if header.encoding == "ascii" else _read_binary)(source, header, vertex)
     header_notes = notes.from_comments([line.removeprefix("comment ") for line in header.comments])
     header_facts = _facts(header, vertex)
-    for values in batches:
-        columns = _vertex_columns(vertex, values)
-        wide = numbers.narrow_floats(columns, _float32_names(vertex)) if header.encoding == "ascii" else []
-        cloud, facts = fields.assemble(columns, STYLE)
-        notes.apply(header_notes, cloud)
-        facts = header_facts | facts | ({"declared_float32": wide} if wide else {})
-        stored = stand_ins.stored_types(cloud, readable_types, stand_ins.restore(cloud))
-        # The key also tells where a cloud came from. One of positions, colours and normals can do without.
-        if facts or stored or any(values.ndim == 1 for values in cloud.attributes.values()):
-            cloud.metadata["ply"] = facts | {stand_ins.AS_STORED: stored}
-        if others:
-            cloud.metadata["elements"] = others
-        yield cloud
+    with source.new_store() as store:
+        if header.encoding == "ascii":
+            others, rows = _read_ascii(source, header, vertex, store)
+            batches = rows.batches(source.batch_sizes(vertex.rows))
+            header_facts |= {"declared_float32": rows.wide} if rows.wide else {}
+        else:
+            others, batches = _read_binary(source, header, vertex)
+        for columns in batches:
+            cloud = _cloud(columns, header_notes, header_facts)
+            cloud.metadata |= {"elements": others} if others else {}
+            yield cloud
+
+
+def _cloud(columns: NamedColumns, header_notes: dict[str, Any], header_facts: dict[str, Any]) -> Cloud:
+    cloud, facts = fields.assemble(columns, STYLE)
+    notes.apply(header_notes, cloud)
+    stored = stand_ins.stored_types(cloud, readable_types, stand_ins.restore(cloud))
+    # The key also tells where a cloud came from. One of positions, colours and normals can do without.
+    if header_facts or facts or stored or any(values.ndim == 1 for values in cloud.attributes.values()):
+        cloud.metadata["ply"] = header_facts | facts | {stand_ins.AS_STORED: stored}
+    return cloud
 
 
 def _vertex_of(header: Header) -> Element:
@@ -54,22 +65,24 @@ def _vertex_of(header: Header) -> Element:
     raise UnsupportedError("there is no vertex element")
 
 
-def _float32_names(vertex: Element) -> set[str]:
-    return {one.name for one in vertex.properties if one.dtype == np.float32}
-
-
-def _read_ascii(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[list[Values]]]:
-    """The vertices' floats are read as doubles, until it is known how many digits they have."""
-    floats = _float32_names(vertex)
+def _read_ascii(source: Source, header: Header, vertex: Element, store: BatchStore) -> tuple[dict, NarrowedRows]:
+    floats = {one.name for one in vertex.properties if one.dtype == np.float32}
     widened = [one._replace(dtype=np.dtype(np.float64)) if one.name in floats else one for one in vertex.properties]
-    to_read = [vertex._replace(properties=widened) if element is vertex else element for element in header.elements]
+    at = header.elements.index(vertex)
     with io.TextIOWrapper(source.file, "utf-8", "replace") as lines:
-        found = {element.name: elements.read_ascii(lines, element) for element in to_read}
+        found = {element.name: elements.read_ascii(lines, element) for element in header.elements[:at]}
+        blocks: Iterable[list[Values]]
+        if vertex.has_lists:  # which are padded to the longest
+            blocks = [elements.read_ascii(lines, vertex._replace(properties=widened))]
+        else:
+            blocks = numbers.column_blocks(lines, vertex.rows, [one.dtype for one in widened], vertex.name)
+        rows = NarrowedRows((_vertex_columns(vertex, values) for values in blocks), floats, store)
+        found |= {element.name: elements.read_ascii(lines, element) for element in header.elements[at + 1 :]}
         numbers.check_ended(lines)
-    return _others(header, found), iter([found[vertex.name]])
+    return _others(header, found), rows
 
 
-def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[list[Values]]]:
+def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[NamedColumns]]:
     """The other elements are read first, wherever they lie, as every batch carries them."""
     byte_order = BYTE_ORDERS[header.encoding]
     record = elements.row_type(vertex, byte_order)
@@ -83,10 +96,10 @@ def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict,
             found[element.name] = elements.read_binary(source, element, byte_order)
     source.check_ended("rows", record.itemsize)
     if vertex.name in found:
-        return _others(header, found), iter([found[vertex.name]])
+        return _others(header, found), iter([_vertex_columns(vertex, found[vertex.name])])
     source.file.seek(start)
-    sizes = source.batch_sizes(vertex.rows)
-    return _others(header, found), (fields.split(source.records(record, size, "the vertex rows")) for size in sizes)
+    batches = (source.records(record, size, "the vertex rows") for size in source.batch_sizes(vertex.rows))
+    return _others(header, found), (_vertex_columns(vertex, fields.split(records)) for records in batches)
 
 
 def _others(header: Header, found: dict[str, list[Values]]) -> dict[str, dict[str, Values]]:
@@ -97,7 +110,7 @@ def _others(header: Header, found: dict[str, list[Values]]) -> dict[str, dict[st
     }
 
 
-def _vertex_columns(vertex: Element, values: list[Values]) -> dict[str, np.ndarray]:
+def _vertex_columns(vertex: Element, values: list[Values]) -> NamedColumns:
     """A list of several lengths is padded with zeros, and its lengths go beside it as NAME__length."""
     columns = []
     for one, column in zip(vertex.properties, values, strict=True):
@@ -106,7 +119,7 @@ def _vertex_columns(vertex: Element, values: list[Values]) -> dict[str, np.ndarr
             longest = int(counts.max())
             if len(counts) * longest > _MAX_PADDING * (len(counts) + len(column["values"])):
                 raise LimitError(f"the lists in {one.name!r} differ too much in length to become an attribute")
-            padded = np.zeros((len(counts), longest), one.dtype)
+            padded = np.zeros((len(counts), longest), column["values"].dtype)
             padded[np.arange(longest) < counts[:, None]] = column["values"]
             columns += [(one.name, padded), (f"{one.name}__length", counts)]
         else:

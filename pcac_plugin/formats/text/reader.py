@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import itertools
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,6 @@ import numpy as np
 from pcac_plugin.formats import fields, guess, names, numbers
 from pcac_plugin.formats.fields import SKIP
 from pcac_plugin.formats.source import Source, batch_sizes
-from pcac_plugin.formats.store import MEMORY_BYTES, BatchStore
 from pcac_plugin.formats.text import colmap
 from pcac_plugin.formats.text.extra_columns import CONSTANTS, GAPS
 from pcac_plugin.formats.text.preamble import Preamble, cells_of, is_comment, read_preamble, without_remark
@@ -35,7 +33,7 @@ def read(source: Source) -> Iterator[Cloud]:
     try:
         with (
             io.TextIOWrapper(source.file, "utf-8-sig") as text,
-            BatchStore(MEMORY_BYTES if source.batch_points else math.inf) as store,
+            source.new_store() as store,
         ):
             preamble, lines = _start(text)
             if colmap.is_start(preamble) and source.columns is None:

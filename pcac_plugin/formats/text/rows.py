@@ -105,7 +105,7 @@ class RowParser:
         return CorruptError(message + (self._advice(bad) if is_text else ""))
 
     def _advice(self, text_columns: list[int]) -> str:
-        """How to skip the columns that hold text from the start, unless that would break up the positions or a colour."""
+        """How to skip columns of text, unless that would break up the positions or a colour."""
         others = [at for at in self.used if at not in text_columns]
         labels = {at: self._labels[at] for at in others}
         if len(others) == 3 and not any(labels.values()):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pcac_plugin.formats.numbers import EXACT_INTEGERS
-from pcac_plugin.formats.store import BatchStore
+from pcac_plugin.formats.store import BatchStore, rebatched
 from pcac_plugin.formats.text.rows import ParsedRows
 
 _SAMPLE_STEP = 64  # past the first block, one row in this many helps to tell what the columns are
@@ -54,24 +55,16 @@ class NumberTable:
 
     def batches(self, sizes: Iterator[int], outputs: Sequence[tuple[int, np.dtype]]) -> Iterator[list[np.ndarray]]:
         """For each batch, each (column, type) of `outputs`. As an integer a gap is 0, and bool marks the gaps."""
-        blocks, used = iter(self._store), 0
-        block: Sequence[np.ndarray] = [np.empty((0, 0))]
-        for size in sizes:
-            arrays, filled = [np.empty(size, dtype) for _, dtype in outputs], 0
-            while filled < size:
-                while used == block[0].shape[1]:
-                    block, used = next(blocks), 0
-                step = min(size - filled, block[0].shape[1] - used)
-                for array, (column, dtype) in zip(arrays, outputs, strict=True):
-                    array[filled : filled + step] = self._values(block, column, slice(used, used + step), dtype)
-                filled, used = filled + step, used + step
-            yield arrays
+        empty = [np.empty(0, dtype) for _, dtype in outputs]
+        blocks = ([self._values(block, *output) for output in outputs] for block in self._store)
+        return rebatched(itertools.chain([empty], blocks), sizes)
 
-    def _values(self, block: Sequence[np.ndarray], column: int, rows: slice, dtype: np.dtype) -> np.ndarray:
+    def _values(self, block: Sequence[np.ndarray], column: int, dtype: np.dtype) -> np.ndarray:
         columns, long_columns, *long_integers = block
-        values = columns[column, rows]
+        if dtype.kind == "f":
+            return columns[column]
         if dtype.kind == "b":
-            return np.isnan(values)
-        if dtype.kind != "f" and column in long_columns:
-            return long_integers[long_columns.tolist().index(column)][rows]
-        return np.nan_to_num(values) if dtype.kind != "f" and self.has_gaps[column] else values
+            return np.isnan(columns[column])
+        if column in long_columns:
+            return long_integers[long_columns.tolist().index(column)].astype(dtype)
+        return (np.nan_to_num(columns[column]) if self.has_gaps[column] else columns[column]).astype(dtype)
