@@ -146,6 +146,7 @@ def test_any_cloud_can_be_an_e57(colored, rng, save):
     colored.positions[7] = np.nan
     colored.attributes |= {"intensity": rng.random(300, "f4"), "normals": rng.random((300, 3)), "scan": np.arange(300)}
     colored.attributes |= {"2 a.b%é": rng.integers(0, 9, (300, 2, 2), "i2"), "_Time": rng.integers(0, 2**63, 300, "u8")}
+    colored.attributes["intensity"][:2] = np.nan, np.inf
     colored.metadata = {"crs": "EPSG:32610", "operator": "night shift"}
     found = formats.read(path := save(colored, ".e57"))
     assert_array_equal(found.positions, colored.positions, strict=True)

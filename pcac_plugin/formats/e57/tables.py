@@ -51,14 +51,15 @@ def join(blocks: Iterable[Block], prototype: Prototype) -> Block:
 
 
 class Extents(dict[str, list[float]]):
-    """The least and the greatest value of each field. NaN and the coordinates of invalid points are passed over."""
+    """The least and the greatest finite value of each field. The coordinates of invalid points are passed over."""
 
     def add(self, block: Block) -> None:
         valid = {name: block[state] == 0 for axes, state in STATES.items() if state in block for name in axes}
         for name, values in block.items():
-            if len(values := values[valid[name]] if name in valid else values):
-                limits = [np.fmin.reduce(values).item(), np.fmax.reduce(values).item(), *self.get(name, ())]
-                self[name] = [np.fmin.reduce(limits).item(), np.fmax.reduce(limits).item()]
+            counted = np.isfinite(values) & valid.get(name, True)
+            if len(values := values if counted.all() else values[counted]):
+                limits = [values.min().item(), values.max().item(), *self.get(name, ())]
+                self[name] = [min(limits), max(limits)]
 
 
 def _buffers(table: Any, arrays: Block, scales: bool) -> Any:

@@ -58,7 +58,7 @@ def add(parent: Any, name: str | None, value: Any) -> Any:
         node.write(np.frombuffer(value, np.uint8).copy(), 0, len(value))
     elif isinstance(value, int | np.integer):
         node = _attach(parent, name, libe57.IntegerNode(image, int(value)))
-    elif isinstance(value, float | np.floating):
+    elif isinstance(value, float | np.floating) and np.isfinite(value):
         node = _attach(parent, name, libe57.FloatNode(image, float(value)))
     elif isinstance(value, str) and is_text(value):
         node = _attach(parent, name, libe57.StringNode(image, value))
