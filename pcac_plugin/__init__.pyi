@@ -11,6 +11,7 @@ from .api.files import (
     read as read,
     write as write,
 )
+from .api.warm import warm as warm
 from .container.summary import Info as Info
 from .model.cloud import Cloud as Cloud
 from .model.errors import (

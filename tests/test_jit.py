@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from numba.core.codegen import get_host_cpu_features
 
 import pcac_plugin
 from pcac_plugin.numerics.processors import runnable_levels
@@ -202,7 +203,7 @@ def test_a_named_cache_folder_is_the_only_one_used(warm):
 
 
 def test_a_cache_built_for_a_level_serves_another_installation_on_any_processor_of_that_level(tmp_path):
-    level = next(iter(runnable_levels().values()))
+    level = runnable_levels(get_host_cpu_features())[0]
     target = {"NUMBA_CPU_NAME": level.name, "NUMBA_CPU_FEATURES": level.features}
     assert install(tmp_path / "build").run(NUMBA_CACHE_DIR=str(tmp_path / "built"), **target) == COMPILED
     moved = (tmp_path / "built").rename(tmp_path / "image")

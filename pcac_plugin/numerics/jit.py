@@ -1,7 +1,7 @@
 """The decorators that compile loops with numba, with the settings that exact, threaded decoding needs.
 
 Give a kernel one set of argument types (dtype, rank, C order, writable), since each other set compiles again, and
-have one of the exercises in api/warming.py reach it.
+have one of the exercises in api/exercises.py reach it.
 """
 
 from __future__ import annotations

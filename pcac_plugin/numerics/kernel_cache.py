@@ -24,13 +24,15 @@ import numba
 import platformdirs
 from numba.core import compiler, serialize
 
-from pcac_plugin.numerics.processors import Processor, runnable_levels
+from pcac_plugin.numerics.processors import LEVELS, Processor, runnable_levels
 from pcac_plugin.runtime import atomic
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^(?:from|import) (pcac_plugin[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 _SEAL_BYTES = hashlib.sha256().digest_size
 _PATIENCE_SECONDS = 120  # for another process that is compiling; after that it may have been suspended
+
+write_errors: list[str] = []  # one for each kernel that this process compiled and could not keep
 
 
 class KernelCache:
@@ -55,7 +57,8 @@ class KernelCache:
 
     def load(self) -> Any:
         """numba's `CompileResult` for this processor, or else for the fastest level that it can run; or None."""
-        levels = () if numba.config.CPU_NAME else runnable_levels().values()
+        is_a_level = self._processor in LEVELS.values()  # as under `warm`, which wants no other
+        levels = [] if is_a_level else runnable_levels(self._processor.features)
         for processor in (self._processor, *levels):
             for path in self._paths(processor):
                 with contextlib.suppress(OSError), path.open("rb") as file:
@@ -70,12 +73,16 @@ class KernelCache:
             warnings.warn(f"{self._name} cannot be cached: it uses a large global array", stacklevel=1)
             return
         content = serialize.dumps(code._reduce())
+        errors = []
         for path in self._paths(self._processor):
-            with contextlib.suppress(OSError):
+            try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with atomic.replacing(path) as file:
                     file.write(self._seal(content) + content)
                 return
+            except OSError as error:
+                errors.append(str(error))
+        write_errors.extend(errors[-1:])
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
