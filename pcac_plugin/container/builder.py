@@ -47,7 +47,9 @@ class Builder:
         """Turn the embedding at the head of the file into padding."""
         if self._embedding is not None:
             self._file.seek(len(layout.SIGNATURE))
-            self._file.write(layout.build_part(layout.PADDING, bytes(len(layout.Embedding.build(self._embedding)))))
+            self._file.write(
+                layout.build_part(layout.PADDING, bytes(len(layout.build(layout.Embedding, self._embedding))))
+            )
             self._file.seek(0, os.SEEK_END)
 
     def add_order(self, labels: np.ndarray) -> None:
@@ -90,6 +92,6 @@ class Builder:
             "totals": [{"kind": kind, "stream_bytes": size} for kind, size in self._totals.items()],
             "body_bytes": sum(entry["part_bytes"] for entry in self._entries),
         }
-        self._file.write(layout.build_part(layout.INDEX, layout.Index.build(index)))
+        self._file.write(layout.build_part(layout.INDEX, layout.build(layout.Index, index)))
         self._file.seek(self._header_offset)
         self._file.write(layout.build_part(layout.HEADER, payload))

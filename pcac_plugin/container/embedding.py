@@ -12,7 +12,7 @@ _COPY_BYTES = 1 << 22
 
 
 def build_embedding_part(embedding: dict[str, bytes]) -> bytes:
-    return layout.build_part(layout.EMBEDDING, layout.Embedding.build(embedding))
+    return layout.build_part(layout.EMBEDDING, layout.build(layout.Embedding, embedding))
 
 
 def parse_embedding(payload: bytes) -> dict[str, bytes]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from pcac_plugin.container import layout, payloads
 from pcac_plugin.container.index import Contents, contents_from, leading_parts, read_index
+from pcac_plugin.container.records import Record
 from pcac_plugin.container.source import Source
 from pcac_plugin.model.errors import CorruptError
 
 Time = int | np.datetime64
 
-_COUNT = layout.Header.count.subcon  # a frame's header goes without it
-_FRAME_START = cs.Struct("start" / layout.PartStart, "label" / layout.FrameLabel, "rest" / cs.GreedyBytes)
+_FRAME_START = Record("start" / layout.PartStart, "label" / layout.FrameLabel, "rest" / cs.GreedyBytes)
 _LABEL_BYTES = 128  # enough for nearly every label, and otherwise the whole frame is read
 _SAVED_BYTES = 1000  # with a frame's size again, more than packing can save of the file that it was
 
@@ -39,7 +39,7 @@ class FrameParts:
         self.file_bytes = 2 * len(payload) + _SAVED_BYTES  # for the limits, which its own file was within
         if sum(entry.part_bytes for entry in frame.entries) != len(frame.payloads):
             raise CorruptError("the frame's entries do not account for its bytes")
-        header, _ = payloads.parse_header(_COUNT.build(0) + frame.header)
+        header = payloads.parse_description(frame.header)
         self.contents: Contents = contents_from(header, self.label.points, frame.entries, 0, [], {})
         self._payloads = frame.payloads
 
@@ -69,21 +69,21 @@ def pack_frame(cloud_file: Source, number: int, time: Time | None, name: str | N
         if part.tag != layout.SPARE_HEADER:
             entries.append(entry)
             parts.append(part)
-    label = Label(_COUNT.parse(head.payload), time, name)
+    label = Label(payloads.parse_header(head.payload)[1], time, name)
     frame = {
         "label": _label_fields(number, label),
-        "header": head.payload[_COUNT.sizeof() :],
+        "header": head.payload[layout.Count.sizeof() :],
         "entries": [{**entry, "part_bytes": len(part.payload)} for entry, part in zip(entries, parts, strict=True)],
         "payloads": b"".join(part.payload for part in parts),
     }
-    return layout.Frame.build(frame), label
+    return layout.build(layout.Frame, frame), label
 
 
 def renumbered(payload: bytes, number: int) -> bytes:
     """A frame's payload with another number."""
     frame = layout.parse(layout.Frame, payload, "the frame")
     frame.label.number = number
-    return layout.Frame.build(frame)  # type: ignore[no-any-return]
+    return layout.build(layout.Frame, frame)
 
 
 def peek_label(source: Source, offset: int, size_bytes: int) -> tuple[int, Label]:

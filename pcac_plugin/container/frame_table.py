@@ -121,7 +121,7 @@ def build_frame_index(sizes: Sequence[int], labels: Sequence[Label]) -> bytes:
     frames = build_uints(number for size, label in zip(sizes, labels, strict=True) for number in (size, label.points))
 
     def part(index_bytes: int) -> bytes:
-        payload = layout.FrameIndex.build({"frames": frames, "labels": packed, "index_bytes": index_bytes})
+        payload = layout.build(layout.FrameIndex, {"frames": frames, "labels": packed, "index_bytes": index_bytes})
         return layout.build_part(layout.FRAME_INDEX, payload)
 
     return part(len(part(0)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -19,6 +20,11 @@ class Field(NamedTuple):
     name: str
     dtype: str  # as NumPy spells it, with byte order: "<f4"
     shape: tuple[int, ...]  # of one point's value
+
+    @property
+    def size_bytes(self) -> int:
+        """Of one point's value."""
+        return int(self.dtype[2:]) * math.prod(self.shape)
 
 
 class LossyColor(NamedTuple):

@@ -124,7 +124,7 @@ def contents_from(
 
 def read_index(source: Source, body_offset: int) -> Any:
     tail_offset = source.size_bytes - _TAIL_BYTES
-    offset = body_offset + _BODY_BYTES.parse(source.read(tail_offset, _TAIL_BYTES))
+    offset = body_offset + layout.parse(_BODY_BYTES, source.read(tail_offset, _BODY_BYTES.sizeof()), "the index")
     if offset >= tail_offset:
         raise CorruptError("the file is cut short, or its end is damaged: there is no index")
     what = "the index at the end of the file"

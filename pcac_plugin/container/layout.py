@@ -10,6 +10,7 @@ import construct as cs
 from construct import this
 
 from pcac_plugin.container.header import COLOR_RANGE_CODES, PROFILE_CODES, TARGET_CODES
+from pcac_plugin.container.records import ListOf, Record, Repeated
 from pcac_plugin.container.scalars import Blob, Code, Name, Real, Type, Uint
 from pcac_plugin.model.errors import CorruptError
 
@@ -24,20 +25,21 @@ FRAMES, FRAME, FRAME_INDEX = FRAME_TAGS = b"FRMS", b"FRAM", b"FIDX"  # the parts
 NO_TIME, NANOSECONDS, DATE = CLOCKS = 0, 1, 2
 
 Tag = cs.Bytes(4)
-Signature = cs.Struct("magic" / Tag, "version" / cs.Byte)
-PartStart = cs.Struct("tag" / Tag, "payload_bytes" / Uint)
+Signature = Record("magic" / Tag, "version" / cs.Byte)
+PartStart = Record("tag" / Tag, "payload_bytes" / Uint)
 Checksum = cs.Int32ul
+Count = cs.Int64ul  # of fixed width, so that a streaming writer can fill it in last
 
-Attribute = cs.Struct("name" / Name, "type" / Type)
-Step = cs.Struct("field" / Uint, "step" / Real)
-Header = cs.Struct(
-    "count" / cs.Int64ul,  # of fixed width, so that a streaming writer can fill it in last
+Attribute = Record("name" / Name, "type" / Type)
+Step = Record("field" / Uint, "step" / Real)
+Header = Record(
+    "count" / Count,
     "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
     "keep_order" / Code("keep_order", [0, 1]),
     "model" / Blob,
     "positions" / Type,
-    "attributes" / cs.PrefixedArray(Uint, Attribute),
-    "steps" / cs.PrefixedArray(Uint, Step),
+    "attributes" / ListOf(Attribute),
+    "steps" / ListOf(Step),
     "profile" / Code("profile", [0, *PROFILE_CODES.values()]),
     "q" / cs.If(this.profile > 0, Real),
     "r" / cs.If((this.profile > 0) & (this.profile != PROFILE_CODES["rounded"]), Real),
@@ -47,44 +49,42 @@ Header = cs.Struct(
     "wanted" / cs.If(this.target, Real),
 )
 
-Stream = cs.Struct("kind" / Uint, "data" / Blob)
-Chunk = cs.Struct(
+Stream = Record("kind" / Uint, "data" / Blob)
+Chunk = Record(
     "number" / Uint,
     "start" / Uint,
     "label" / Uint,
     "count" / Uint,
-    "streams" / cs.PrefixedArray(Uint, Stream),
+    "streams" / ListOf(Stream),
 )
-Order = cs.Struct("start" / Uint, "count" / Uint, "chunks" / cs.Byte, "labels" / cs.GreedyBytes)
+Order = Record("start" / Uint, "count" / Uint, "chunks" / cs.Byte, "labels" / cs.GreedyBytes)
 
-Entry = cs.Struct(
+Entry = Record(
     "tag" / Tag,
     "part_bytes" / Uint,
     "chunks" / cs.If(this.tag == ORDER, cs.Byte),
     "count" / cs.If(this.tag == CHUNK, Uint),
-    "bounds" / cs.If(this.tag == CHUNK, cs.Array(6, Real)),
+    "bounds" / cs.If(this.tag == CHUNK, Repeated(6, Real)),
 )
-Total = cs.Struct("kind" / Uint, "stream_bytes" / Uint)
-Index = cs.Struct(
-    "entries" / cs.PrefixedArray(Uint, Entry),
-    "totals" / cs.PrefixedArray(Uint, Total),
+Total = Record("kind" / Uint, "stream_bytes" / Uint)
+Index = Record(
+    "entries" / ListOf(Entry),
+    "totals" / ListOf(Total),
     "body_bytes" / cs.Int64ul,
 )
 
-Embedding = cs.Struct("model" / Blob, "code" / cs.GreedyBytes)
-Value = cs.Struct("text_bytes" / Uint, "data_bytes" / Uint, "packed" / cs.GreedyBytes)
+Embedding = Record("model" / Blob, "code" / cs.GreedyBytes)
+Value = Record("text_bytes" / Uint, "data_bytes" / Uint, "packed" / cs.GreedyBytes)
 
-FrameLabel = cs.Struct(
+FrameLabel = Record(
     "number" / Uint,
     "count" / Uint,
     "clock" / Code("clock", CLOCKS),
     "time" / cs.If(this.clock > 0, cs.Int64sl),
     "name" / Blob,
 )
-Frame = cs.Struct(
-    "label" / FrameLabel, "header" / Blob, "entries" / cs.PrefixedArray(Uint, Entry), "payloads" / cs.GreedyBytes
-)
-FrameIndex = cs.Struct("frames" / Blob, "labels" / Blob, "index_bytes" / cs.Int32ul)
+Frame = Record("label" / FrameLabel, "header" / Blob, "entries" / ListOf(Entry), "payloads" / cs.GreedyBytes)
+FrameIndex = Record("frames" / Blob, "labels" / Blob, "index_bytes" / cs.Int32ul)
 
 SIGNATURE = Signature.build({"magic": MAGIC, "version": VERSION})
 PART_START_BYTES = Tag.sizeof() + 9  # at most
@@ -95,7 +95,7 @@ def parse(structure: cs.Construct, data: bytes, what: str) -> Any:
     """Parse all of `data`, or raise CorruptError about `what`."""
     stream = io.BytesIO(data)
     try:
-        parsed = structure.parse_stream(stream)
+        parsed = structure._parse(stream, None, "")
     except (cs.ConstructError, UnicodeDecodeError) as error:
         raise CorruptError(f"{what} is malformed: {str(error).splitlines()[-1]}") from None
     if stream.tell() != len(data):
@@ -103,9 +103,15 @@ def parse(structure: cs.Construct, data: bytes, what: str) -> Any:
     return parsed
 
 
+def build(structure: cs.Construct, value: Any) -> bytes:
+    stream = io.BytesIO()
+    structure._build(value, stream, None, "")
+    return stream.getvalue()
+
+
 def build_part(tag: bytes, payload: bytes) -> bytes:
-    start = PartStart.build({"tag": tag, "payload_bytes": len(payload)})
-    return b"".join((start, payload, Checksum.build(zlib.crc32(payload, zlib.crc32(start)))))
+    start = build(PartStart, {"tag": tag, "payload_bytes": len(payload)})
+    return b"".join((start, payload, build(Checksum, zlib.crc32(payload, zlib.crc32(start)))))
 
 
 def is_required(tag: bytes) -> bool:

@@ -6,8 +6,6 @@ import math
 import os
 from collections.abc import Iterable
 
-import numpy as np
-
 from pcac_plugin.container.header import Field
 from pcac_plugin.model.errors import LimitError
 
@@ -24,7 +22,7 @@ _FIELD_BYTES = 1024  # starting on a field of a chunk is about as much work as d
 
 
 def point_bytes(fields: Iterable[Field]) -> int:
-    return sum(np.dtype(field.dtype).itemsize * math.prod(field.shape) for field in fields)
+    return sum([field.size_bytes for field in fields])
 
 
 def check_fields(fields: tuple[Field, ...]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from pcac_plugin.container.header import (
     Stream,
 )
 from pcac_plugin.model.errors import CorruptError
+
+_REMEMBERED_HEADERS = 8  # the files of a data set nearly all have one, but for the count
 
 
 class Chunk(NamedTuple):
@@ -45,12 +48,24 @@ class Order(NamedTuple):
 
 
 def build_header(header: Header, count: int) -> bytes:
+    return layout.build(layout.Count, count) + _build_description(header)
+
+
+def parse_header(payload: bytes) -> tuple[Header, int]:
+    """The header and the file's point count."""
+    header = parse_description(payload[layout.Count.sizeof() :])
+    return header, layout.parse(layout.Count, payload[: layout.Count.sizeof()], "the header")
+
+
+@functools.lru_cache(_REMEMBERED_HEADERS)
+def _build_description(header: Header) -> bytes:
     positions, *attributes = header.fields
     lossy = header.lossy._asdict() if header.lossy else dict.fromkeys(LossyColor._fields)
-    return layout.Header.build(  # type: ignore[no-any-return]
+    return layout.build(
+        layout.Header,
         {
             **lossy,
-            "count": count,
+            "count": 0,
             "color_range": COLOR_RANGE_CODES[header.color_range],
             "keep_order": int(header.keep_order),
             "model": header.model,
@@ -60,13 +75,14 @@ def build_header(header: Header, count: int) -> bytes:
             "profile": PROFILE_CODES[header.lossy.profile] if header.lossy else 0,
             "target": TARGET_CODES[header.target[0]] if header.target else 0,
             "wanted": header.target[1] if header.target else None,
-        }
-    )
+        },
+    )[layout.Count.sizeof() :]
 
 
-def parse_header(payload: bytes) -> tuple[Header, int]:
-    """The header and the file's point count."""
-    parsed = layout.parse(layout.Header, payload, "the header")
+@functools.lru_cache(_REMEMBERED_HEADERS)
+def parse_description(description: bytes) -> Header:
+    """All of a header's payload but its count."""
+    parsed = layout.parse(layout.Header, bytes(layout.Count.sizeof()) + description, "the header")
     fields = (Field("positions", *parsed.positions), *(Field(each.name, *each.type) for each in parsed.attributes))
     limits.check_fields(fields)
     names = {field.name for field in fields[1:]}
@@ -80,7 +96,7 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
     color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.keep_order)
-    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target), parsed["count"]
+    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target)
 
 
 def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:
@@ -107,8 +123,8 @@ def field_and_coder(kind: int, header: Header) -> tuple[int, int]:
 
 
 def build_chunk(chunk: Chunk, header: Header) -> bytes:
-    streams = [{"kind": stream_kind(field, coder, header), "data": bytes(data)} for field, coder, data in chunk.streams]
-    return layout.Chunk.build({**chunk._asdict(), "count": chunk.points, "streams": streams})  # type: ignore[no-any-return]
+    streams = [{"kind": stream_kind(field, coder, header), "data": data} for field, coder, data in chunk.streams]
+    return layout.build(layout.Chunk, {**chunk._asdict(), "count": chunk.points, "streams": streams})
 
 
 def parse_chunk(payload: bytes, header: Header, what: str) -> Chunk:
@@ -129,7 +145,7 @@ def build_order(order: Order) -> bytes:
     digits = np.pad(order.labels, (0, -len(order.labels) % len(powers))).reshape(-1, len(powers))
     packed = np.add.reduce([digits[:, place] * power for place, power in enumerate(powers)], dtype=np.uint8)
     fields = {**order._asdict(), "count": len(order.labels), "labels": deflate([packed.tobytes()])}
-    return layout.Order.build(fields)  # type: ignore[no-any-return]
+    return layout.build(layout.Order, fields)
 
 
 def parse_order(payload: bytes, what: str) -> Order:

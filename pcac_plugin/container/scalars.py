@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import itertools
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
@@ -24,6 +23,7 @@ USUAL_SHAPES = ((), (1,), (3,))
 
 _SINGLE, _DOUBLE = 6, 7  # in place of a Real's decimal places
 _FLOATS = {_SINGLE: cs.Float32l, _DOUBLE: cs.Float64l}
+_SHIFTS = tuple(range(0, 63, 7))
 _BIG_ENDIAN, _SHAPE_SHIFT = 16, 5
 
 
@@ -36,19 +36,40 @@ class _Uint(cs.Construct):
 
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> int:
         value = 0
-        for shift in range(0, 63, 7):
-            (byte,) = cs.stream_read(stream, 1, path)
-            value |= (byte & 127) << shift
-            if byte < 128:
+        for shift in _SHIFTS:
+            if not (byte := stream.read(1)):
+                raise cs.StreamError("a number is cut short", path=path)
+            value |= (byte[0] & 127) << shift
+            if byte[0] < 128:
                 return value
         raise cs.IntegerError("a number runs past 9 bytes", path=path)
 
     def _build(self, value: int, stream: BinaryIO, context: Any, path: str) -> int:
-        return cs.VarInt._build(int(value), stream, context, path)
+        rest, groups = int(value), bytearray()
+        while rest > 127:
+            groups.append(rest & 127 | 128)
+            rest >>= 7
+        groups.append(rest)
+        stream.write(groups)
+        return value
 
 
 Uint = _Uint()
-Blob = cs.Prefixed(Uint, cs.GreedyBytes)
+
+
+class _Blob(cs.Construct):
+    """Bytes after their count."""
+
+    def _parse(self, stream: BinaryIO, context: Any, path: str) -> bytes:
+        return cs.stream_read(stream, Uint._parse(stream, context, path), path)
+
+    def _build(self, data: bytes, stream: BinaryIO, context: Any, path: str) -> bytes:
+        Uint._build(len(data), stream, context, path)
+        stream.write(data)
+        return data
+
+
+Blob = _Blob()
 
 
 def build_uints(numbers: Iterable[int]) -> bytes:
@@ -95,9 +116,9 @@ class _Real(cs.Construct):
         return float(-(signed_digits // 2) if signed_digits % 2 else signed_digits // 2) / 10**places
 
     def _build(self, value: float, stream: BinaryIO, context: Any, path: str) -> float:
-        for places in itertools.takewhile(lambda places: abs(value) * 10**places < 1 << 45, range(_SINGLE)):
-            digits = round(abs(value) * 10**places)
-            if digits / 10**places == abs(value):
+        size = abs(value)
+        for places in range(_SINGLE):
+            if size * 10**places < 1 << 45 and (digits := round(size * 10**places)) / 10**places == size:
                 Uint._build((2 * digits + (value < 0)) * 8 + places, stream, context, path)
                 return value
         form = _SINGLE if abs(value) < 1e38 and float(np.float32(value)) == value else _DOUBLE

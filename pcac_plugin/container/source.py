@@ -95,7 +95,7 @@ class Source:
         data = self.read(offset, size_bytes or layout.PART_START_BYTES)
         stream = io.BytesIO(data)
         try:
-            start = layout.PartStart.parse_stream(stream)
+            start = layout.PartStart._parse(stream, None, what)
         except cs.ConstructError:
             raise CorruptError(f"{what} is damaged or cut short") from None
         checked_bytes = stream.tell() + start.payload_bytes
@@ -104,7 +104,7 @@ class Source:
             raise CorruptError(f"{what} is damaged or cut short")
         if size_bytes is None:
             data = self.read(offset, end - offset)
-        if layout.Checksum.build(zlib.crc32(memoryview(data)[:checked_bytes])) != data[checked_bytes:]:
+        if layout.build(layout.Checksum, zlib.crc32(memoryview(data)[:checked_bytes])) != data[checked_bytes:]:
             raise CorruptError(f"{what} is damaged: its checksum does not match")
         return Part(start.tag, data[stream.tell() : checked_bytes], offset, end)
 

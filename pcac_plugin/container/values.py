@@ -29,7 +29,7 @@ def pack(value: Any) -> bytes:
     text = json.dumps(_flatten(value, pieces, ()), separators=(",", ":"), ensure_ascii=False)
     encoded = text.encode("utf-8", "surrogatepass")
     sizes = {"text_bytes": len(encoded), "data_bytes": sum(map(len, pieces))}
-    return layout.Value.build({**sizes, "packed": deflate([encoded, *pieces])})  # type: ignore[no-any-return]
+    return layout.build(layout.Value, {**sizes, "packed": deflate([encoded, *pieces])})
 
 
 def unpacked_bytes(payload: bytes) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_LANES = 256  # NumPy reduces long rows many times faster than rows of three
+_ROW_POINTS = 256  # NumPy reduces long rows many times faster than rows of three
 
 
 class Box(NamedTuple):
@@ -47,7 +47,7 @@ def as_float64(positions: np.ndarray) -> np.ndarray:
 def bounds_of(positions: np.ndarray) -> Box | None:
     """The least box that holds every finite point, or None if there is none."""
     corners = _corners(positions)
-    if not np.isfinite(corners).all():
+    if not np.isfinite(corners).all() and not np.isfinite(corners := _corners_around_holes(positions)).all():
         finite = np.isfinite(as_float64(positions))
         corners = _corners(positions.compress(finite[:, 0] & finite[:, 1] & finite[:, 2], axis=0))
     low, high = (corners + 0.0).tolist()  # the sum makes -0.0 plain 0.0
@@ -58,12 +58,20 @@ def union(boxes: Iterable[Box | None]) -> Box | None:
     return bounds_of(np.array([box for box in boxes if box is not None], np.float64).reshape(-1, 3))
 
 
-def _corners(positions: np.ndarray) -> np.ndarray:
-    whole = len(positions) - len(positions) % _LANES
+def _corners(positions: np.ndarray, least: np.ufunc = np.minimum, most: np.ufunc = np.maximum) -> np.ndarray:
+    whole = len(positions) - len(positions) % _ROW_POINTS
     extremes = [positions[whole:]]
     with np.errstate(invalid="ignore"):
         if whole:
-            lanes = positions[:whole].reshape(-1, 3 * _LANES)
-            extremes += [lanes.min(axis=0).reshape(-1, 3), lanes.max(axis=0).reshape(-1, 3)]
-        few = as_float64(np.concatenate(extremes))
-        return np.array([few.min(axis=0, initial=np.inf), few.max(axis=0, initial=-np.inf)])
+            rows = positions[:whole].reshape(-1, 3 * _ROW_POINTS)
+            extremes += [least.reduce(rows).reshape(-1, 3), most.reduce(rows).reshape(-1, 3)]
+        few = as_float64(np.concatenate(extremes).T.copy())
+        return np.array([least.reduce(few, axis=1, initial=np.inf), most.reduce(few, axis=1, initial=-np.inf)])
+
+
+def _corners_around_holes(positions: np.ndarray) -> np.ndarray:
+    """A quick way for a depth image, whose missing points are NaN in all three coordinates. Otherwise NaN."""
+    x, y, z = np.isnan(positions).T
+    if not (np.array_equal(x, y) and np.array_equal(x, z)):
+        return np.full((2, 3), np.nan)
+    return _corners(positions, np.fmin, np.fmax)

@@ -26,13 +26,21 @@ class Effort:
     spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
+    plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
     large_chunks: bool = True  # cut a voxel frame in two, not four: each cut costs it half a per cent
 
 
 EFFORTS = {
     effort.name: effort
     for effort in (
-        Effort("instant", exact_coder="planes", color_profile="rounded", learned=False, estimator="instant"),
+        Effort(
+            "instant",
+            exact_coder="planes",
+            color_profile="rounded",
+            learned=False,
+            estimator="instant",
+            plain_chunks=True,
+        ),
         Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),
         Effort("default"),
         Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True),

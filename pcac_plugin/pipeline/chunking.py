@@ -36,16 +36,15 @@ def chunk_points(fields: tuple[Field, ...]) -> int:
     return max(min(CHUNK_POINTS, CHUNK_BYTES // limits.point_bytes(fields)), 1)
 
 
-def chunk_count(points: int, most: int) -> int:
-    """As few chunks as will do, but an even number, which keeps two cores busy to the end."""
+def chunk_count(points: int, most: int, fields: tuple[Field, ...], effort: Effort) -> int:
+    """As few chunks as will do, but usually an even number, which keeps two cores busy to the end."""
+    is_narrow = limits.point_bytes(fields) <= _NARROW_BYTES
     if points <= min(most, SPLIT_POINTS - 1):
         return 1
-    return min(2 * -(-points // (2 * most)), points)
-
-
-def halves_suffice(chunks: int, fields: tuple[Field, ...], effort: Effort) -> bool:
-    """Whether to make two chunks in place of four."""
-    return chunks == 4 and effort.large_chunks and limits.point_bytes(fields) <= _NARROW_BYTES
+    if effort.plain_chunks:
+        return -(-points // (2 * most if is_narrow else most))
+    chunks = min(2 * -(-points // (2 * most)), points)
+    return 2 if chunks == 4 and effort.large_chunks and is_narrow else chunks
 
 
 def runs(points: int, chunks: int, row_points: int = 1) -> list[slice]:

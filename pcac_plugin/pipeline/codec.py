@@ -80,10 +80,10 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     """Cut points into chunks. With a kept order they must be no more than one group holds."""
     most = chunking.chunk_points(header.fields)
     width = row_points(metadata, most) if header.keep_order else 1
-    chunks = chunking.chunk_count(len(group), most - most % width)
-    chunks = 2 if chunking.halves_suffice(chunks, header.fields, effort) else chunks
+    chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
     hints = {key: metadata[key] for key in ("position_grid",) if key in metadata}
-    if header.keep_order and (chunks == 1 or width > 1 or not chunking.runs_overlap(group.positions, chunks)):
+    needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
+    if header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
         for run in chunking.runs(len(group), chunks, width):
             height, ragged = divmod(run.stop - run.start, width)
             grid = {"grid": [width, height]} if width > 1 and not ragged else {}

@@ -113,7 +113,8 @@ def write_cloud(
 ) -> None:
     """Write a whole, prepared cloud to an empty, seekable file."""
     header = codec.settle_header(cloud, cloud.full_color(), options)
-    if chunking.chunk_count(len(cloud), chunking.chunk_points(header.fields)) == 1:
+    most = chunking.chunk_points(header.fields)
+    if options.threads != 1 and chunking.chunk_count(len(cloud), most, header.fields, options.effort_settings) == 1:
         options = dataclasses.replace(options, threads=1)
     step = codec.group_points(header.fields, cloud.metadata) if options.keep_order else max(len(cloud), 1)
     groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))

@@ -7,6 +7,7 @@ import pytest
 from container.clouds import Counting, assert_same_points, by_id, places, scanned, scattered, write_in_batches
 
 import pcac_plugin as pcac
+from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.header import Header
 from pcac_plugin.container.index import read_contents
@@ -30,7 +31,14 @@ def in_box(cloud, box):
 
 def test_chunk_counts_are_even_and_as_few_as_will_do():
     sizes = (1, 65_535, 65_536, 500_000, 500_001, 857_966, 2_000_000)
-    assert [chunking.chunk_count(size, chunking.CHUNK_POINTS) for size in sizes] == [1, 1, 2, 2, 4, 4, 8]
+    fields = codec.fields_of(scanned(1))
+
+    def counts(effort):
+        return [chunking.chunk_count(size, chunking.CHUNK_POINTS, fields, EFFORTS[effort]) for size in sizes]
+
+    assert counts("fast") == [1, 1, 2, 2, 4, 4, 8]
+    assert counts("default") == [1, 1, 2, 2, 2, 2, 8]
+    assert counts("instant") == [1, 1, 1, 1, 2, 2, 4]
 
 
 def awkward_positions(count):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pcac_plugin as pcac
-from pcac_plugin.container import layout, limits, scalars
+from pcac_plugin.container import layout, limits, records, scalars
 
 FOLDER = Path(__file__).parents[2] / "spec"
 SPEC = "".join((FOLDER / page).read_text(encoding="utf-8") for page in ("container.md", "frames.md"))
@@ -47,8 +47,8 @@ def spelled(field):
             return f"{spelled(field.thensubcon)} if {condition}"
         case cs.Array():
             return f"{field.count} {spelled(field.subcon)}"
-        case cs.FocusedSeq(subcons=[count, items]) if count.subcon.subcon is scalars.Uint:
-            return f"list of {spelled(items.subcon.subcon)}"
+        case records.ListOf():
+            return f"list of {spelled(field.subcon)}"
     raise AssertionError(f"the spec has no word for {field}")
 
 
