@@ -146,14 +146,16 @@ class _Name(cs.Construct):
 class _Type(cs.Construct):
     """A dtype and the shape of one point's value: one byte if the shape is a usual one."""
 
-    _shape = cs.PrefixedArray(cs.Byte, Uint)
-
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> tuple[str, tuple[int, ...]]:
         (code,) = cs.stream_read(stream, 1, path)
         form = code >> _SHAPE_SHIFT
         if form > len(USUAL_SHAPES):
             raise UnsupportedError(f"a field has the unknown type {code}")
-        shape = USUAL_SHAPES[form] if form < len(USUAL_SHAPES) else tuple(self._shape._parse(stream, context, path))
+        if form < len(USUAL_SHAPES):
+            shape: tuple[int, ...] = USUAL_SHAPES[form]
+        else:
+            (rank,) = cs.stream_read(stream, 1, path)
+            shape = tuple(Uint._parse(stream, context, path) for _ in range(rank))
         name = (">" if code & _BIG_ENDIAN else "<") + DTYPES[code % _BIG_ENDIAN]
         try:
             return np.dtype(name).str, shape
@@ -165,7 +167,7 @@ class _Type(cs.Construct):
         form = USUAL_SHAPES.index(shape) if shape in USUAL_SHAPES else len(USUAL_SHAPES)
         stream.write(bytes([DTYPES.index(dtype[1:]) | _BIG_ENDIAN * (dtype[0] == ">") | form << _SHAPE_SHIFT]))
         if shape not in USUAL_SHAPES:
-            self._shape._build(shape, stream, context, path)
+            stream.write(bytes([len(shape)]) + build_uints(shape))
         return value
 
 

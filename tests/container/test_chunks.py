@@ -37,7 +37,7 @@ def test_chunk_counts_are_even_and_as_few_as_will_do():
         return [chunking.chunk_count(size, chunking.CHUNK_POINTS, fields, EFFORTS[effort]) for size in sizes]
 
     assert counts("fast") == [1, 1, 2, 2, 4, 4, 8]
-    assert counts("default") == [1, 1, 2, 2, 2, 2, 8]
+    assert counts(EFFORTS["default"]) == [1, 1, 2, 2, 2, 2, 8]
     assert counts("instant") == [1, 1, 1, 1, 2, 2, 4]
 
 
@@ -86,7 +86,7 @@ def test_a_random_kept_order_is_cut_in_space_and_a_scan_in_runs(small_chunks):
 
 def test_an_organised_cloud_is_cut_into_whole_rows(small_chunks):
     cloud = scattered(30 * 23, metadata={"grid": [30, 23], "other": 1})
-    pieces = list(codec.cut(cloud, Header(codec.fields_of(cloud), 255, b"", True), cloud.metadata, "default"))
+    pieces = list(codec.cut(cloud, Header(codec.fields_of(cloud), 255, b"", True), cloud.metadata, EFFORTS["default"]))
     assert [piece.cloud.metadata for piece in pieces] == [{"grid": [30, height]} for height in (2, 3, 3, 3, 3, 3, 3, 3)]
     assert_same_points(concatenate([piece.cloud for piece in pieces]), cloud)
 
