@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from reference_decoder import columns, fields, learned_color, lossy_color, octree
-from reference_decoder.columns import Known, Stream
+from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes
+from reference_decoder.columns import KnownColumn, Stream
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Unsupported, require
-from reference_decoder.fields import TURNS, Field
+from reference_decoder.fields import PERMUTATIONS, Field
 from reference_decoder.header import Coder, Settings
+
+ROUNDED = 4  # the profile
 
 
 def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, wanted: set[int]) -> list[Array | None]:
@@ -25,13 +27,17 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
             for coder, _ in own[number]:
                 require(coder in list(Coder), f"coder {coder}", Unsupported)
             if number != lossy:
-                needs = fields.read_needs(Stream(dict(own[number]).get(Coder.COLUMNS, b"")))
+                needs = fields.read_dependencies(Stream(dict(own[number]).get(Coder.COLUMNS, b"")))
                 needed |= {number - back for back in needs}
 
     chunk = Chunk(count, header)
     for number, (_, dtype, shape) in enumerate(header.fields):
         if number not in needed:
             chunk.arrays.append(None)
+        elif Coder.PLANES in dict(own[number]) or (number == lossy and header.profile == ROUNDED):
+            require([coder for coder, _ in own[number]] == [Coder.PLANES], "a field of planes has not just that stream")
+            require(number != lossy or header.profile == ROUNDED, "lossy colours have a stream of planes")
+            chunk.arrays.append(planes.decode(own[number][0][1], (count, *shape), dtype))
         elif number == lossy:
             chunk.arrays.append(lossy_color.decode(own[number], chunk.arrays[0], shape, dtype, header))
         else:
@@ -45,7 +51,7 @@ class Chunk:
     def __init__(self, count: int, header: Settings) -> None:
         self.count, self.header = count, header
         self.arrays: list[Array | None] = []
-        self.offering: dict[int, Field] = {}
+        self.sharing: dict[int, Field] = {}
 
     def exact_field(self, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:
         number, data = len(self.arrays), dict(streams)
@@ -53,35 +59,35 @@ class Chunk:
         require(len(data) == len(streams) and set(data) <= {Coder.COLUMNS, learned}, "a stream does not belong")
         stream = Stream(data.get(Coder.COLUMNS, b""))
         if 0 in shape:
-            self._needed(fields.read_needs(stream))
+            self._needed(fields.read_dependencies(stream))
             return np.zeros(shape, dtype)
 
         field = Field(stream, shape, dtype)
-        sources = [0, *self._needed(field.needs)]
+        sources = [0, *self._needed(field.dependencies)]
         if Coder.OCTREE in data:
             table = self._voxels(field, data[Coder.OCTREE])
         elif Coder.LEARNED_COLOR in data:
             table = self._colors(field, data[Coder.LEARNED_COLOR])
         else:
-            table = field.read_columns(self._positions(field), lambda: self._offered(sources, field))
+            table = field.read_columns(self._positions(field), lambda: self._shared(sources, field))
         order = 0 if number else stream.number(0, 13)
         if order:
             require(field.width == 3 and field.n > 0, "there is an order but no points")
             table = table[_shuffle(stream, field.n) if order == 13 else _sort(table, order)]
         elif self._is_whole(field):
-            self.offering[number] = field
+            self.sharing[number] = field
         return field.read_tail(table)
 
-    def _needed(self, needs: list[int]) -> list[int]:
-        numbers = [len(self.arrays) - back for back in needs]
+    def _needed(self, dependencies: list[int]) -> list[int]:
+        numbers = [len(self.arrays) - back for back in dependencies]
         require(all(number > 0 for number in numbers), "a field needs one that is not an attribute")
         return numbers
 
     def _is_whole(self, field: Field) -> bool:
         return field.height == self.count and not field.has_holes
 
-    def _offered(self, sources: list[int], field: Field) -> list[Known]:
-        others = [self.offering[number] for number in sources if number in self.offering and self._is_whole(field)]
+    def _shared(self, sources: list[int], field: Field) -> list[KnownColumn]:
+        others = [self.sharing[number] for number in sources if number in self.sharing and self._is_whole(field)]
         return [column for other in others if other.lanes == field.lanes for column in other.known[:4]]
 
     def _positions(self, field: Field) -> Array | None:
@@ -97,7 +103,7 @@ class Chunk:
         duplicates = stream.number(0, n - 1)
         cells = octree.decode(data, n - duplicates, self.header.model())
         if duplicates:
-            extra = columns.alone(stream, n - duplicates)
+            extra = columns.standalone(stream, n - duplicates)
             require(extra.min() >= 0 and sum(extra.tolist()) == duplicates, "the duplicates do not add up")
             cells = np.repeat(cells, 1 + extra, axis=0)
         return origins + factors * cells
@@ -111,11 +117,11 @@ class Chunk:
 
 
 def _sort(table: Array, order: int) -> Array:
-    turned = table[:, TURNS[(order - 1) % 6]]
+    permuted = table[:, PERMUTATIONS[(order - 1) % 6]]
     if order <= 6:
-        return np.lexsort(turned.T[::-1])
+        return np.lexsort(permuted.T[::-1])
     require(table.min() >= 0 and table.max() < 2**20, "a Morton order has values out of range")
-    return np.argsort(columns.morton_keys(turned))
+    return np.argsort(columns.morton_keys(permuted))
 
 
 def _shuffle(stream: Stream, n: int) -> list[int]:

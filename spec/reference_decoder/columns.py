@@ -62,7 +62,7 @@ class Stream:
 # Trees
 
 
-class Known(NamedTuple):
+class KnownColumn(NamedTuple):
     """A known column."""
 
     values: Array
@@ -71,29 +71,29 @@ class Known(NamedTuple):
 
 
 @dataclass
-class Scene:
-    """By default, that of a tree that is alone."""
+class FieldContext:
+    """By default, that of a standalone tree."""
 
     lanes: int = 0
     present: Array | None = None  # for each row of the table, whether it is not a hole
     positions: Array | None = None  # float64, of the rows that are present
-    known: list[Known] = field(default_factory=list)
+    known: list[KnownColumn] = field(default_factory=list)
 
 
-def alone(stream: Stream, n: int, depth: int = 0) -> Array:
-    return column(stream, n, Scene(), depth).values
+def standalone(stream: Stream, n: int, depth: int = 0) -> Array:
+    return column(stream, n, FieldContext(), depth).values
 
 
-def column(stream: Stream, n: int, context: Scene, depth: int = 0) -> Known:
+def column(stream: Stream, n: int, context: FieldContext, depth: int = 0) -> KnownColumn:
     tree = Tree(stream, n, context)
     values = tree.node(depth)
-    return Known(values, tree.residuals, tree.symbols)
+    return KnownColumn(values, tree.residuals, tree.symbols)
 
 
 class Tree:
     """The nodes that share one context."""
 
-    def __init__(self, stream: Stream, n: int, context: Scene) -> None:
+    def __init__(self, stream: Stream, n: int, context: FieldContext) -> None:
         self.stream, self.n, self.context = stream, n, context
         self.residuals, self.symbols = np.zeros(n, F), np.zeros(n, np.int64)
 
@@ -119,14 +119,14 @@ class Tree:
     def labels(self, below: int) -> Array:
         size = self.stream.param(5)
         require(1 <= size <= self.n, f"a table of labels has size {size}")
-        table = alone(self.stream, size, below)
+        table = standalone(self.stream, size, below)
         self.symbols = labels = _read_labels(self.stream, read_template(self.stream, self.n, self.context), size)
         values = table.take(labels, mode="clip")
-        values[labels >= size] = alone(self.stream, np.count_nonzero(labels >= size), below)
+        values[labels >= size] = standalone(self.stream, np.count_nonzero(labels >= size), below)
         return values
 
     def ranks(self, below: int) -> Array:
-        table = alone(self.stream, self.stream.number(1, self.n), below)
+        table = standalone(self.stream, self.stream.number(1, self.n), below)
         return table.take(self.node(below), mode="clip") + self.node(below)
 
     def deltas(self, below: int) -> Array:
@@ -134,7 +134,7 @@ class Tree:
 
     def runs(self, below: int) -> Array:
         size = self.stream.number(1, self.n)
-        lengths, values = alone(self.stream, size, below), alone(self.stream, size, below)
+        lengths, values = standalone(self.stream, size, below), standalone(self.stream, size, below)
         require(lengths.min() >= 1 and sum(lengths.tolist()) == self.n, "runs have the wrong lengths")
         return np.repeat(values, lengths)
 
@@ -150,10 +150,10 @@ class Template(NamedTuple):
     steps: list[Array]  # the rows of each step, by lane
     neighbors: Array  # (n, 6)
     distances: Array | None  # (n, 6)
-    references: list[Known]
+    references: list[KnownColumn]
 
 
-def read_template(stream: Stream, n: int, context: Scene) -> Template:
+def read_template(stream: Stream, n: int, context: FieldContext) -> Template:
     search, stride = stream.param(2), stream.number(0, 2**20)
     require(search != 3 and stride != 1, f"search {search} with stride {stride}")
     references, keys = (
@@ -230,7 +230,7 @@ def _normalized(points: Array) -> Array:
     return clamp((points - (low + high) / 2) * scale + 4096, 0, 8192).astype(F)
 
 
-def _with_keys(neighbors: Array, keys: list[Known], first: Array) -> Array:
+def _with_keys(neighbors: Array, keys: list[KnownColumn], first: Array) -> Array:
     same_keys: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for row, key in enumerate(zip(first.tolist(), *(key.values.tolist() for key in keys), strict=True)):
         neighbors[row] = [*same_keys[key], *neighbors[row]][:6]

@@ -19,6 +19,7 @@ class Coder(enum.IntEnum):
     COLUMNS = 7
     COLOR_FORM = 8
     EXACT_COLOR = 9
+    PLANES = 10
 
 
 class Settings(NamedTuple):

@@ -1,6 +1,6 @@
 """Decode mutated conformance vectors whose checksums, sizes and index are repaired, with numba's bounds checks on.
 
-    PYTHONPATH=spec:tests python -m conformance.fuzz CASES [--first N] [--compare]
+    PYTHONPATH=spec:tests python -m conformance.fuzz CASES [--first N] [--compare] [--vectors PATTERN]
 
 Each case must give a cloud or a PcacError, without a warning and without hanging. A case depends only on its number
 and the vectors. With --compare, the reference decoder must give the same cloud or also reject the file.
@@ -15,6 +15,7 @@ import collections
 import faulthandler
 import json
 import random
+import re
 import struct
 import sys
 import traceback
@@ -118,8 +119,10 @@ def main():
     parser.add_argument("cases", type=int)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--compare", action="store_true")
+    parser.add_argument("--vectors", default="", help="mutate only the vectors whose names match this expression")
     arguments = parser.parse_args()
-    seeds = [seed_of(suite.read(name)) for name in suite.names_up_to(MAX_POINTS, invalid=False)]
+    names = suite.names_up_to(MAX_POINTS, invalid=False)
+    seeds = [seed_of(suite.read(name)) for name in names if re.search(arguments.vectors, name)]
     warnings.simplefilter("error")
     outcomes = collections.Counter()
     for number in range(arguments.first, arguments.first + arguments.cases):

@@ -72,7 +72,7 @@ class Quantizer(NamedTuple):
     digits: Digits = Digits()
 
     def integers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The nearest integers, as int32 if they surely fit; and, if there are any, a mask of the values that have none."""
+        """The nearest integers, as int32 if they surely fit, and a mask of any values that have none."""
         grid = self.grid
         narrowed = values.astype(grid.narrow(values.dtype), copy=False)
         holes = ~(narrowed == values) if grid.single else None

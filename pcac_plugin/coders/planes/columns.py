@@ -17,12 +17,12 @@ from pcac_plugin.coders.planes.sequences import INT32, INT64, read_sequence, rea
 from pcac_plugin.coders.planes.wire import ItemReader, ItemWriter
 from pcac_plugin.model.errors import CorruptError
 
-MAX_SIBLINGS = 2
+MAX_REFERENCES = 2
 
 _MAX_LAGS = 2
 _FACTOR_SAMPLE = 32
-_WORTH_A_SIBLING = 0.2  # bits a value, for the time that it takes
-_WORST_LAGS = 1.5  # bits a value: a sibling seldom makes up for lags that cost more than this over the best
+_WORTH_A_REFERENCE = 0.2  # bits a value, for the time that it takes
+_WORST_LAGS = 1.5  # bits a value: a reference seldom makes up for lags that cost more than this over the best
 
 
 class Width(IntEnum):
@@ -33,11 +33,11 @@ class Width(IntEnum):
     INT64 = 2
 
 
-class Sibling(NamedTuple):
+class Reference(NamedTuple):
     """An earlier column of the same field, as a later one may draw on it."""
 
     lags: Lags
-    residuals: np.ndarray  # after the lags, and before its own sibling
+    residuals: np.ndarray  # after the lags, and before its own reference
 
 
 class Clues(NamedTuple):
@@ -48,9 +48,9 @@ class Clues(NamedTuple):
 
 
 def write_column(
-    out: ItemWriter, column: np.ndarray, clues: Clues, siblings: Sequence[Sibling | None] = ()
-) -> Sibling | None:
-    """Write integers of any type. `siblings` are what this returned for the columns before, the latest first."""
+    out: ItemWriter, column: np.ndarray, clues: Clues, references: Sequence[Reference | None] = ()
+) -> Reference | None:
+    """Write integers of any type. `references` are what this returned for the columns before, the latest first."""
     if not len(column):
         return None
     column = np.ascontiguousarray(column)
@@ -74,12 +74,12 @@ def write_column(
         entries, estimate = dictionary
         write_steps(out, entries)
         values = indices_in(entries, values)
-    return _write_predicted(out, values, estimate, siblings)
+    return _write_predicted(out, values, estimate, references)
 
 
 def read_column(
-    source: ItemReader, count: int, siblings: Sequence[Sibling | None] = ()
-) -> tuple[np.ndarray, Sibling | None]:
+    source: ItemReader, count: int, references: Sequence[Reference | None] = ()
+) -> tuple[np.ndarray, Reference | None]:
     """The column, as int32 or int64 that may be read-only, and what later columns may draw on."""
     if not count:
         return np.empty(0, INT64), None
@@ -90,7 +90,7 @@ def read_column(
     origin, factor = source.signed(dtype), source.signed(dtype)
     size = source.number("the size of a dictionary", count)
     entries = read_steps(source, size, dtype) if size else None
-    column = _read_residuals(source, count, INT32 if size else dtype, siblings)
+    column = _read_residuals(source, count, INT32 if size else dtype, references)
     cells = sums(column.residuals, column.lags)
     values = cells if entries is None else entries
     if factor != 1:
@@ -114,50 +114,52 @@ def _write_lattice(out: ItemWriter, values: np.ndarray) -> tuple[np.ndarray, int
 
 
 def _write_predicted(
-    out: ItemWriter, values: np.ndarray, estimate: Estimate, siblings: Sequence[Sibling | None]
-) -> Sibling:
-    """Predict by the best lags, or else by a sibling and its lags."""
+    out: ItemWriter, values: np.ndarray, estimate: Estimate, references: Sequence[Reference | None]
+) -> Reference:
+    """Predict by the best lags, or else by a reference and its lags."""
     residuals: dict[Lags, np.ndarray] = {}
-    best, most_saved = None, _WORTH_A_SIBLING
-    for back, sibling in enumerate(siblings if estimate.least_bits > 1 else (), 1):
-        if sibling is None or (loss := estimate.bits[sibling.lags] - estimate.least_bits) > _WORST_LAGS:
+    best, most_saved = None, _WORTH_A_REFERENCE
+    for back, reference in enumerate(references if estimate.least_bits > 1 else (), 1):
+        if reference is None or (loss := estimate.bits[reference.lags] - estimate.least_bits) > _WORST_LAGS:
             continue
-        if sibling.lags not in residuals:
-            residuals[sibling.lags] = differences(values, sibling.lags)
-        saved, gain = planner.try_sibling(residuals[sibling.lags], sibling.residuals)
+        if reference.lags not in residuals:
+            residuals[reference.lags] = differences(values, reference.lags)
+        saved, gain = planner.try_reference(residuals[reference.lags], reference.residuals)
         if saved - loss > most_saved:
-            best, most_saved = (back, sibling, gain), saved - loss
+            best, most_saved = (back, reference, gain), saved - loss
     if best is None:
         lags = estimate.lags
         return _write_with_lags(out, residuals[lags] if lags in residuals else differences(values, lags), lags)
-    back, sibling, gain = best
-    own = residuals[sibling.lags]
-    gains, span = planner.choose_gains(own, sibling.residuals, gain)
+    back, reference, gain = best
+    own = residuals[reference.lags]
+    gains, span = planner.choose_gains(own, reference.residuals, gain)
     out.number(back)
     out.number(span)
     write_steps(out, gains)
-    write_sequence(out, own - scaled(sibling.residuals, gains, span))
-    return Sibling(sibling.lags, own)
+    write_sequence(out, own - scaled(reference.residuals, gains, span))
+    return Reference(reference.lags, own)
 
 
-def _write_with_lags(out: ItemWriter, residuals: np.ndarray, lags: Lags) -> Sibling:
-    out.number(0)  # no sibling
+def _write_with_lags(out: ItemWriter, residuals: np.ndarray, lags: Lags) -> Reference:
+    out.number(0)  # no reference
     out.number(len(lags))
     for lag in lags:
         out.number(lag)
     write_sequence(out, residuals)
-    return Sibling(lags, residuals)
+    return Reference(lags, residuals)
 
 
-def _read_residuals(source: ItemReader, count: int, dtype: np.dtype, siblings: Sequence[Sibling | None]) -> Sibling:
-    back = source.number("a column's sibling", len(siblings))
+def _read_residuals(
+    source: ItemReader, count: int, dtype: np.dtype, references: Sequence[Reference | None]
+) -> Reference:
+    back = source.number("a column's reference", len(references))
     if not back:
         lags = tuple(source.number("a lag", count, 1) for _ in range(source.number("the number of lags", _MAX_LAGS)))
-        return Sibling(lags, read_sequence(source, count, dtype))
-    if (sibling := siblings[back - 1]) is None:
+        return Reference(lags, read_sequence(source, count, dtype))
+    if (reference := references[back - 1]) is None:
         raise CorruptError("a column is predicted from a constant one")
     span = source.number("the span of a gain", count, 1)
     gains = read_steps(source, -(-count // span), dtype)
     residuals = read_sequence(source, count, dtype)
-    residuals += scaled(sibling.residuals, gains, span)
-    return Sibling(sibling.lags, residuals)
+    residuals += scaled(reference.residuals, gains, span)
+    return Reference(reference.lags, residuals)

@@ -17,7 +17,7 @@ from pcac_plugin.coders.integers.tables import (
     to_words,
     word_type,
 )
-from pcac_plugin.coders.planes.columns import MAX_SIBLINGS, Clues, Sibling, read_column, write_column
+from pcac_plugin.coders.planes.columns import MAX_REFERENCES, Clues, Reference, read_column, write_column
 from pcac_plugin.coders.planes.wire import ItemReader, ItemWriter
 from pcac_plugin.model.errors import CorruptError
 
@@ -35,9 +35,9 @@ def encode_array(values: np.ndarray, hints: Sequence[Sequence[Grid]], clues: Clu
         words = to_words(values)
         with np.errstate(all="ignore"):
             integers = _write_floats(out, words, hints, clues) if words.dtype.kind == "f" else list(words.T)
-        siblings: list[Sibling | None] = []
+        references: list[Reference | None] = []
         for column in integers:
-            siblings = [write_column(out, column, clues, siblings), *siblings][:MAX_SIBLINGS]
+            references = [write_column(out, column, clues, references), *references][:MAX_REFERENCES]
     return bytes(out.data)
 
 
@@ -52,11 +52,11 @@ def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
         table.grids = _read_grids(source, width, word)
         table.corrections = [read_column(source, count)[0] if source.flag() else None for _ in range(width)]
         negative = read_column(source, count)[0] != 0 if width == 3 and source.flag() else None
-    siblings: list[Sibling | None] = []
+    references: list[Reference | None] = []
     for _ in range(width):
-        column, sibling = read_column(source, count, siblings)
+        column, reference = read_column(source, count, references)
         table.integers.append(column)
-        siblings = [sibling, *siblings][:MAX_SIBLINGS]
+        references = [reference, *references][:MAX_REFERENCES]
     if negative is not None and count:
         table.integers[2] = np.add(table.integers[2], _unit_sizes(table, word), dtype=np.int64)
         table.integers[2] *= 1 - 2 * negative.view(np.int8)

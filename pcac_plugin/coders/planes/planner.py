@@ -105,10 +105,10 @@ class Sampler:
 sampler_for = functools.lru_cache(16)(Sampler)
 
 
-def try_sibling(own: np.ndarray, sibling: np.ndarray) -> tuple[float, int | None]:
-    """The bits a value that a sibling's residuals save; and one gain for all rows, or None if each span needs one."""
+def try_reference(own: np.ndarray, reference: np.ndarray) -> tuple[float, int | None]:
+    """The bits a value that a reference's residuals save; and one gain for all rows, or None if each span needs one."""
     spans = sample_indices(len(own) // _SPAN, _SAMPLE_SPANS)
-    mine, theirs = (_in_spans(each).take(spans, axis=0).astype(np.float32) for each in (own, sibling))
+    mine, theirs = (_in_spans(each).take(spans, axis=0).astype(np.float32) for each in (own, reference))
     gains = _best_gains(mine, theirs)
     gain = int(sorted(gains.tolist())[len(gains) // 2])
     gain = _UNIT_GAIN if abs(gain - _UNIT_GAIN) < _NEARLY_UNIT else gain
@@ -120,11 +120,11 @@ def try_sibling(own: np.ndarray, sibling: np.ndarray) -> tuple[float, int | None
     return without - with_one, gain
 
 
-def choose_gains(own: np.ndarray, sibling: np.ndarray, gain: int | None) -> tuple[np.ndarray, int]:
-    """The gains that `try_sibling` asked for, and the number of rows that each applies to."""
+def choose_gains(own: np.ndarray, reference: np.ndarray, gain: int | None) -> tuple[np.ndarray, int]:
+    """The gains that `try_reference` asked for, and the number of rows that each applies to."""
     if gain is not None:
         return np.array([gain], own.dtype), len(own)
-    gains = _best_gains(_in_spans(own).astype(np.float32), _in_spans(sibling).astype(np.float32)).astype(own.dtype)
+    gains = _best_gains(_in_spans(own).astype(np.float32), _in_spans(reference).astype(np.float32)).astype(own.dtype)
     return np.append(gains, gains[-1]) if len(own) % _SPAN else gains, _SPAN
 
 
@@ -132,10 +132,10 @@ def _in_spans(values: np.ndarray) -> np.ndarray:
     return values[: len(values) // _SPAN * _SPAN].reshape(-1, _SPAN)
 
 
-def _best_gains(own: np.ndarray, sibling: np.ndarray) -> np.ndarray:
-    """For each span, the gain that best turns the sibling into the other. Outliers count less than in least squares."""
-    signs = np.sign(sibling)
-    ratios = np.einsum("ij,ij->i", own, signs) / (np.einsum("ij,ij->i", sibling, signs) + 1)
+def _best_gains(own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """For each span, the gain that best turns the reference into the other. Unlike least squares, it is robust."""
+    signs = np.sign(reference)
+    ratios = np.einsum("ij,ij->i", own, signs) / (np.einsum("ij,ij->i", reference, signs) + 1)
     return np.rint(np.minimum(np.maximum(ratios, -_GREATEST_GAIN), _GREATEST_GAIN) * _UNIT_GAIN)
 
 

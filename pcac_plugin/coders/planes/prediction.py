@@ -1,4 +1,4 @@
-"""The two ways to predict a column: from earlier rows, and from a sibling's residuals (spec/planes.md, "Columns").
+"""The two ways to predict a column: from earlier rows, and from a reference's residuals (spec/planes.md, "Columns").
 
 All arithmetic wraps around in the column's own type, so every step can be undone exactly.
 """
@@ -36,7 +36,7 @@ def sums(residuals: np.ndarray, lags: Sequence[int]) -> np.ndarray:
 
 
 def scaled(residuals: np.ndarray, gains: np.ndarray, span: int) -> np.ndarray:
-    """A sibling's residuals in the gains' type, each `span` of them times its gain, rounded."""
+    """A reference's residuals in the gains' type, each `span` of them times its gain, rounded."""
     residuals = residuals.astype(gains.dtype, copy=False)
     result: np.ndarray = residuals * (gains[0] if len(gains) == 1 else gains.repeat(span)[: len(residuals)])
     result += 1 << GAIN_BITS - 1
