@@ -6,7 +6,12 @@ from conformance import suite
 
 @pytest.mark.parametrize(
     ("cases", "options"),
-    [(4000, ()), (200, ("--compare",)), (600, ("--compare", "--vectors=planes|instant")), pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow)],
+    [
+        (4000, ()),
+        (200, ("--compare",)),
+        (600, ("--compare", "--vectors=planes|instant")),
+        pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow),
+    ],
 )
 def test_mutated_vectors(cases, options):
     outcomes = suite.run_module("fuzz", str(cases), *options)

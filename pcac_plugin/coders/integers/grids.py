@@ -39,7 +39,7 @@ class Grid(NamedTuple):
             values *= self.factor
         if self.divisor != 1:
             values /= self.divisor
-        if self.offset:
+        if self.offset or not self.factor / self.divisor:  # adding 0.0 changes nothing but an underflow to -0.0
             values += self.offset
         return values.astype(self.narrow(dtype), copy=False)
 
