@@ -32,7 +32,7 @@ class LossyColor(NamedTuple):
 
     profile: str
     q: float  # the step, in 255ths of the colour range
-    r: float = 0.0  # distance between reference points, in the positions' units; the rounded profile has none
+    r: float  # distance between reference points, in the positions' units; the rounded profile ignores it
     alpha: float = 0.0  # paper profile only
     beta: float = 0.0
 

@@ -42,7 +42,7 @@ Header = Record(
     "steps" / ListOf(Step),
     "profile" / Code("profile", [0, *PROFILE_CODES.values()]),
     "q" / cs.If(this.profile > 0, Real),
-    "r" / cs.If((this.profile > 0) & (this.profile != PROFILE_CODES["rounded"]), Real),
+    "r" / cs.If(this.profile > 0, Real),
     "alpha" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
     "beta" / cs.If(this.profile == PROFILE_CODES["paper"], Real),
     "target" / cs.If(this.profile > 0, Code("target", [0, *TARGET_CODES.values()])),

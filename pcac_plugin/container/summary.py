@@ -61,6 +61,8 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
     settings: dict[str, Any] = (
         header.lossy._asdict() | dict([header.target] if header.target else []) if header.lossy else {}
     )
+    if settings.get("profile") == "rounded":
+        del settings["r"]
     return Info(
         count=contents.count,
         fields=header.fields,

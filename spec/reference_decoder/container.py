@@ -145,7 +145,7 @@ Header = cs.Struct(
     steps=cs.PrefixedArray(Uint, cs.Struct(field=Uint, step=Real)),
     profile=code("profile", (0, 1, 2, 4)),
     q=cs.If(cs.this.profile > 0, Real),
-    r=cs.If((cs.this.profile > 0) & (cs.this.profile != 4), Real),
+    r=cs.If(cs.this.profile > 0, Real),
     alpha=cs.If(cs.this.profile == 2, Real),
     beta=cs.If(cs.this.profile == 2, Real),
     target=cs.If(cs.this.profile > 0, code("target", (0, 1, 2))),

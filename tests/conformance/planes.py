@@ -234,7 +234,7 @@ def bad_fields():
     files = {
         "twice": c.one_chunk(COUNT, [POSITIONS, POSITIONS]),
         "with-columns": c.one_chunk(COUNT, [POSITIONS, (0, Coder.COLUMNS, b"")]),
-        "missing-in-the-rounded-profile": c.one_chunk(COUNT, [POSITIONS], colors, profile=4, settings=(8,)),
+        "missing-in-the-rounded-profile": c.one_chunk(COUNT, [POSITIONS], colors, profile=4, settings=(8, 1)),
         "in-the-multiscale-profile": c.one_chunk(COUNT, [POSITIONS, own], colors, profile=1, settings=(8, 3)),
     }
     yield from named({name: (_as_purpose(name), data) for name, data in files.items()}, "corrupt")
