@@ -12,6 +12,7 @@ from .api.files import (
     write as write,
 )
 from .api.warm import warm as warm
+from .api.overviews import add_overviews as add_overviews
 from .container.summary import Info as Info
 from .model.cloud import Cloud as Cloud
 from .model.errors import (

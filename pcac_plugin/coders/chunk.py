@@ -26,10 +26,15 @@ class CodedChunk(NamedTuple):
 
 
 class ChunkEncoder:
-    """One chunk's points on their way to streams. Asked for several settings of lossy colour, it repeats no work."""
+    """One chunk's points on their way to streams. Asked for several settings of lossy colour, it repeats no work.
 
-    def __init__(self, cloud: Cloud, header: Header, options: Options) -> None:
+    sampled: the indices, in decoded order, of the points that `sample` gives.
+    """
+
+    def __init__(self, cloud: Cloud, header: Header, options: Options, sampled: np.ndarray | None = None) -> None:
         self.cloud, self.header, self.options = cloud, header, options
+        self._sampled = sampled
+        self._sampled_colors: dict[LossyColor, np.ndarray] = {}
         self._exact: tuple[CodedChunk, Cloud] | None = None
         self._color_streams: dict[LossyColor, list[Stream]] = {}
 
@@ -56,13 +61,24 @@ class ChunkEncoder:
     def encode_colors(self, lossy: LossyColor) -> CodedField:
         coded = encode_lossy_colors(self.exact_fields()[1], self.header, self.options, lossy)
         self._color_streams[lossy] = coded.streams
+        if self._sampled is not None and coded.decoded is not None:
+            self._sampled_colors[lossy] = coded.decoded()[self._sampled]
         return coded
+
+    def sample(self, coded: CodedChunk, lossy: LossyColor | None) -> Cloud | None:
+        """Some of the points, with the values that `coded` decodes to."""
+        if self._sampled is None:
+            return None
+        points = rows(self.exact_fields()[1], self._sampled)
+        if lossy is not None and not any(stream.coder == Coder.EXACT_COLOR for stream in coded.streams):
+            points.attributes["colors"][:, :3] = self._sampled_colors[lossy]
+        return points
 
     def encode_without_loss(self) -> CodedChunk:
         """A chunk of a lossy file as an exact file would hold it, with a mark that says so."""
         field = self.header.lossy_field
         assert field is not None
-        streams, order = ChunkEncoder(self.cloud, _as_exact(self.header), self.options).encode(None)
+        streams, order = ChunkEncoder(self.cloud, self.header.as_exact(), self.options).encode(None)
         return CodedChunk([*streams, Stream(field, Coder.EXACT_COLOR, b"")], order)
 
 
@@ -82,7 +98,7 @@ def decode_chunk(
         by_field[stream.field].append(stream)
     chosen = [field for field in by_field if field and (wanted is None or header.fields[field].name in wanted)]
     if header.lossy_field is not None and _take_exact_mark(by_field[header.lossy_field]):
-        header = _as_exact(header)
+        header = header.as_exact()
     coders = _coders_of({0, *chosen}, by_field, header, count)
     positions = coders.pop(0).decode(0, by_field[0], None)
     values = {field: coders[field].decode(field, by_field[field], positions) for field in sorted(coders)}
@@ -109,7 +125,3 @@ def _take_exact_mark(streams: list[Stream]) -> bool:
         raise CorruptError("the mark of exact colours must be one empty stream")
     streams[:] = [stream for stream in streams if stream.coder != Coder.EXACT_COLOR]
     return bool(marks)
-
-
-def _as_exact(header: Header) -> Header:
-    return dataclasses.replace(header, lossy=None, target=None)

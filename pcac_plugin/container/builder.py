@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from pcac_plugin.container import layout, limits, payloads, values
 from pcac_plugin.container.embedding import build_embedding_part
 from pcac_plugin.container.header import Header, Stream
-from pcac_plugin.container.index import NO_BOUNDS
+from pcac_plugin.container.index import NO_BOUNDS, leading_parts, read_index
+from pcac_plugin.container.source import Source
 from pcac_plugin.model import crs
 from pcac_plugin.model.bounds import Box
 from pcac_plugin.model.embedding import is_embedding
 
 _SPARE_HEADER_SHARE = 0.001  # of a file's size, which a second copy of its header may cost
 _SPARE_HEADER_FRAMING_BYTES = 20  # at most: its part's start and checksum, and its entry in the index
+_COPY_BYTES = 1 << 22
 
 
 class Builder:
@@ -72,11 +74,7 @@ class Builder:
         self.count += points
 
     def add_part(self, tag: bytes, payload: bytes, **facts: Any) -> None:
-        part = layout.build_part(tag, payload)
-        self._file.write(part)
-        self._entries.append(
-            {"tag": tag, "part_bytes": len(part), "chunks": None, "count": None, "bounds": None, **facts}
-        )
+        self._entries.append(_write_part(self._file, tag, payload) | facts)
 
     def finish(self, header: Header) -> None:
         """Write the index, and the header again with the count. Only its colour range may have changed."""
@@ -87,11 +85,29 @@ class Builder:
         least_bytes = limits.least_file_bytes(header.fields, self.count, self._chunks, self._metadata_bytes)
         if least_bytes > self._file.tell():  # or readers would take the file for a decompression bomb
             self.add_part(layout.PADDING, bytes(least_bytes - self._file.tell()))
-        index = {
-            "entries": self._entries,
-            "totals": [{"kind": kind, "stream_bytes": size} for kind, size in self._totals.items()],
-            "body_bytes": sum(entry["part_bytes"] for entry in self._entries),
-        }
-        self._file.write(layout.build_part(layout.INDEX, layout.build(layout.Index, index)))
+        totals = [{"kind": kind, "stream_bytes": size} for kind, size in self._totals.items()]
+        _write_index(self._file, self._entries, totals)
         self._file.seek(self._header_offset)
         self._file.write(layout.build_part(layout.HEADER, payload))
+
+
+def copy_with_parts(source: Source, file: BinaryIO, tag: bytes, new_payloads: Iterable[bytes]) -> None:
+    """Copy a file of one cloud, with further optional parts at the end of its body."""
+    *_, head = leading_parts(source)
+    index = read_index(source, head.end)
+    end = head.end + index.body_bytes
+    for offset in range(0, end, _COPY_BYTES):
+        file.write(source.read(offset, min(_COPY_BYTES, end - offset)))
+    _write_index(file, [*index.entries, *(_write_part(file, tag, payload) for payload in new_payloads)], index.totals)
+
+
+def _write_part(file: BinaryIO, tag: bytes, payload: bytes) -> dict[str, Any]:
+    """Returns its entry in the index."""
+    part = layout.build_part(tag, payload)
+    file.write(part)
+    return {"tag": tag, "part_bytes": len(part), "chunks": None, "count": None, "bounds": None}
+
+
+def _write_index(file: BinaryIO, entries: list[Any], totals: list[Any]) -> None:
+    index = {"entries": entries, "totals": totals, "body_bytes": sum(entry["part_bytes"] for entry in entries)}
+    _write_part(file, layout.INDEX, layout.build(layout.Index, index))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -48,6 +48,10 @@ class Header:
     lossy: LossyColor | None = None
     steps: tuple[tuple[int, float], ...] = ()  # fields that were rounded, with their steps: a record, not for decoding
     target: tuple[str, float] | None = None  # "psnr" or "bpp" and its value, if q was found for one: a record too
+
+    def as_exact(self) -> Header:
+        """The header under which exact colours in a lossy file are coded."""
+        return replace(self, lossy=None, target=None)
 
     @functools.cached_property
     def lossy_field(self) -> int | None:

@@ -82,6 +82,11 @@ class Contents:
     def chunks(self) -> list[ChunkEntry]:
         return [chunk for group in self.groups for chunk in group.chunks]
 
+    @property
+    def overview(self) -> list[Place]:
+        """Its parts, the coarsest first."""
+        return [place for place in self.optional if place.tag == layout.OVERVIEW]
+
 
 def leading_parts(source: Source) -> Iterator[Part]:
     """The parts up to and including the header."""

@@ -20,7 +20,8 @@ VERSION = 1
 # A reader must know every part whose tag starts with a capital.
 HEADER, CHUNK, ORDER, INDEX = b"HEAD", b"CHNK", b"ORDR", b"INDX"
 EMBEDDING, METADATA, SPARE_HEADER, PADDING = b"embd", b"meta", b"head", b"padd"
-TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER, PADDING)
+OVERVIEW = b"over"
+TAGS = (HEADER, CHUNK, ORDER, INDEX, EMBEDDING, METADATA, SPARE_HEADER, PADDING, OVERVIEW)
 FRAMES, FRAME, FRAME_INDEX = FRAME_TAGS = b"FRMS", b"FRAM", b"FIDX"  # the parts of a file of frames
 NO_TIME, NANOSECONDS, DATE = CLOCKS = 0, 1, 2
 
@@ -57,6 +58,7 @@ Chunk = Record(
     "count" / Uint,
     "streams" / ListOf(Stream),
 )
+Overview = Record("count" / Uint, "streams" / ListOf(Stream))
 Order = Record("start" / Uint, "count" / Uint, "chunks" / cs.Byte, "labels" / cs.GreedyBytes)
 
 Entry = Record(

@@ -123,15 +123,32 @@ def field_and_coder(kind: int, header: Header) -> tuple[int, int]:
 
 
 def build_chunk(chunk: Chunk, header: Header) -> bytes:
-    streams = [{"kind": stream_kind(field, coder, header), "data": data} for field, coder, data in chunk.streams]
+    streams = _stream_fields(chunk.streams, header)
     return layout.build(layout.Chunk, {**chunk._asdict(), "count": chunk.points, "streams": streams})
 
 
 def parse_chunk(payload: bytes, header: Header, what: str) -> Chunk:
     parsed = layout.parse(layout.Chunk, payload, what)
+    return Chunk(parsed.number, parsed.start, parsed.label, *_points_and_streams(parsed, header, what))
+
+
+def build_overview(points: int, streams: list[Stream], header: Header) -> bytes:
+    return layout.build(layout.Overview, {"count": points, "streams": _stream_fields(streams, header)})
+
+
+def parse_overview(payload: bytes, header: Header, number: int) -> Chunk:
+    """A part of the overview, as a chunk that has its number among those parts."""
+    parsed = layout.parse(layout.Overview, payload, "the overview")
+    return Chunk(number, 0, 0, *_points_and_streams(parsed, header, "the overview"))
+
+
+def _stream_fields(streams: list[Stream], header: Header) -> list[dict[str, Any]]:
+    return [{"kind": stream_kind(field, coder, header), "data": data} for field, coder, data in streams]
+
+
+def _points_and_streams(parsed: Any, header: Header, what: str) -> tuple[int, list[Stream]]:
     check_chunk_points(parsed["count"], limits.point_bytes(header.fields), what)
-    streams = [Stream(*field_and_coder(stream.kind, header), stream.data) for stream in parsed.streams]
-    return Chunk(parsed.number, parsed.start, parsed.label, parsed["count"], streams)
+    return parsed["count"], [Stream(*field_and_coder(stream.kind, header), stream.data) for stream in parsed.streams]
 
 
 def check_chunk_points(points: int, point_bytes: int, what: str) -> None:

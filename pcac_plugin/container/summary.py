@@ -42,6 +42,7 @@ class Info:
     beta: float | None = None
     psnr: float | None = None  # the target that q was found for, as asked
     bpp: float | None = None
+    overview_bytes: int = 0
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -73,6 +74,7 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
         chunks=len(contents.chunks),
         size_bytes=size_bytes,
         metadata_bytes=sum(place.size_bytes for place in contents.optional if place.tag in described),
+        overview_bytes=sum(place.size_bytes for place in contents.overview),
         streams=tuple(streams),
         precision=dict(header.steps).get(0),
         steps={header.fields[field].name: step for field, step in header.steps if field},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +28,9 @@ class Clock(NamedTuple):
     offset: int | None  # in 10^6 seconds, if LAS 1.5 states one
 
 
-def clock_of(job: Job) -> Clock:
+def clock_of(metadata: Mapping[str, Any]) -> Clock:
     """From the metadata's own keys, or else from the LAS header that the cloud came with."""
-    metadata, facts = job.first.metadata, job.facts("las")
+    facts = _facts(metadata)
     if TYPE in metadata or OFFSET in metadata:
         clock = Clock(metadata.get(TYPE, STANDARD), metadata.get(OFFSET))
         if clock.type not in (WEEK, STANDARD) or (clock.offset is not None and clock.offset not in range(1 << 16)):
@@ -53,16 +54,24 @@ def is_waveforms(record: dict[str, Any]) -> bool:
     return record["id"] == WAVEFORMS_ID or "is_waveforms" in record
 
 
+def has_waveforms(metadata: Mapping[str, Any]) -> bool:
+    return any(map(is_waveforms, _facts(metadata).get("evlrs", ())))
+
+
 def collect(job: Job) -> dict[str, Any]:
     """The metadata that stands for the header's clock. Waveform samples cannot leave LAS unless they are dropped."""
-    if not job.suffix.endswith((".las", ".laz")) and any(map(is_waveforms, job.facts("las").get("evlrs", ()))):
+    if not job.suffix.endswith((".las", ".laz")) and has_waveforms(job.first.metadata):
         job.lose("waveforms", "the waveform samples 'waveforms'")
     times = next((values for name, values in job.first.attributes.items() if names.key(name) == "gpstime"), None)
-    if times is None or (clock := clock_of(job)).type is None:
+    if times is None or (clock := clock_of(job.first.metadata)).type is None:
         return {}
     if clock.offset is None and job.suffix in _WITHOUT_METADATA and not _would_pass_for_week(clock, times):
         return {TYPE: None}
     return {key: value for key, value in zip((TYPE, OFFSET), clock, strict=True) if key not in job.drop}
+
+
+def _facts(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    return metadata["las"] if isinstance(metadata.get("las"), dict) else {}
 
 
 def _would_pass_for_week(clock: Clock, times: np.ndarray) -> bool:

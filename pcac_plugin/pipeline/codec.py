@@ -41,6 +41,7 @@ class Encoded(NamedTuple):
     streams: list[Stream]
     bounds: Box | None
     order: np.ndarray | None  # the chunk decodes to its points in this order
+    sample: Cloud | None  # candidates for the overview
 
 
 class Decoded(NamedTuple):
@@ -107,8 +108,10 @@ def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints:
 
 
 def encode_piece(chunk: ChunkEncoder, lossy: LossyColor | None) -> Encoded:
-    streams, order = chunk.encode(None) if lossy is None else smaller_of_lossy_and_exact(chunk, lossy)
-    return Encoded(len(chunk.cloud), streams, bounds_of(chunk.cloud.positions), order)
+    coded = chunk.encode(None) if lossy is None else smaller_of_lossy_and_exact(chunk, lossy)
+    return Encoded(
+        len(chunk.cloud), coded.streams, bounds_of(chunk.cloud.positions), coded.order, chunk.sample(coded, lossy)
+    )
 
 
 def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:

@@ -14,14 +14,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.coders.chunk import ChunkEncoder
-from pcac_plugin.container import limits
+from pcac_plugin.container import layout, limits
 from pcac_plugin.container.builder import Builder
 from pcac_plugin.container.header import Header
 from pcac_plugin.model.arrays import CloudLike, as_cloud
 from pcac_plugin.model.cloud import Cloud, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
-from pcac_plugin.pipeline import chunking, codec
+from pcac_plugin.pipeline import chunking, codec, overviews, sampling
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import Progress, TaskQueue
 
@@ -38,12 +38,13 @@ class FileEncoder:
         executor: Executor | None,
         progress: Progress | None,
     ) -> None:
-        self.total: int | None = None  # for `progress`
+        self.total: int | None = None  # the points in all, if known
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
         self._file = file
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
         self._waiting: deque[codec.Origin] = deque()
+        self._overview = overviews.OverviewMaker()
         self._queue = TaskQueue[codec.Encoded](options.threads, executor)
 
     def add(self, groups: Iterable[Cloud]) -> None:
@@ -65,6 +66,9 @@ class FileEncoder:
         if self._moves is not None:
             order = np.concatenate([np.arange(0), *self._moves])
             self._builder.add_metadata(select_metadata(self._metadata, order, len(order)))
+        if (count := self._builder.count) >= overviews.LEAST_POINTS:
+            for payload in self._overview.payloads(self._header, self._metadata, count, self._file.tell()):
+                self._builder.add_part(layout.OVERVIEW, payload)
         self._builder.finish(dataclasses.replace(self._header, color_range=color_range))
 
     def close(self) -> None:
@@ -80,10 +84,14 @@ class FileEncoder:
 
     def _cut(self, group: Cloud) -> Iterator[tuple[ChunkEncoder, codec.Origin]]:
         for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort_settings):
-            yield ChunkEncoder(cloud, self._header, self._options), origin
+            may_be_large = self.total is None or self.total >= overviews.LEAST_POINTS
+            sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if may_be_large else None
+            yield ChunkEncoder(cloud, self._header, self._options, sampled), origin
 
     def _store(self, results: Iterable[codec.Encoded]) -> None:
-        for points, streams, bounds, order in results:
+        for points, streams, bounds, order, sample in results:
+            if sample is not None:
+                self._overview.add(sample)
             indices, labels = self._waiting.popleft()
             if labels is not None:
                 self._builder.add_order(labels)

@@ -86,6 +86,11 @@ class Inspection:
         losses = [f"{self.lost_points:,} of {self.count:,} points are lost, in {where}"] if self.lost_points else []
         return [*losses, *dict.fromkeys(self._problems)]
 
+    @property
+    def overview(self) -> list[Place]:
+        """Its sound parts."""
+        return self._parts(layout.OVERVIEW)
+
     def surviving_labels(self, group: Group) -> np.ndarray:
         """For each point that the group had, its chunk's place among the sound ones, or -1."""
         order = self._order(group.order) if group.order else None

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcac_plugin.container import layout, limits, values
+from pcac_plugin.container import layout, limits, payloads, values
 from pcac_plugin.container.embedding import parse_embedding
 from pcac_plugin.container.frame import FrameParts
 from pcac_plugin.container.header import Field
@@ -22,7 +22,7 @@ from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, concatenate, tie
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import check_threads
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
-from pcac_plugin.pipeline import codec
+from pcac_plugin.pipeline import codec, overviews, sampling
 from pcac_plugin.runtime.tasks import run_in_order
 
 Batches = Generator[Cloud, None, None]
@@ -53,21 +53,34 @@ class Reader:
             self._allowed_bytes = limits.allowed_bytes(file_bytes, max_bytes)
             on_failure.pop_all()
 
-    @functools.cached_property
+    @cached_property
     def info(self) -> Info:
         contents = self._source.with_totals() if isinstance(self._source, FrameParts) else self._contents
         return summarize(contents, self._source.size_bytes)
 
-    @functools.cached_property
+    @cached_property
     def metadata(self) -> dict[str, Any]:
-        """Read on first use, when every optional part has its checksum checked, known or not."""
+        """Read on first use, when every optional part but the overview has its checksum checked, known or not."""
         with naming(self._source.name):
             first_last = reversed(self._contents.optional)  # of parts with one tag, the first counts
-            parts = {place.tag: place.read(self._source) for place in first_last}
+            parts = {place.tag: place.read(self._source) for place in first_last if place.tag != layout.OVERVIEW}
             return unpack_metadata(parts, self._allowed_bytes)
 
-    def read(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Cloud:
-        """The whole cloud or the points in the box (low, high), with all attributes or the named ones."""
+    @cached_property
+    def overview_points(self) -> int:
+        """How many points the overview has, which `read(max_points=)` gives at once. 0 if there is none."""
+        with naming(self._source.name):
+            return sum(chunk.points for chunk in self._overview_chunks())
+
+    def read(
+        self, *, bounds: Any = None, attributes: Iterable[str] | None = None, max_points: int | None = None
+    ) -> Cloud:
+        """The whole cloud or the points in the box (low, high), with all attributes or the named ones.
+
+        max_points: to get at most this many of them, evenly spread, and at least a quarter of it if there are.
+        """
+        if max_points is not None and self.points_near(bounds) > sampling.check_max_points(max_points):
+            return self._read_sample(bounds, attributes, int(max_points))
         fields = self._fields(attributes)
         metadata = self.metadata
         if bounds is None:
@@ -92,6 +105,25 @@ class Reader:
                 yield self._finish(cloud, metadata)
         if empty:
             yield self._finish(codec.allocate(fields, 0), metadata)
+
+    def overview(self, *, bounds: Any = None, attributes: Iterable[str] | None = None) -> Batches:
+        """The overview's points in the box, in batches that each make those before them denser. There may be none."""
+        fields, box = self._fields(attributes), None if bounds is None else as_box(bounds)
+        header, names = self._contents.header.as_exact(), {field.name for field in fields[1:]}
+        metadata, points = sampling.metadata_of_a_sample(self.metadata), 0
+        with naming(self._source.name):
+            for chunk in self._overview_chunks():
+                points += chunk.points
+                limits.check_size("its overview", points * limits.point_bytes(fields), self._allowed_bytes)
+                limits.check_chunks(chunk.number + 1, len(header.fields), self._allowed_bytes)
+                with naming("the overview"):
+                    decoded = codec.decode_piece(chunk, header, names, box)
+                yield self._finish(decoded.cloud, metadata)
+
+    def points_near(self, bounds: Any) -> int:
+        """The points of the chunks that touch a box, or of all for None: the most that can lie in it."""
+        box = None if bounds is None else as_box(bounds)
+        return sum(chunk.points for chunk in self._contents.chunks if box is None or box.touches(chunk.bounds))
 
     def close(self) -> None:
         self._source.close()
@@ -118,6 +150,18 @@ class Reader:
         tie_embedding(cloud, len(self))
         cloud.color_range = self._contents.header.color_range if "colors" in cloud.attributes else None
         return cloud
+
+    def _overview_chunks(self) -> Iterator[payloads.Chunk]:
+        for number, place in enumerate(self._contents.overview):
+            yield payloads.parse_overview(place.read(self._source, "the overview"), self._contents.header, number)
+
+    def _read_sample(self, bounds: Any, attributes: Iterable[str] | None, max_points: int) -> Cloud:
+        names = None if attributes is None else as_names(attributes)
+        if self._contents.overview and overviews.may_suffice(self.points_near(bounds), max_points):
+            parts = sampling.until(max_points, self.overview(bounds=bounds, attributes=names))
+            if sampling.is_enough(sum(map(len, parts)), max_points):
+                return sampling.sample(parts, max_points)
+        return sampling.sample(self.batches(bounds=bounds, attributes=names), max_points)
 
     def _metadata_of(self, found: list[Found]) -> dict[str, Any]:
         """What is true of a part of the points."""
@@ -151,6 +195,8 @@ class Reader:
         with naming(self._source.name):
             limits.check_size(f"its {points:,} points", points * limits.point_bytes(fields), self._allowed_bytes)
             limits.check_chunks(len(counts), len(self._contents.header.fields), self._allowed_bytes)
+            for place in self._contents.overview if box is None else ():  # a whole read checks every part
+                place.read(self._source, "the overview")
         return self._run(plan, frozenset(field.name for field in fields[1:]), box)
 
     def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Found]:
@@ -168,13 +214,13 @@ class Reader:
                 yield group.start, pieces.popitem()[1] if order is None else codec.interleave(pieces, order.labels)
 
 
-def unpack_metadata(payloads: dict[bytes, bytes], allowed_bytes: float) -> dict[str, Any]:
+def unpack_metadata(parts: dict[bytes, bytes], allowed_bytes: float) -> dict[str, Any]:
     """A cloud's metadata, from the payloads of a file's optional parts by tag."""
-    metadata = values.unpack(payloads[layout.METADATA], allowed_bytes) if layout.METADATA in payloads else {}
+    metadata = values.unpack(parts[layout.METADATA], allowed_bytes) if layout.METADATA in parts else {}
     if not isinstance(metadata, dict):
         raise CorruptError("metadata is not a dictionary")
-    if layout.EMBEDDING in payloads:
-        metadata["embedding"] = parse_embedding(payloads[layout.EMBEDDING])
+    if layout.EMBEDDING in parts:
+        metadata["embedding"] = parse_embedding(parts[layout.EMBEDDING])
     return metadata
 
 

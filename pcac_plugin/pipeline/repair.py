@@ -116,6 +116,8 @@ def _save_clouds(saved: list[Inspection], file: BinaryIO) -> None:
     builder.add_metadata(metadata)
     for each in saved:
         _copy_chunks(each, builder)
+    for place in saved[0].overview if len(saved) == 1 and not saved[0].lost_points else ():
+        builder.add_part(layout.OVERVIEW, place.read(saved[0].source))
     builder.finish(saved[0].header)
 
 

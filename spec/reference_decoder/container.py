@@ -51,7 +51,7 @@ def decode_parts(
     attributes: list[str] | None = None,
 ) -> Cloud:
     """A cloud from its header's payload, its body with their entries, and all its parts."""
-    header = _header(head)
+    header = read_header(head)
     require(header.count * header.point_bytes <= max_bytes, f"the points need over {max_bytes} bytes", Limit)
     chunks = sum(part.tag == b"CHNK" for part in body)
     require(1024 * chunks * len(header.types) <= max_bytes, "too many fields in too many chunks", Limit)
@@ -226,7 +226,7 @@ def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], 
     return parts[head], parts[head + 1 : -1], parts[-1]
 
 
-def _header(payload: bytes) -> cs.Container:
+def read_header(payload: bytes) -> cs.Container:
     """The Header, with the `names` and `types` of all fields, `point_bytes` and `full_color`."""
     header = parse(Header, payload, "the header")
     header.full_color = FULL_COLORS[header.color_range]

@@ -11,7 +11,7 @@ import pcac_plugin as pcac
 from pcac_plugin.container import layout, limits, records, scalars
 
 FOLDER = Path(__file__).parents[2] / "spec"
-SPEC = "".join((FOLDER / page).read_text(encoding="utf-8") for page in ("container.md", "frames.md"))
+SPEC = "".join((FOLDER / page).read_text(encoding="utf-8") for page in ("container.md", "frames.md", "overview.md"))
 STRUCTURES = {name: value for name, value in vars(layout).items() if isinstance(value, cs.Struct)}
 TYPES = {
     "u8": cs.Byte,

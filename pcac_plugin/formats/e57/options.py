@@ -87,7 +87,10 @@ def for_positions(source: SourceScan, job: Job, has_invalid_points: bool) -> Ite
         return Option(fields, functools.partial(_coordinates, source, has_state))
 
     if source.prototype:
-        yield option([source.prototype[name] for name in source.axes])
+        encodings = [source.prototype[name] for name in source.axes]
+        yield option(encodings)
+        if all(encoding.kind == "single" for encoding in encodings):  # writers state limits that points pass
+            yield option([_SINGLE] * 3)
     elif {"scale", "offset"} <= grid.keys():
         axes = zip(map(float, grid["scale"]), map(float, grid["offset"]), strict=True)
         yield option([Encoding("scaled", -(2**31), 2**31 - 1, scale, offset) for scale, offset in axes])

@@ -28,7 +28,7 @@ class Draft:
     def __init__(self, job: Job, first: Cloud, layout: Plan, axes: list[Axis]) -> None:
         self._job, self._layout, self._facts = job, layout, job.facts("las") or _NEW_FILE
         self._is_copc = job.suffix == ".copc.laz"
-        self._clock = las_notes.clock_of(job)
+        self._clock = las_notes.clock_of(job.first.metadata)
         self.fixed = header.compose(self._facts)
         self.fixed["point_format"], self.fixed["point_bytes"] = layout.point_format, layout.point_bytes
         self.fixed["scale"], self.fixed["offset"] = zip(*axes, strict=True)
