@@ -19,6 +19,7 @@ from pcac_plugin.model.cloud import Cloud, as_names, concatenate, rows
 from pcac_plugin.model.errors import CorruptError, PcacError
 from pcac_plugin.pipeline import codec, overviews, sampling
 from pcac_plugin.pipeline.reader import Batches, Reader
+from pcac_plugin.runtime.properties import cached_property
 
 
 def is_many(source: object) -> bool:

@@ -23,6 +23,7 @@ from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import check_threads
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.pipeline import codec, overviews, sampling
+from pcac_plugin.runtime.properties import cached_property
 from pcac_plugin.runtime.tasks import run_in_order
 
 Batches = Generator[Cloud, None, None]
