@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcac_plugin.numerics.nearest import Matches, nearest_points, search_tree
+from pcac_plugin.runtime.properties import cached_property
 
 BATCH_POINTS = 1 << 15  # few enough for a batch's arrays to stay in the cache
 
@@ -26,7 +26,7 @@ class DistinctPoints:
     def __len__(self) -> int:
         return len(self.positions)
 
-    @functools.cached_property
+    @cached_property
     def tree(self) -> Any:
         return search_tree(self.positions)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
+
+from pcac_plugin.runtime.properties import cached_property
 
 # What the header's bytes mean. A released code never changes, and 3 stays unknown for the conformance vectors.
 COLOR_RANGE_CODES = {1: 0, 255: 1, 65535: 2, 511: 9, 1023: 10, 2047: 11, 4095: 12, 8191: 13, 16383: 14}
@@ -53,7 +54,7 @@ class Header:
         """The header under which exact colours in a lossy file are coded."""
         return replace(self, lossy=None, target=None)
 
-    @functools.cached_property
+    @cached_property
     def lossy_field(self) -> int | None:
         """The index of "colors", if they are lossy."""
         return [field.name for field in self.fields].index("colors", 1) if self.lossy else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud, arrays_of, as_names, check_droppable
 from pcac_plugin.model.colors import ColorCensus, guess_range, white_level
 from pcac_plugin.model.errors import DataLossError
+from pcac_plugin.runtime.properties import cached_property
 
 ALL = "all"
 ROUNDING = "rounding"
@@ -54,7 +54,7 @@ class Job:
     def close(self) -> None:
         self._store.close()
 
-    @functools.cached_property
+    @cached_property
     def white(self) -> int:
         """The colours' value for white, which is below `full_color` if they are 8-bit ones times 256."""
         white = white_level(self.first.attributes["colors"], self.full_color)

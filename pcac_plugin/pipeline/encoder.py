@@ -23,6 +23,7 @@ from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
 from pcac_plugin.runtime import lazy
+from pcac_plugin.runtime.properties import cached_property
 from pcac_plugin.runtime.tasks import Progress, TaskQueue
 
 
@@ -74,7 +75,7 @@ class FileEncoder:
     def close(self) -> None:
         self._queue.close()
 
-    @functools.cached_property
+    @cached_property
     def _builder(self) -> Builder:
         """Begins the file, which must wait until q is settled."""
         builder = Builder(self._file, self._header, self._metadata)

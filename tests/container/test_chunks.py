@@ -37,7 +37,7 @@ def test_chunk_counts_are_even_and_as_few_as_will_do():
         return [chunking.chunk_count(size, chunking.CHUNK_POINTS, fields, EFFORTS[effort]) for size in sizes]
 
     assert counts("fast") == [1, 1, 2, 2, 4, 4, 8]
-    assert counts(EFFORTS["default"]) == [1, 1, 2, 2, 2, 2, 8]
+    assert counts("default") == [1, 1, 2, 2, 2, 2, 8]
     assert counts("instant") == [1, 1, 1, 1, 2, 2, 4]
 
 

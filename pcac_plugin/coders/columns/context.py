@@ -6,7 +6,6 @@ neighbouring rows and the reference columns that predict it.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, SupportsInt
@@ -18,6 +17,7 @@ from pcac_plugin.coders.columns.nearby import nearest_earlier
 from pcac_plugin.coders.columns.neighbors import Neighbors, by_keys, by_lags
 from pcac_plugin.coders.columns.parameters import ParameterReader, ParameterWriter, within
 from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.runtime.properties import cached_property
 
 SHARED_COLUMNS = 4  # a field shares so many of its first columns with later fields, and of its latest with itself
 MAX_REFERENCES = 2  # and as many keys
@@ -44,7 +44,7 @@ class CodedColumn:
         self._residuals, self._symbols = output.residuals, output.symbols
         self._values_by_slot = output.coded_by_slot if output.coded is values else None
 
-    @functools.cached_property
+    @cached_property
     def values_by_slot(self) -> np.ndarray:
         return self.interleaving.floats_by_slot(self.values) if self._values_by_slot is None else self._values_by_slot
 

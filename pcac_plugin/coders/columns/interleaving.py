@@ -6,13 +6,13 @@ earlier steps alone, so the lanes' arithmetic is done at once. A row's place in 
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pcac_plugin.numerics.simd import LANES
+from pcac_plugin.runtime.properties import cached_property
 
 
 def usual_lane_count(rows: int) -> int:
@@ -27,7 +27,7 @@ class Interleaving:
         self.count, self.stated_lanes = int(count), stated_lanes
         self.lane_count = stated_lanes or usual_lane_count(count)
 
-    @functools.cached_property
+    @cached_property
     def rows(self) -> np.ndarray:
         """The row in each slot. If the lanes differ in length, the first are the longer."""
         length, longer = divmod(self.count, self.lane_count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import struct
 
 import numpy as np
@@ -11,6 +10,7 @@ from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.entropy.range_coder import ONE, PROBABILITY_BITS, RangeCoder, code_bits, code_interval
 from pcac_plugin.numerics.jit import inner, kernel
+from pcac_plugin.runtime.properties import cached_property
 
 _LENGTH_BITS = 6
 
@@ -65,7 +65,7 @@ class ParameterReader:
         end = within("the end of the parameters", start + sum(data[:start]), 0, len(data))
         self._parameters, self._coded, self._position = data[start:end], data[end:], 0
 
-    @functools.cached_property
+    @cached_property
     def coder(self) -> RangeCoder:
         return range_coder.reader(self._coded)
 

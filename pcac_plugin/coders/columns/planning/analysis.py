@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import math
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from pcac_plugin.coders.columns.interleaving import usual_lane_count
 from pcac_plugin.coders.integers.sampling import sample_indices, sample_of
 from pcac_plugin.model.efforts import EFFORTS, Effort, SpatialSearch
 from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.runtime.properties import cached_property
 
 _LONGEST_LINE = 4200  # rows; a 4K image or a fine LiDAR ring
 _SHORTEST_LINE = 12
@@ -48,11 +48,11 @@ class ChunkAnalysis:
         self.use_trials = effort.trials
         self.change_classes: dict[tuple[CodedColumn, Template], np.ndarray] = {}  # a cache for the planners
 
-    @functools.cached_property
+    @cached_property
     def pattern(self) -> ScanPattern:
         return ScanPattern() if self._positions is None else scan_pattern(self._positions)
 
-    @functools.cached_property
+    @cached_property
     def search_space(self) -> bool:
         """Whether to look for neighbours by position. In a scan, the rows before are nearly as good and far cheaper."""
         if self.effort.spatial_search != SpatialSearch.UNLESS_SCANNED:
