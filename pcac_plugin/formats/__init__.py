@@ -16,8 +16,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.source import Columns, Source
+from pcac_plugin.formats.job import WriteJob
+from pcac_plugin.formats.source import Columns, SourceFile
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import ColorCensus
 from pcac_plugin.model.errors import UnsupportedError, naming
@@ -126,7 +126,7 @@ def write_batches(
     The first batch's metadata is used. Without their `count`, the batches wait in a temporary file to be counted.
     """
     module = _module(suffix, WRITABLE, "write")
-    with contextlib.closing(Job(suffix, batches, count, drop)) as job:
+    with contextlib.closing(WriteJob(suffix, batches, count, drop)) as job:
         module.write(file, job)
     return job.count
 
@@ -149,7 +149,7 @@ def _batches(file: File, format: str | None, batch_points: int | None, columns: 
 @contextlib.contextmanager
 def _opened(
     file: File, format: str | None, batch_points: int | None = None, columns: Columns = None
-) -> Iterator[Source]:
+) -> Iterator[SourceFile]:
     """The file, open at its start. Errors about its content are given its name."""
     is_path = isinstance(file, Path)
     path = file if is_path else getattr(file, "name", None)
@@ -161,7 +161,7 @@ def _opened(
             stream.seek(0)
             suffix = suffix_of_content(stream.read(_SIGNATURE_BYTES)) or suffix
         stream.seek(0)
-        yield Source(stream, suffix, batch_points, columns)
+        yield SourceFile(stream, suffix, batch_points, columns)
 
 
 def _color_range(batches: Iterator[Cloud]) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.formats.job import ROUNDING, Job
+from pcac_plugin.formats.job import ROUNDING, WriteJob
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import to_levels
 
@@ -13,7 +13,7 @@ def has_rgb(cloud: Cloud) -> bool:
     return "colors" in cloud.attributes and cloud.attributes["colors"].shape[1:] == (3,)
 
 
-def fits_8_bits(job: Job) -> bool:
+def fits_8_bits(job: WriteJob) -> bool:
     """Whether the colours are 8-bit ones in whatever form, such as k / 255, k * 256 or k * 257."""
     if not has_rgb(job.first):
         return False
@@ -22,7 +22,7 @@ def fits_8_bits(job: Job) -> bool:
     return all(to_levels(batch.attributes["colors"], job.white, 255)[1] for batch in job.preview())
 
 
-def with_levels(batch: Cloud, top: int, job: Job) -> Cloud:
+def with_levels(batch: Cloud, top: int, job: WriteJob) -> Cloud:
     """The batch with colours as whole numbers up to `top`, which is 255 or 65535."""
     colors = batch.attributes["colors"]
     white = top if job.full_color == top else job.white
@@ -33,7 +33,7 @@ def with_levels(batch: Cloud, top: int, job: Job) -> Cloud:
     return Cloud(batch.positions, batch.attributes | {"colors": levels}, batch.metadata, top)
 
 
-def with_fractions(batch: Cloud, job: Job) -> Cloud:
+def with_fractions(batch: Cloud, job: WriteJob) -> Cloud:
     """The batch with colours from 0 to 1."""
     fractions = batch.attributes["colors"] / np.float64(job.white)
     return Cloud(batch.positions, batch.attributes | {"colors": fractions}, batch.metadata, 1)

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pcac_plugin.formats import names
-from pcac_plugin.formats.job import Job, exactly
+from pcac_plugin.formats.job import WriteJob, exactly
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
@@ -22,7 +22,7 @@ SKIP = "_"  # in `columns=`, the name of a column to leave out
 _BLOCK_BYTES = 1 << 18  # of records: they stay in the cache while each field is copied
 
 
-class Style(NamedTuple):
+class NameStyle(NamedTuple):
     """How a format spells fields. `unsafe` matches characters that no name may hold, and `reserved` whole names."""
 
     unsafe: str = r"[\s\x00-\x1f\ud800-\udc7f\udd00-\udfff]"  # the other surrogates stand for bytes of a header
@@ -30,7 +30,7 @@ class Style(NamedTuple):
     reserved: str = "(?!)"
 
 
-class Field(NamedTuple):
+class FileField(NamedTuple):
     """One field of the file to write, and where in the cloud its values are."""
 
     name: str
@@ -41,7 +41,7 @@ class Field(NamedTuple):
     def values(self, cloud: Cloud) -> np.ndarray:
         return _part(array_of(cloud, self.attribute), self.place)
 
-    def cast(self, cloud: Cloud, job: Job) -> np.ndarray:
+    def cast(self, cloud: Cloud, job: WriteJob) -> np.ndarray:
         return job.cast(self.values(cloud), self.dtype, self.attribute or "positions")
 
 
@@ -54,7 +54,7 @@ def check_distinct(field_names: Iterable[str]) -> None:
         raise CorruptError(f"the name {repeated[0]!r} is used twice")
 
 
-def assemble(columns: Mapping[str, np.ndarray], style: Style) -> tuple[Cloud, dict[str, Any]]:
+def assemble(columns: Mapping[str, np.ndarray], style: NameStyle) -> tuple[Cloud, dict[str, Any]]:
     """The cloud, and only those facts about names and types that `lay_out` would not arrive at by itself."""
     arrays, dtypes, copies = {}, {}, []
     for attribute, shape, places in names.group(list(columns)):
@@ -89,16 +89,16 @@ def from_table(table: np.ndarray, field_names: Sequence[str]) -> Cloud:
     """A cloud from the columns of an (N, k) array, less those named SKIP."""
     columns = [(name, column) for name, column in zip(field_names, table.T, strict=True) if name != SKIP]
     check_distinct(name for name, _ in columns)
-    return assemble(dict(columns), Style())[0]
+    return assemble(dict(columns), NameStyle())[0]
 
 
-def lay_out(cloud: Cloud, facts: Mapping[str, Any], style: Style, unsplit: Collection[str] = ()) -> list[Field]:
+def lay_out(cloud: Cloud, facts: Mapping[str, Any], style: NameStyle, unsplit: Collection[str] = ()) -> list[FileField]:
     """The fields for a cloud: those of its source that still apply, then the rest.
 
     Attributes in `unsplit` become one field of several numbers; the others become one field a number.
     """
     unplaced = dict.fromkeys([None, *cloud.attributes])
-    fields: dict[str, Field] = {}
+    fields: dict[str, FileField] = {}
     former = [name for name in facts.get("fields", ()) if "%" in name or names.escape(name, style.unsafe) == name]
     for attribute, shape, places in names.group(former):
         if attribute in unplaced and shape == (() if attribute in unsplit else array_of(cloud, attribute).shape[1:]):
@@ -163,15 +163,15 @@ def _part(array: np.ndarray, place: names.Index) -> np.ndarray:
     return array[index]
 
 
-def _field(cloud: Cloud, name: str, attribute: str | None, place: names.Index, facts: Mapping[str, Any]) -> Field:
-    field = Field(name, attribute, place, array_of(cloud, attribute).dtype.newbyteorder("="))
+def _field(cloud: Cloud, name: str, attribute: str | None, place: names.Index, facts: Mapping[str, Any]) -> FileField:
+    field = FileField(name, attribute, place, array_of(cloud, attribute).dtype.newbyteorder("="))
     former = facts.get("dtypes", {}).get(name)
     if former and exactly(field.values(cloud), np.dtype(former)) is not None:
         return field._replace(dtype=np.dtype(former))
     return field
 
 
-def _places(cloud: Cloud, attribute: str | None, style: Style, unsplit: Collection[str]) -> dict[str, names.Index]:
+def _places(cloud: Cloud, attribute: str | None, style: NameStyle, unsplit: Collection[str]) -> dict[str, names.Index]:
     shape = array_of(cloud, attribute).shape[1:]
     triples = {None: ("x", "y", "z"), "colors": ("red", "green", "blue"), "normals": style.normals}
     if attribute is None or (attribute in triples and shape == (3,)):

@@ -25,7 +25,7 @@ DROP_NAMES = (*_KINDS_OF_LOSS, "crs", "face", "grid", "viewpoint", "colors", "no
 _MAX_NAMES_TO_REPEAT = 4  # past this, an error suggests "all" and stays short
 
 
-class Job:
+class WriteJob:
     """One cloud on its way to a file.
 
     A writer plans from `first`, or from `preview()` where it must see every value. It calls `lose` for each thing that

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcac_plugin.formats import names
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 
 TYPE, OFFSET = "gps_time_type", "gps_time_offset"  # keys of the metadata
 WEEK, STANDARD = "week", "standard"
@@ -58,7 +58,7 @@ def has_waveforms(metadata: Mapping[str, Any]) -> bool:
     return any(map(is_waveforms, _facts(metadata).get("evlrs", ())))
 
 
-def collect(job: Job) -> dict[str, Any]:
+def collect(job: WriteJob) -> dict[str, Any]:
     """The metadata that stands for the header's clock. Waveform samples cannot leave LAS unless they are dropped."""
     if not job.suffix.endswith((".las", ".laz")) and has_waveforms(job.first.metadata):
         job.lose("waveforms", "the waveform samples 'waveforms'")

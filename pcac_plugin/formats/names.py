@@ -38,7 +38,7 @@ _SPLAT_VECTORS = {"f_dc": 3, "scale": 3, "rot": 4}
 _PART = re.compile(r"(.+?)((?:__(?:0|[1-9][0-9]{0,4})){1,8})", re.DOTALL)
 
 
-class Group(NamedTuple):
+class FieldGroup(NamedTuple):
     """The fields of one attribute (None for the positions), and each one's place in a point's value."""
 
     attribute: str | None
@@ -51,7 +51,7 @@ def key(name: str) -> str:
     return re.sub(r"[(\[][^()\[\]]*[)\]]|[\W_]", "", name.lower())
 
 
-def group(names: Sequence[str]) -> list[Group]:
+def group(names: Sequence[str]) -> list[FieldGroup]:
     """Every name in exactly one group, in the file's order."""
     free = dict.fromkeys(names)
     groups = []
@@ -60,7 +60,7 @@ def group(names: Sequence[str]) -> list[Group]:
             groups.append(found)
             for name in found.places:
                 del free[name]
-    groups += [Group(unquote(name), (), {name: ()}) for name in free]
+    groups += [FieldGroup(unquote(name), (), {name: ()}) for name in free]
     order = {name: at for at, name in enumerate(names)}
     return sorted(_distinct(groups), key=lambda found: min(order[name] for name in found.places))
 
@@ -83,26 +83,26 @@ def _percent(match: re.Match) -> str:
     return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
 
 
-def _triples(names: list[str]) -> Iterator[Group]:
+def _triples(names: list[str]) -> Iterator[FieldGroup]:
     # Of several names with one key, the plainest wins: "x" over "X", and that over "x_".
     by_key = {key(name): name for name in sorted(names, key=lambda name: (-len(name), name.islower()))}
     for attribute, spellings in _TRIPLES.items():
         for keys in map(str.split, spellings):
             if all(one in by_key for one in keys):
-                yield Group(attribute, (3,), {by_key[one]: (axis,) for axis, one in enumerate(keys)})
+                yield FieldGroup(attribute, (3,), {by_key[one]: (axis,) for axis, one in enumerate(keys)})
                 break
 
 
-def _splats(names: list[str]) -> Iterator[Group]:
+def _splats(names: list[str]) -> Iterator[FieldGroup]:
     if "f_dc_0" in names:
         bands = sum(name.startswith("f_rest_") for name in names) // 3
         shapes = {"f_rest": (bands, 3), "opacity": (1,)} | {name: (size,) for name, size in _SPLAT_VECTORS.items()}
         for attribute, shape in shapes.items():
             if (places := splat_places(attribute, shape)) and places.keys() <= set(names):
-                yield Group(attribute, shape, places)
+                yield FieldGroup(attribute, shape, places)
 
 
-def _arrays(names: list[str]) -> Iterator[Group]:
+def _arrays(names: list[str]) -> Iterator[FieldGroup]:
     """Complete sets such as covariances__0__0 to covariances__2__2."""
     stems: dict[tuple[str, int], dict[str, Index]] = defaultdict(dict)
     for match in filter(None, map(_PART.fullmatch, names)):
@@ -111,10 +111,10 @@ def _arrays(names: list[str]) -> Iterator[Group]:
     for (stem, _), places in stems.items():
         shape = tuple(max(axis) + 1 for axis in zip(*places.values(), strict=True))
         if 1 < len(places) == math.prod(shape):
-            yield Group(unquote(stem), shape, places)
+            yield FieldGroup(unquote(stem), shape, places)
 
 
-def _distinct(groups: list[Group]) -> Iterator[Group]:
+def _distinct(groups: list[FieldGroup]) -> Iterator[FieldGroup]:
     """A field called "colors" beside red, green and blue becomes "colors_1"."""
     taken: dict[str | None, int] = {}
     for found in groups:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pcac_plugin.formats import las_notes, stand_ins
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.source import MAX_HEADER_BYTES
 from pcac_plugin.model import crs
 from pcac_plugin.model.cloud import Cloud
@@ -28,13 +28,13 @@ _MAX_HEADER_CHARACTERS = MAX_HEADER_BYTES // 2  # leaves room for the fields and
 _ARRAY, _BYTES = "$array", "$bytes"
 
 
-def grid_of(job: Job) -> list[int] | None:
+def grid_of(job: WriteJob) -> list[int] | None:
     """The width and height of an organised cloud, unless points have come or gone since."""
     grid = _as_grid(job.first.metadata.get("grid"))
     return grid if grid and grid[0] * grid[1] == job.count else None
 
 
-def collect(job: Job, held: Collection[str] = ()) -> dict[str, Any]:
+def collect(job: WriteJob, held: Collection[str] = ()) -> dict[str, Any]:
     """The metadata that must not vanish, apart from the keys that the format holds in its own way."""
     notes = {key: value for key, value in job.first.metadata.items() if not _is_reserved(key, value)}
     if _as_grid(notes.get("grid")):
@@ -48,13 +48,15 @@ def collect(job: Job, held: Collection[str] = ()) -> dict[str, Any]:
     return {key: value for key, value in notes.items() if key not in held and value is not None}
 
 
-def refuse(job: Job, held: Collection[str] = ()) -> None:
+def refuse(job: WriteJob, held: Collection[str] = ()) -> None:
     """For the formats that have no room for notes."""
     for key in collect(job, held):
         _lose(job, key)
 
 
-def to_json(job: Job, held: Collection[str] = (), written: Cloud | None = None, max_characters: float = inf) -> str:
+def to_json(
+    job: WriteJob, held: Collection[str] = (), written: Cloud | None = None, max_characters: float = inf
+) -> str:
     """The notes as ASCII, or "". They give the colours' range if a reader would misjudge it from `written`."""
     entries = []
     for key, value in (collect(job, held) | _writers_notes(job, written)).items():
@@ -67,7 +69,7 @@ def to_json(job: Job, held: Collection[str] = (), written: Cloud | None = None, 
     return "{" + ",".join(entries) + "}" if entries else ""
 
 
-def for_header(job: Job, held: Collection[str], written: Cloud) -> list[str]:
+def for_header(job: WriteJob, held: Collection[str], written: Cloud) -> list[str]:
     """The comments that a PLY or PCD header gains: those of a source in the other format, and then the notes."""
     if job.suffix == ".ply":
         remarks = [line.removeprefix("#") for line in job.facts("pcd").get("comments", ()) if ".PCD v" not in line]
@@ -112,7 +114,7 @@ def _as_grid(value: Any) -> list[int] | None:
     )
 
 
-def _lose(job: Job, key: str) -> None:
+def _lose(job: WriteJob, key: str) -> None:
     if "metadata" not in job.drop:
         what = {"crs": "the coordinate system", "grid": "the organised grid"}.get(key, "the metadata")
         job.lose(str(key), f"{what} {key!r}")
@@ -122,7 +124,7 @@ def _parts(text: str) -> list[str]:
     return [text[at : at + _LINE_CHARACTERS] for at in range(0, len(text), _LINE_CHARACTERS)]
 
 
-def _writers_notes(job: Job, written: Cloud | None) -> dict[str, Any]:
+def _writers_notes(job: WriteJob, written: Cloud | None) -> dict[str, Any]:
     """The notes that the writer put in `written`, and its colours' range unless their values show it."""
     if written is None:
         return {}

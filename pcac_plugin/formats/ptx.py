@@ -11,7 +11,7 @@ import numpy as np
 
 from pcac_plugin.formats import fields, numbers, scans
 from pcac_plugin.formats.job import exactly
-from pcac_plugin.formats.source import Source, parse_count
+from pcac_plugin.formats.source import SourceFile, parse_count
 from pcac_plugin.model.cloud import Cloud, concatenate
 from pcac_plugin.model.errors import CorruptError
 
@@ -21,7 +21,7 @@ _NAMES[10] = [*_NAMES[7], "nx", "ny", "nz"]
 _DOUBLE = np.dtype(np.float64)
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     with io.TextIOWrapper(source.file, "utf-8-sig", "replace") as text:
         lines = filter(str.strip, text)
         found = [_read_scan(first_line, lines, f"scan {at + 1}") for at, first_line in enumerate(lines)]
@@ -61,7 +61,7 @@ def _read_points(lines: Iterator[str], count: int, what: str) -> Cloud:
     if width not in _NAMES:
         raise CorruptError(f"{what} has rows of {width} numbers, not 3, 4, 7 or 10: {head[0].strip()[:100]!r}")
     columns = numbers.read_columns(itertools.chain(head, lines), count, [_DOUBLE] * width, what)
-    scan, _ = fields.assemble(dict(zip(_NAMES[width], columns, strict=True)), fields.Style())
+    scan, _ = fields.assemble(dict(zip(_NAMES[width], columns, strict=True)), fields.NameStyle())
     if "colors" in scan.attributes and (levels := exactly(scan.attributes["colors"], np.dtype(np.uint8))) is not None:
         scan.attributes["colors"] = levels
     return scan

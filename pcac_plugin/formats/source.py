@@ -22,7 +22,7 @@ _PADDING = b"\0\x1a \t\r\n"
 
 
 @dataclass
-class Source:
+class SourceFile:
     file: BinaryIO
     suffix: str
     batch_points: int | None

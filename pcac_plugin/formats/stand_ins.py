@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcac_plugin.formats import colors, fields, names
-from pcac_plugin.formats.job import ROUNDING, Job, exactly
+from pcac_plugin.formats.job import ROUNDING, WriteJob, exactly
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import to_levels
 from pcac_plugin.model.errors import CorruptError
@@ -41,7 +41,11 @@ class Substitution:
     """The stand-ins for one cloud, settled from all its batches."""
 
     def __init__(
-        self, job: Job, facts: Mapping[str, Any], readable: ReadableTypes, never_rounded: Collection[str | None] = ()
+        self,
+        job: WriteJob,
+        facts: Mapping[str, Any],
+        readable: ReadableTypes,
+        never_rounded: Collection[str | None] = (),
     ) -> None:
         """With drop="rounding", exact values are left out, except those of the attributes in `never_rounded`."""
         self._job = job
@@ -99,7 +103,7 @@ class Substitution:
         return stand_in._replace(exact=exact), dtype
 
 
-def holds(job: Job, attribute: str | None, dtype: str) -> bool:
+def holds(job: WriteJob, attribute: str | None, dtype: str) -> bool:
     """Whether a type holds every value of an attribute."""
     own = fields.array_of(job.first, attribute).dtype
     if own.itemsize <= 4 and np.can_cast(own, dtype):
@@ -113,14 +117,14 @@ def stored_types(cloud: Cloud, readable: ReadableTypes, restored: Collection[str
     return {attribute or "": fields.array_of(cloud, attribute).dtype.str[1:] for attribute in unusual}
 
 
-def is_as_stored(job: Job, facts: Mapping[str, Any], attribute: str | None) -> bool:
+def is_as_stored(job: WriteJob, facts: Mapping[str, Any], attribute: str | None) -> bool:
     """Whether an attribute came from a file of the target's format and still has the type that it had there."""
     if AS_STORED in facts:
         return facts[AS_STORED].get(attribute or "") == fields.array_of(job.first, attribute).dtype.str[1:]
     return is_from_release_1(job) and (attribute != "colors" or fields.keeps_color_type(facts))
 
 
-def is_from_release_1(job: Job) -> bool:
+def is_from_release_1(job: WriteJob) -> bool:
     """Whether the source's facts are those of a .pcac file of release 1.0, which did not record AS_STORED."""
     facts = job.first.metadata.get(job.suffix[1:])
     return isinstance(facts, dict) and AS_STORED not in facts and facts.keys() != {"encoding"}  # a user's choice

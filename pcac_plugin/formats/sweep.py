@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from pcac_plugin.formats import fields, guess, notes
-from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.job import WriteJob
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 
@@ -21,7 +21,7 @@ _NORMAL_ROWS = 256
 _CLEAR_GAIN = 0.15  # in separation, for a multiple of a width that fits: alternating returns or rings give less
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     given, usual = source.column_names(), _USUAL[source.suffix]
     width = len(given) if isinstance(given, list) else given or len(usual)
     size_bytes = source.remaining_bytes()
@@ -44,12 +44,12 @@ def read(source: Source) -> Iterator[Cloud]:
     yield cloud
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     """A column that the cloud lacks is written as zeros, since readers count on it."""
     facts = job.facts("sweep")
     names = facts["fields"] if facts.get("suffix") == job.suffix else _USUAL[job.suffix]
     used = [name for name in names if name != fields.SKIP]
-    layout = {field.name: field for field in fields.lay_out(job.first, {"fields": used}, fields.Style())}
+    layout = {field.name: field for field in fields.lay_out(job.first, {"fields": used}, fields.NameStyle())}
     for field in layout.values():
         if field.name not in names:
             job.lose(str(field.attribute), repr(field.attribute))

@@ -14,7 +14,7 @@ from pcac_plugin import formats
 from pcac_plugin.api import files as api
 from pcac_plugin.api.convert import BATCH_POINTS, outline_of
 from pcac_plugin.formats import names, notes
-from pcac_plugin.formats.job import ALL, Job
+from pcac_plugin.formats.job import ALL, WriteJob
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, DataLossError, PcacError
 from pcac_plugin.open3d_io import faces
@@ -90,4 +90,4 @@ def _has_rows(table: object) -> bool:
 def _notes(cloud: Cloud) -> list[str]:
     """The metadata that is more than a fact about a source file's header."""
     bare = Cloud(np.empty((0, 3)), metadata={key: value for key, value in cloud.metadata.items() if key != "grid"})
-    return [*notes.collect(Job(".pcac", [bare], 0, ()), held=["elements"]), *cloud.metadata.keys() & {"grid"}]
+    return [*notes.collect(WriteJob(".pcac", [bare], 0, ()), held=["elements"]), *cloud.metadata.keys() & {"grid"}]

@@ -9,8 +9,8 @@ from tokenize import TokenError
 from typing import BinaryIO
 
 from pcac_plugin.formats.arrays import npy, npz
-from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.job import WriteJob
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 
@@ -18,12 +18,12 @@ from pcac_plugin.model.errors import CorruptError
 _DAMAGE = (ValueError, TypeError, EOFError, SyntaxError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     try:
         yield from npy.read(source) if source.suffix == ".npy" else [npz.read(source)]
     except _DAMAGE as error:
         raise CorruptError(str(error)[:300]) from None
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     (npy if job.suffix == ".npy" else npz).write(file, job)

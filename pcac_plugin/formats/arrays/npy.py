@@ -11,20 +11,20 @@ import numpy as np
 from numpy.lib import format as array_format
 
 from pcac_plugin.formats import colors, fields, guess, notes
-from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.source import MAX_HEADER_BYTES, Source, check_field_count
+from pcac_plugin.formats.job import WriteJob
+from pcac_plugin.formats.source import MAX_HEADER_BYTES, SourceFile, check_field_count
 from pcac_plugin.model.arrays import as_cloud
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
-_STYLE = fields.Style(r"[^\x20-\x7e]")  # other letters would need a header that older NumPy cannot read
+_STYLE = fields.NameStyle(r"[^\x20-\x7e]")  # other letters would need a header that older NumPy cannot read
 NUMERIC = "biufc"
 MAX_ARRAY_HEADER_BYTES = MAX_HEADER_BYTES // 8  # it is parsed as Python literals, which is slow
 _SAMPLE_ROWS = 1 << 16
 _MAX_COLUMNS_OF_3_POINTS = 64
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     shape, is_fortran, dtype = read_header(source.file)
     rows, row_shape = split_shape(shape, dtype)
     count, row = math.prod(rows), np.dtype((dtype, row_shape))
@@ -49,7 +49,7 @@ def read(source: Source) -> Iterator[Cloud]:
         yield cloud
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     """Positions alone, and the columns of a plain source, make a plain array. All else makes a structured one."""
     facts = job.facts("arrays")
     as_fractions = not job.is_range_evident()
@@ -106,7 +106,7 @@ def split_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[tuple[int, ...
     return rows, row_shape
 
 
-def column_names_of(table: np.ndarray, source: Source) -> list[str]:
+def column_names_of(table: np.ndarray, source: SourceFile) -> list[str]:
     given, width = source.column_names(), table.shape[1]
     if given is not None and (len(given) if isinstance(given, list) else given) != width:
         raise CorruptError(f"the array has {width} columns, not those of columns={source.columns!r}")

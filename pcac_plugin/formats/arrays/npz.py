@@ -11,8 +11,8 @@ from numpy.lib import format as array_format
 
 from pcac_plugin.formats import colors, fields, names, notes, stand_ins
 from pcac_plugin.formats.arrays import npy
-from pcac_plugin.formats.job import Job
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.job import WriteJob
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.arrays import as_cloud
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
@@ -23,7 +23,7 @@ _MAX_COMMENT_BYTES = 0xFFFF
 _POSITION_NAMES = ("positions", "points", "xyz", "x", "X")
 
 
-def read(source: Source) -> Cloud:
+def read(source: SourceFile) -> Cloud:
     """Arrays with a row for each point are attributes, and the others metadata."""
     size_bytes = source.remaining_bytes()
     with zipfile.ZipFile(source.file) as archive:
@@ -58,7 +58,7 @@ def read(source: Source) -> Cloud:
     return cloud
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     """One array an attribute, as Open3D has them. It allows no other, so the notes are the first one's comment."""
     facts = job.facts("arrays")
     substitution = stand_ins.Substitution(job, facts, _readable_types)

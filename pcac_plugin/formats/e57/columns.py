@@ -11,7 +11,7 @@ from pcac_plugin.formats.e57 import options, prototype
 from pcac_plugin.formats.e57.options import Option, SourceScan
 from pcac_plugin.formats.e57.prototype import Prototype
 from pcac_plugin.formats.e57.tables import Block
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import DataLossError
 
@@ -24,7 +24,7 @@ class ScanColumns:
     """
 
     def __init__(
-        self, job: Job, example: Cloud, source: SourceScan, source_paths: Collection[str], has_invalid_points: bool
+        self, job: WriteJob, example: Cloud, source: SourceScan, source_paths: Collection[str], has_invalid_points: bool
     ) -> None:
         self._job, self._source = job, source
         groups = [("positions", options.for_positions(source, job, has_invalid_points))]

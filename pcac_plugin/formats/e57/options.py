@@ -11,8 +11,8 @@ import numpy as np
 from pcac_plugin.formats.e57 import prototype
 from pcac_plugin.formats.e57.prototype import CARTESIAN, COLORS, NORMALS, STATES, Encoding, Prototype
 from pcac_plugin.formats.e57.tables import Block
-from pcac_plugin.formats.fields import Field
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.fields import FileField
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.scans import Pose
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import to_levels
@@ -76,7 +76,7 @@ class SourceScan(NamedTuple):
             yield Option({name: self.prototype[name] for name in names if has_them}, convert)
 
 
-def for_positions(source: SourceScan, job: Job, has_invalid_points: bool) -> Iterator[Option]:
+def for_positions(source: SourceScan, job: WriteJob, has_invalid_points: bool) -> Iterator[Option]:
     """The invalid state comes with the coordinates."""
     state, grid = STATES[source.axes], job.facts("position_grid")
     had_state = state in source.prototype or not source.prototype
@@ -99,7 +99,7 @@ def for_positions(source: SourceScan, job: Job, has_invalid_points: bool) -> Ite
     yield option([_DOUBLE] * 3)
 
 
-def for_colors(source: SourceScan, job: Job) -> Iterator[Option]:
+def for_colors(source: SourceScan, job: WriteJob) -> Iterator[Option]:
     """Colours from another format take 8 bits if that is exact, as many programs read no others."""
     full = job.full_color
 
@@ -135,7 +135,7 @@ def for_turned_normals(source: SourceScan) -> Iterator[Option]:
     yield Option(dict.fromkeys(NORMALS, _DOUBLE), turned_back)
 
 
-def for_field(source: SourceScan, field: Field, path: str, is_new: bool) -> Iterator[Option]:
+def for_field(source: SourceScan, field: FileField, path: str, is_new: bool) -> Iterator[Option]:
     """A field that `is_new` is in none of the source's scans. Any other is only filler in those that lacked it."""
 
     def as_it_is(points: Cloud) -> Converted:

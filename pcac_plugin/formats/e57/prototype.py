@@ -24,7 +24,7 @@ NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
 INVALID_COORDINATES = "invalid_coordinates"  # the attribute with what is stored for points that have no position
 
 NOTES = "pcac:notes"  # the root's element for metadata that E57 has no place for
-STYLE = fields.Style(r"[^A-Za-z0-9_%-]")  # what an XML name holds; "%" is then written as "."
+STYLE = fields.NameStyle(r"[^A-Za-z0-9_%-]")  # what an XML name holds; "%" is then written as "."
 
 _OWN_PREFIX = "pcac:"  # of the fields that E57 does not know
 _FLAGS = ("isIntensityInvalid", "isColorInvalid", "isTimeStampInvalid")
@@ -112,7 +112,7 @@ def plain_name(path: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[:/]", "_", path.removeprefix("nor:")).lower()
 
 
-def path_for(field: fields.Field, source_paths: Iterable[str]) -> str:
+def path_for(field: fields.FileField, source_paths: Iterable[str]) -> str:
     """The inverse of `plain_name`. A field that neither E57 nor the source knows is in an extension of our own."""
     if field.attribute == "normals" and field.name in STYLE.normals:
         return NORMALS[field.place[0]]

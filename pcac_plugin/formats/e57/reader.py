@@ -17,7 +17,7 @@ from pcac_plugin.formats import fields, notes, scans
 from pcac_plugin.formats.e57 import prototype, tables, tree
 from pcac_plugin.formats.e57.prototype import CARTESIAN, COLORS, INVALID_COORDINATES, STATES
 from pcac_plugin.formats.e57.tables import Block
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.cloud import Cloud, concatenate
 from pcac_plugin.model.colors import ColorCensus
 from pcac_plugin.model.errors import CorruptError
@@ -27,12 +27,12 @@ _OVERSHOOT = 1e-6  # of their span, by which rounding may have carried values pa
 _WIDEST_RANGE = COLOR_RANGES[-1]
 
 
-def count_points(source: Source) -> int:
+def count_points(source: SourceFile) -> int:
     with _opened(source) as image:
         return sum(table.childCount() for table in _point_tables(image))
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     with _opened(source) as image:
         root = tree.read(image.root(), source)
         is_whole = sum(header["points"] for header in root["data3D"]) <= (source.batch_points or np.inf)
@@ -109,7 +109,7 @@ class _Scan:
         others = [(prototype.plain_name(name), values) for name, values in block.items() if name not in self._axes]
         named = [*zip("xyz", positions.T, strict=True), *others]
         fields.check_distinct(name for name, _ in named)
-        cloud, _ = fields.assemble(dict(named), fields.Style())
+        cloud, _ = fields.assemble(dict(named), fields.NameStyle())
         if self._has_invalid_coordinates:
             cloud.attributes[INVALID_COORDINATES] = np.where(invalid, stored, 0)
         if stretches and self.color_limits:
@@ -129,7 +129,7 @@ class _Scan:
 
 
 @contextlib.contextmanager
-def _opened(source: Source) -> Iterator[Any]:
+def _opened(source: SourceFile) -> Iterator[Any]:
     """libE57Format opens files by name, so one that has none is copied."""
     with contextlib.ExitStack() as stack:
         if isinstance(name := source.file.name, int):

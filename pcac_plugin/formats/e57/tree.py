@@ -12,14 +12,14 @@ from pye57.utils import get_fields, get_node
 
 from pcac_plugin.formats.e57 import prototype, tables
 from pcac_plugin.formats.scans import Pose
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.source import SourceFile
 
 RECORDS = "#records"  # the key of a table's columns, which no element can have as its name
 _EXTENSIONS = {"nor": "http://www.libe57.org/E57_NOR_surface_normals.txt"}
 _OF_THE_POINTS = ("points", "groups")  # a scan's tables, of which the tree keeps only the length
 
 
-def read(node: Any, source: Source) -> Any:
+def read(node: Any, source: SourceFile) -> Any:
     if isinstance(node, libe57.StructureNode):
         return {name: read(get_node(node, name), source) for name in get_fields(node)}
     if isinstance(node, libe57.VectorNode):

@@ -19,7 +19,7 @@ from pcac_plugin.formats.e57 import prototype, tables, tree
 from pcac_plugin.formats.e57.columns import ScanColumns
 from pcac_plugin.formats.e57.headers import ScanHeader
 from pcac_plugin.formats.e57.options import SourceScan
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.store import MEMORY_BYTES, BatchStore
 from pcac_plugin.model import crs
 from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows, without
@@ -29,7 +29,7 @@ _NEW_FILE = {"formatName": "ASTM E57 3D Imaging Data File", "versionMajor": 1, "
 _NOT_ELEMENTS = ("data3D", "scans", "extensions")  # among the facts
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     """libE57Format writes only to a name, so the file is made in a temporary folder and copied."""
     with contextlib.ExitStack() as stack:
         found = _scans_of(job)
@@ -55,7 +55,7 @@ class _PendingScan:
         self.has_invalid_points = False
 
 
-def _scans_of(job: Job) -> list[_PendingScan]:
+def _scans_of(job: WriteJob) -> list[_PendingScan]:
     """The source's scans, if each point can still be told to be of one. Else a single new one."""
     poses = [{"pose": tree.pose_element(scan["pose"])} for scan in job.facts("ptx").get("scans", ())]
     headers = job.facts("e57").get("data3D") or poses
@@ -65,12 +65,12 @@ def _scans_of(job: Job) -> list[_PendingScan]:
     return [_PendingScan(*pair) for pair in zip(headers, facts, strict=True)]
 
 
-def _are_numbered(job: Job, scan_count: int) -> bool:
+def _are_numbered(job: WriteJob, scan_count: int) -> bool:
     numbers = job.first.attributes.get(scans.NUMBER)
     return numbers is not None and numbers.ndim == 1 and bool(np.isin(numbers, np.arange(scan_count)).all())
 
 
-def _sort_into_scans(job: Job, found: list[_PendingScan], store: BatchStore) -> None:
+def _sort_into_scans(job: WriteJob, found: list[_PendingScan], store: BatchStore) -> None:
     """A file holds one scan after another, and states how each is stored before its first point."""
     grid, done = notes.grid_of(job) if job.facts("ptx") else None, 0
     for batch in job.batches():
@@ -97,7 +97,7 @@ def _by_scan(batch: Cloud, scan_count: int) -> Iterator[tuple[int, Cloud]]:
         yield int(numbers[indices[0]]), rows(batch, indices)
 
 
-def _example(job: Job) -> Cloud:
+def _example(job: WriteJob) -> Cloud:
     """No points, with the attributes of those in the store."""
     example = rows(job.first, slice(0))
     if job.facts("ptx") and notes.grid_of(job):
@@ -105,7 +105,7 @@ def _example(job: Job) -> Cloud:
     return example
 
 
-def _root(job: Job, found: list[_PendingScan]) -> dict[str, Any]:
+def _root(job: WriteJob, found: list[_PendingScan]) -> dict[str, Any]:
     """The file's elements besides its scans."""
     facts, metadata = job.facts("e57"), job.first.metadata
     root = _NEW_FILE | {"guid": _new_guid()} | {key: value for key, value in facts.items() if key not in _NOT_ELEMENTS}
@@ -129,7 +129,7 @@ def _unlinked(image: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in image.items() if key != "associatedData3DGuid"}
 
 
-def _write_file(path: str, root: dict[str, Any], job: Job, found: list[_PendingScan], store: BatchStore) -> None:
+def _write_file(path: str, root: dict[str, Any], job: WriteJob, found: list[_PendingScan], store: BatchStore) -> None:
     image = libe57.ImageFile(path, "w")
     try:
         for prefix, uri in ({"": libe57.E57_V1_0_URI} | job.facts("e57").get("extensions", {})).items():
@@ -145,7 +145,7 @@ def _write_file(path: str, root: dict[str, Any], job: Job, found: list[_PendingS
     image.close()
 
 
-def _write_scan(node: Any, scan: _PendingScan, job: Job, found: list[_PendingScan], store: BatchStore) -> None:
+def _write_scan(node: Any, scan: _PendingScan, job: WriteJob, found: list[_PendingScan], store: BatchStore) -> None:
     example, header = _example(job), ScanHeader(scan.header, scan.facts)
     to_write = without(example, [scans.NUMBER] if len(found) > 1 else [])
     source_paths = dict.fromkeys(path for one in found for path in one.facts.get("prototype", ()))

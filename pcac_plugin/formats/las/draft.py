@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import lazrs
 
 from pcac_plugin.formats import las_notes, notes
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.las import extras, header, points
 from pcac_plugin.formats.las.grid import Axis
 from pcac_plugin.formats.las.header import Record
@@ -25,7 +25,7 @@ _SPATIAL_INDEX = ("LAStools", 30)
 class Draft:
     """Written twice: before the points to set its room aside, and after them with their summary."""
 
-    def __init__(self, job: Job, first: Cloud, layout: Plan, axes: list[Axis]) -> None:
+    def __init__(self, job: WriteJob, first: Cloud, layout: Plan, axes: list[Axis]) -> None:
         self._job, self._layout, self._facts = job, layout, job.facts("las") or _NEW_FILE
         self._is_copc = job.suffix == ".copc.laz"
         self._clock = las_notes.clock_of(job.first.metadata)

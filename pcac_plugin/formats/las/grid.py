@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.formats.job import ROUNDING, Job, exactly
+from pcac_plugin.formats.job import ROUNDING, WriteJob, exactly
 from pcac_plugin.formats.las import points
 from pcac_plugin.model.bounds import bounds_of, union
 from pcac_plugin.model.errors import DataLossError
@@ -46,20 +46,20 @@ class Axis(NamedTuple):
         )
 
 
-def choose(positions: Callable[[], Iterable[np.ndarray]], job: Job) -> list[Axis]:
+def choose(positions: Callable[[], Iterable[np.ndarray]], job: WriteJob) -> list[Axis]:
     """The grid for all the batches of finite positions that `positions()` gives. It is called once for each trial."""
     low, high = union(map(bounds_of, positions())) or ((0.0,) * 3,) * 2
     return [_choose(positions, axis, low[axis], high[axis], job) for axis in range(3)]
 
 
-def is_known(job: Job) -> bool:
+def is_known(job: WriteJob) -> bool:
     """Whether the cloud states a grid, and its first batch lies on it."""
     facts, positions = job.facts("position_grid"), job.first.positions
     is_stated = len(positions) and {"scale", "offset"} <= facts.keys()
     return bool(is_stated) and all(next(hints(job, at)).holds(positions[:, at], own_type=False) for at in range(3))
 
 
-def quantize(values: np.ndarray, axis: Axis, job: Job) -> np.ndarray:
+def quantize(values: np.ndarray, axis: Axis, job: WriteJob) -> np.ndarray:
     if (integers := axis.integers(values)) is None:
         raise DataLossError(
             f"later positions lie outside the metadata 'position_grid', a scale of {axis.scale:g} around "
@@ -70,14 +70,14 @@ def quantize(values: np.ndarray, axis: Axis, job: Job) -> np.ndarray:
     return integers
 
 
-def hints(job: Job, axis: int) -> Iterator[Axis]:
+def hints(job: WriteJob, axis: int) -> Iterator[Axis]:
     """The grids that the metadata suggests."""
     for facts in (job.facts("position_grid"), job.facts("las")):
         if "scale" in facts and "offset" in facts:
             yield Axis(float(facts["scale"][axis]), float(facts["offset"][axis]))
 
 
-def _choose(positions: Callable[[], Iterable[np.ndarray]], at: int, low: float, high: float, job: Job) -> Axis:
+def _choose(positions: Callable[[], Iterable[np.ndarray]], at: int, low: float, high: float, job: WriteJob) -> Axis:
     """The source's grid, else the coarsest exact decimal one, else an exact binary one, else the finest."""
     reach = min(high / 2 - low / 2 + 1, sys.float_info.max)
     middle = float(round(low / 2 + high / 2))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pcac_plugin.formats.las_notes import WAVEFORMS_ID
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 Record = dict[str, Any]  # user, id, description, data
@@ -69,7 +69,7 @@ def new_record(kind: tuple[str, int], data: bytes, description: str = "") -> Rec
     return {"user": kind[0], "id": kind[1], "description": description, "data": data}
 
 
-def read(source: Source) -> tuple[np.void, dict[str, Any]]:
+def read(source: SourceFile) -> tuple[np.void, dict[str, Any]]:
     """The header, and its facts with every record. In any version, "count" is set and "evlrs_at" ends the points."""
     header = _read_fixed(source)
     facts = {name: header[name].tolist() for name in KEPT} | {name: _text(header[name]) for name in KEPT_TEXT}
@@ -101,7 +101,7 @@ def compose_record(record: Record, extended: bool = False) -> bytes:
     return (_EVLR if extended else _VLR).pack(*head) + record["data"]
 
 
-def _read_fixed(source: Source) -> np.void:
+def _read_fixed(source: SourceFile) -> np.void:
     data = source.file.read(26)
     if data[:4] != b"LASF" or len(data) < 26:
         raise CorruptError("this is not a LAS file: it does not start with a whole 'LASF' header")
@@ -118,13 +118,13 @@ def _read_fixed(source: Source) -> np.void:
     return header
 
 
-def _take_until(source: Source, end: int, what: str) -> bytes:
+def _take_until(source: SourceFile, end: int, what: str) -> bytes:
     if end < source.file.tell():
         raise CorruptError(f"{what} should end at byte {end:,}, but reach byte {source.file.tell():,}")
     return source.take(end - source.file.tell(), what)
 
 
-def _read_extended_records(source: Source, header: np.void) -> list[Record]:
+def _read_extended_records(source: SourceFile, header: np.void) -> list[Record]:
     """The records after the points, in the file's order. LAS 1.3 has one, of waveforms, which no count includes."""
     points_at, waveforms_at = int(header["points_at"]), int(header["waveforms_at"])
     end = source.file.tell() + source.remaining_bytes()
@@ -147,7 +147,7 @@ def _read_extended_records(source: Source, header: np.void) -> list[Record]:
     return [by_place[at] for at in sorted(by_place)]
 
 
-def _read_records(source: Source, count: int, layout: struct.Struct) -> list[Record]:
+def _read_records(source: SourceFile, count: int, layout: struct.Struct) -> list[Record]:
     source.require(count * layout.size, f"{count:,} variable-length records")
     records = []
     for _ in range(count):

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import lazrs
 import numpy as np
 
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 _STEP_BYTES = 1 << 25  # so that a false count fails before it has claimed much memory
@@ -24,7 +24,7 @@ _LAYERS_BY_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # point, RGB, RGB and NIR, wave 
 _EXTRA_BYTES_ITEM = 14  # one layer a byte
 
 
-def read_records(source: Source, laszip: bytes, count: int, point_bytes: int, end: int) -> Iterator[np.ndarray]:
+def read_records(source: SourceFile, laszip: bytes, count: int, point_bytes: int, end: int) -> Iterator[np.ndarray]:
     """Batches of records, of shape (N, point_bytes), from the file's present place. They lie before `end`."""
     with _as_corrupt():
         if (item_bytes := lazrs.LazVlr(laszip).item_size()) != point_bytes:
@@ -46,7 +46,7 @@ def read_records(source: Source, laszip: bytes, count: int, point_bytes: int, en
         yield records
 
 
-def check_empty(source: Source, laszip: bytes, point_bytes: int, end: int) -> None:
+def check_empty(source: SourceFile, laszip: bytes, point_bytes: int, end: int) -> None:
     """For a header that counts no points. A chunk starts with a whole record, so anything shorter holds none."""
     start = source.file.tell()
     if end - start >= point_bytes + _TABLE_PLACE.size and laszip[0] != _UNCHUNKED:
@@ -147,7 +147,7 @@ class _Window(io.RawIOBase):
             raise
 
 
-def _locate_table(source: Source) -> int:
+def _locate_table(source: SourceFile) -> int:
     """Where the chunk table lies, checked so that lazrs is not led to a huge allocation, which would abort."""
     start, size_bytes = source.file.tell(), source.remaining_bytes()
     [table_at] = _TABLE_PLACE.unpack(source.take(_TABLE_PLACE.size, "the points"))
@@ -170,7 +170,7 @@ def _count_layers(laszip: bytes) -> int:
     return sum(size if kind == _EXTRA_BYTES_ITEM else _LAYERS_BY_ITEM.get(kind, 0) for kind, size, _ in items)
 
 
-def _check_layers(source: Source, layer_count: int, count: int, point_bytes: int, end: int) -> None:
+def _check_layers(source: SourceFile, layer_count: int, count: int, point_bytes: int, end: int) -> None:
     """Walk the chunks and add up their counts. lazrs would fill whatever memory a layer claims before it reads."""
     start, head = source.file.tell(), struct.Struct(f"<{point_bytes}x{1 + layer_count}I")
     source.take(_TABLE_PLACE.size, "the points")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcac_plugin.formats import colors, fields, names, scans
-from pcac_plugin.formats.fields import Field
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.fields import FileField
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.las import extras, header, points
 from pcac_plugin.formats.las.points import Slot
 from pcac_plugin.model.cloud import Cloud
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     point_format: int
     standard: list[Slot]
     extra: list[Slot]
-    fields: dict[str, Field]  # by slot name; the positions are apart
+    fields: dict[str, FileField]  # by slot name; the positions are apart
     derived: dict[str, Callable[[Cloud], np.ndarray]]  # by slot name: values that no field has as they are
     remainders: dict[str, str]  # by slot name: the attribute that holds them (`Slot.remainders`)
 
@@ -48,11 +48,11 @@ class Plan(NamedTuple):
     def point_bytes(self) -> int:
         return [*self.standard, *self.extra][-1].end
 
-    def stored(self, slot: Slot, field: Field, batch: Cloud) -> np.ndarray | None:
+    def stored(self, slot: Slot, field: FileField, batch: Cloud) -> np.ndarray | None:
         return slot.stored(field.values(batch), batch.attributes.get(self.remainders.get(slot.name, "")))
 
 
-def make(job: Job, preview: Preview, prefers_legacy: bool) -> Plan:
+def make(job: WriteJob, preview: Preview, prefers_legacy: bool) -> Plan:
     first, facts = next(iter(preview())), job.facts("las")
     former = {slot.name: slot for slot in extras.slots_of(facts)}
     arrays = [name for name, slot in former.items() if slot.dtype.shape == _shape(first, name) != ()]
@@ -71,7 +71,7 @@ def _shape(cloud: Cloud, name: str) -> tuple[int, ...] | None:
     return cloud.attributes[name].shape[1:] if name in cloud.attributes else None
 
 
-def _candidates(layout: list[Field], first: Cloud) -> dict[str, Field]:
+def _candidates(layout: list[FileField], first: Cloud) -> dict[str, FileField]:
     """The fields by the key of the standard field that each may be. The plainest name wins."""
     candidates = {}
     for field in sorted(layout, key=lambda field: (-len(field.name), field.name.islower())):
@@ -83,7 +83,7 @@ def _candidates(layout: list[Field], first: Cloud) -> dict[str, Field]:
     return candidates | {_CHANNELS[field.place[0]]: field for field in rgb}
 
 
-def _generations(job: Job, prefers_legacy: bool) -> list[Iterable[int]]:
+def _generations(job: WriteJob, prefers_legacy: bool) -> list[Iterable[int]]:
     """The families of point formats to try, the preferred one first. A cloud from LAS stays in its own."""
     facts: dict[str, Any] = job.facts("las")
     if job.suffix == ".copc.laz":
@@ -93,7 +93,7 @@ def _generations(job: Job, prefers_legacy: bool) -> list[Iterable[int]]:
     return [_LEGACY_FORMATS, _EXTENDED_FORMATS] if prefers_legacy else [_EXTENDED_FORMATS]
 
 
-def _standard_plan(formats: Iterable[int], candidates: dict[str, Field], job: Job, preview: Preview) -> Plan:
+def _standard_plan(formats: Iterable[int], candidates: dict[str, FileField], job: WriteJob, preview: Preview) -> Plan:
     """The least of the formats with most of the optional fields that the cloud has, and its standard slots filled."""
     wanted = {name for name in ("gps_time", "wavepacket_index") if names.key(name) in candidates}
     if colors.has_rgb(job.first):
@@ -108,7 +108,7 @@ def _standard_plan(formats: Iterable[int], candidates: dict[str, Field], job: Jo
     return plan
 
 
-def _derive(plan: Plan, rest: list[Field], job: Job) -> list[Field]:
+def _derive(plan: Plan, rest: list[FileField], job: WriteJob) -> list[FileField]:
     """Fill the standard slots whose values follow from others. Returns the fields that still need a place."""
     for name in ("return_number", "number_of_returns"):
         if name not in plan.fields:
@@ -122,7 +122,7 @@ def _derive(plan: Plan, rest: list[Field], job: Job) -> list[Field]:
     return [field for field in rest if field is not rank]
 
 
-def _add_extras(plan: Plan, rest: list[Field], former: dict[str, Slot], job: Job, preview: Preview) -> None:
+def _add_extras(plan: Plan, rest: list[FileField], former: dict[str, Slot], job: WriteJob, preview: Preview) -> None:
     taken = extras.standard_names(plan.standard)
     for field in rest:
         name, slot = extras.free_name(field.name, taken), former.get(field.name)
@@ -138,13 +138,13 @@ def _add_extras(plan: Plan, rest: list[Field], former: dict[str, Slot], job: Job
         plan.extra[at] = slot._replace(descriptor=slot.descriptor or extras.new_descriptor(slot.name, slot.dtype))
 
 
-def _fits(plan: Plan, slot: Slot, field: Field, preview: Preview) -> bool:
+def _fits(plan: Plan, slot: Slot, field: FileField, preview: Preview) -> bool:
     if slot.scaling is None and not slot.mask and field.dtype == slot.dtype:
         return True
     return all(plan.stored(slot, field, batch) is not None for batch in preview())
 
 
-def _new_slot(name: str, field: Field) -> Slot | None:
+def _new_slot(name: str, field: FileField) -> Slot | None:
     if len(name.encode()) > extras.MAX_NAME_BYTES:
         return None
     dtype = np.dtype(fields.standard_type(field.dtype))

@@ -12,7 +12,7 @@ from laspy.point.dims import COMPOSED_FIELDS
 from pcac_plugin.formats import fields
 from pcac_plugin.formats.job import exactly
 
-STYLE = fields.Style(r"[\x00-\x1f\ud800-\udfff]")
+STYLE = fields.NameStyle(r"[\x00-\x1f\ud800-\udfff]")
 FORMATS = range(11)
 FIRST_EXTENDED_FORMAT = 6
 _BLOCK_POINTS = 1 << 14

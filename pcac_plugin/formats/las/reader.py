@@ -11,7 +11,7 @@ from pcac_plugin.formats import fields, notes
 from pcac_plugin.formats.las import extras, header, laz, points
 from pcac_plugin.formats.las.points import Slot
 from pcac_plugin.formats.las.summary import Summary
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
@@ -21,11 +21,11 @@ _BOUNDS_SLACK = (
 )
 
 
-def count_points(source: Source) -> int:
+def count_points(source: SourceFile) -> int:
     return _read_header(source)[1].get("count", 0)
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     fixed, facts, own_records = _read_header(source)
     scale, offset = facts["scale"], facts["offset"]
     standard, extra = points.standard_slots(facts["point_format"]), extras.slots_of(facts)
@@ -48,7 +48,7 @@ def read(source: Source) -> Iterator[Cloud]:
         yield cloud
 
 
-def _read_header(source: Source) -> tuple[np.void, dict[str, Any], dict[tuple[str, int], bytes]]:
+def _read_header(source: SourceFile) -> tuple[np.void, dict[str, Any], dict[tuple[str, int], bytes]]:
     """The header with the true count, the facts to keep, and the records that are not among them."""
     fixed, facts = header.read(source)
     point_format, point_bytes = int(fixed["point_format"]) & 0x3F, int(fixed["point_bytes"])
@@ -77,7 +77,7 @@ def _remove_own_records(facts: dict[str, Any]) -> dict[tuple[str, int], bytes]:
     return own
 
 
-def _true_count(source: Source, fixed: np.void) -> int:
+def _true_count(source: SourceFile, fixed: np.void) -> int:
     """The number of uncompressed records, which is more than the header's if further whole ones lie within its bounds.
 
     Other bytes after the points must be zeros, or too few for a point.
@@ -117,7 +117,7 @@ def _are_points(data: bytes, fixed: np.void) -> bool:
         return bool(((low - slack <= positions) & (positions <= high + slack)).all())
 
 
-def _batches(source: Source, fixed: np.void, laszip: bytes | None) -> Iterator[np.ndarray]:
+def _batches(source: SourceFile, fixed: np.void, laszip: bytes | None) -> Iterator[np.ndarray]:
     count, point_bytes, end = int(fixed["count"]), int(fixed["point_bytes"]), int(fixed["evlrs_at"])
     source.file.seek(int(fixed["points_at"]))
     if not fixed["point_format"] & header.COMPRESSED_BIT:

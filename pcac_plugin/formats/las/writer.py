@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pcac_plugin.formats import colors
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.las import copc, grid, laz, plan, points
 from pcac_plugin.formats.las.draft import Draft
 from pcac_plugin.formats.las.plan import Plan
@@ -19,7 +19,7 @@ from pcac_plugin.model.cloud import Cloud, rows
 NON_FINITE = "non-finite"
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     first = _converted(job.first, job)
     # The later batches of a LAS file fit where its first does. Any other cloud is looked through before it is written.
     is_settled = job.is_whole or (job.facts("las") and grid.is_known(job))
@@ -49,7 +49,7 @@ def write(file: BinaryIO, job: Job) -> None:
 class _Packer:
     """Turns batches into point records, and sums them up for the header."""
 
-    def __init__(self, job: Job, layout: Plan, axes: list[grid.Axis]) -> None:
+    def __init__(self, job: WriteJob, layout: Plan, axes: list[grid.Axis]) -> None:
         self._job, self._layout, self._axes = job, layout, axes
         self._channel: int | None = None
         self.summary = Summary(layout.standard, layout.extra, *zip(*axes, strict=True))
@@ -89,14 +89,14 @@ class _Packer:
         return stored
 
 
-def _converted(batch: Cloud, job: Job) -> Cloud:
+def _converted(batch: Cloud, job: WriteJob) -> Cloud:
     """The batch with 16-bit colours and finite positions. Colours that came from LAS stay as they were there."""
     if colors.has_rgb(batch) and not (job.facts("las") and batch.attributes["colors"].dtype == np.uint16):
         batch = colors.with_levels(batch, 65535, job)
     return _finite(batch, job)
 
 
-def _finite(batch: Cloud, job: Job) -> Cloud:
+def _finite(batch: Cloud, job: WriteJob) -> Cloud:
     if np.isfinite(batch.positions).all():
         return batch
     job.lose(NON_FINITE, "points whose position is NaN or infinite")

@@ -11,8 +11,8 @@ import numpy as np
 from pcac_plugin.formats import colors, fields, names
 from pcac_plugin.model.cloud import Cloud
 
-STYLE = fields.Style(
-    unsafe=fields.Style().unsafe + "|^_$", normals=("normal_x", "normal_y", "normal_z"), reserved="positions$"
+STYLE = fields.NameStyle(
+    unsafe=fields.NameStyle().unsafe + "|^_$", normals=("normal_x", "normal_y", "normal_z"), reserved="positions$"
 )
 BANNER = ["# .PCD v0.7 - Point Cloud Data file format"]
 PADDING = "_"

@@ -15,7 +15,7 @@ from pcac_plugin.formats import fields, notes, numbers, stand_ins, viewpoint
 from pcac_plugin.formats.ascii_floats import NamedColumns, NarrowedRows
 from pcac_plugin.formats.pcd import conventions
 from pcac_plugin.formats.pcd.conventions import BANNER, COMPRESSED_SIZES, PADDING
-from pcac_plugin.formats.source import Source, check_field_count, parse_count
+from pcac_plugin.formats.source import SourceFile, check_field_count, parse_count
 from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
@@ -26,11 +26,11 @@ _MAX_LZF_RATIO = 88  # three bytes copy at most 264
 Batches = Callable[[], Iterator[NamedColumns]]  # each call goes through the rows anew
 
 
-def count_points(source: Source) -> int:
+def count_points(source: SourceFile) -> int:
     return _read_header(source)[0].points
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     header, comments = _read_header(source)
     fields.check_distinct(name for name in header.fields if name != PADDING)
     header_notes = notes.from_comments([comment[2:] for comment in comments])
@@ -71,7 +71,7 @@ def _facts(header: MetaData, comments: list[str], wide: list[str]) -> dict[str, 
     return {key: value for key, value, default in facts if value != default}
 
 
-def _read_header(source: Source) -> tuple[MetaData, list[str]]:
+def _read_header(source: SourceFile) -> tuple[MetaData, list[str]]:
     comments: list[str] = []
     entries: dict[str, list[str]] = {}
     for line in filter(None, map(str.strip, source.header_lines("DATA"))):
@@ -119,7 +119,7 @@ def _named(header: MetaData, columns: Iterable[np.ndarray]) -> NamedColumns:
     return {name: values for name, values in zip(header.fields, columns, strict=True) if name != PADDING}
 
 
-def _read_rows(source: Source, header: MetaData, store: BatchStore) -> tuple[Batches, list[str]]:
+def _read_rows(source: SourceFile, header: MetaData, store: BatchStore) -> tuple[Batches, list[str]]:
     """As many rows as POINTS says, since some programs leave WIDTH wrong, and the float32 fields that need doubles."""
     if header.data.value == "ascii":
         rows = _read_ascii(source, header, store)
@@ -132,7 +132,7 @@ def _read_rows(source: Source, header: MetaData, store: BatchStore) -> tuple[Bat
     return lambda: iter(only_batch), wide
 
 
-def _read_ascii(source: Source, header: MetaData, store: BatchStore) -> NarrowedRows:
+def _read_ascii(source: SourceFile, header: MetaData, store: BatchStore) -> NarrowedRows:
     layout = list(zip(header.fields, _types(header), header.count, strict=True))
     floats = {name for name, dtype, _ in layout if dtype == np.float32 and name.lower() not in ("rgb", "rgba", PADDING)}
     dtypes = [np.dtype("f8") if name in floats else dtype for name, dtype, count in layout for _ in range(count)]
@@ -148,7 +148,7 @@ def _read_ascii(source: Source, header: MetaData, store: BatchStore) -> Narrowed
     return rows
 
 
-def _read_binary(source: Source, header: MetaData) -> Batches:
+def _read_binary(source: SourceFile, header: MetaData) -> Batches:
     count, what = header.points, f"{header.points:,} points"
     record = fields.record_type(zip(_types(header), [(n,) if n > 1 else () for n in header.count], strict=True))
     if header.data.value != "binary" and count:
@@ -170,7 +170,7 @@ def _read_binary(source: Source, header: MetaData) -> Batches:
     return batches
 
 
-def _decompress(source: Source, size_bytes: int) -> bytes:
+def _decompress(source: SourceFile, size_bytes: int) -> bytes:
     stored_bytes, stated_bytes = COMPRESSED_SIZES.unpack(
         source.take(COMPRESSED_SIZES.size, "the sizes of the compressed data")
     )

@@ -10,7 +10,7 @@ import numpy as np
 from pypcd4.pypcd4 import MetaData
 
 from pcac_plugin.formats import colors, fields, names, notes, numbers, stand_ins, viewpoint
-from pcac_plugin.formats.job import ROUNDING, Job
+from pcac_plugin.formats.job import ROUNDING, WriteJob
 from pcac_plugin.formats.pcd import conventions
 from pcac_plugin.formats.pcd.conventions import BANNER, COMPRESSED_SIZES, PADDING, Column
 from pcac_plugin.model.cloud import Cloud
@@ -26,7 +26,7 @@ _METRES = 1e-3, 1e-6  # the errors that are harmless: in the cloud's units, and 
 _DEGREES = 1e-6, 1e-4  # likewise, for x and y
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     facts = job.facts("pcd")
     encoding = facts.get("encoding", "binary")
     if facts.get("was_ascii") and encoding != "ascii":  # Open3D reads doubles only as text
@@ -62,7 +62,7 @@ def write(file: BinaryIO, job: Job) -> None:
     _write_columns(file, ([values for _, values in columns] for columns in batches), header.data.value)
 
 
-def _harmful_shift(job: Job) -> float:
+def _harmful_shift(job: WriteJob) -> float:
     """How far float32 would move a point, or 0 if that is harmless."""
     if np.can_cast(job.first.positions.dtype, np.float32):
         return 0.0
@@ -93,7 +93,7 @@ def _packing(first: Cloud, facts: dict[str, Any]) -> list | None:
     return [name, "u4" if dtype == "f4" and may_be_nan and facts.get("encoding") == "ascii" else dtype, top]
 
 
-def _is_vector(name: str, cloud: Cloud, job: Job) -> bool:
+def _is_vector(name: str, cloud: Cloud, job: WriteJob) -> bool:
     """Whether an attribute becomes one field with a COUNT above 1."""
     shape = cloud.attributes[name].shape[1:]
     if len(shape) != 1 or shape[0] < 2:
@@ -104,7 +104,7 @@ def _is_vector(name: str, cloud: Cloud, job: Job) -> bool:
     return (is_descriptor or stand_ins.is_from_release_1(job)) and not fields.has_usual_names(cloud, name)
 
 
-def _comments(job: Job, first: Cloud) -> list[str]:
+def _comments(job: WriteJob, first: Cloud) -> list[str]:
     own = [line for comment in job.facts("pcd").get("comments", BANNER) for line in comment.splitlines()]
     held = ["grid"] if notes.grid_of(job) else []
     pose = job.first.metadata.get("viewpoint", ())
@@ -112,7 +112,7 @@ def _comments(job: Job, first: Cloud) -> list[str]:
     return [f"#{line.removeprefix('#')}" for line in own] + [f"# {line}" for line in notes.for_header(job, held, first)]
 
 
-def _header(job: Job, facts: dict[str, Any], columns: list[Column]) -> MetaData:
+def _header(job: WriteJob, facts: dict[str, Any], columns: list[Column]) -> MetaData:
     declared_float32 = facts.get("declared_float32", ())
     width, height = notes.grid_of(job) or (job.count, 1)
     encoding = facts.get("encoding", "binary")

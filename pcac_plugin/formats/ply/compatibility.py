@@ -6,7 +6,7 @@ from pcac_plugin.formats import colors, fields
 from pcac_plugin.model.cloud import Cloud
 
 # Open3D takes these names for a splat's or for its own, whatever they hold, and then fails.
-STYLE = fields.Style(reserved=r"(scale|rot|f_dc|f_rest)_(?![0-9])|(positions|colors|normals)$")
+STYLE = fields.NameStyle(reserved=r"(scale|rot|f_dc|f_rest)_(?![0-9])|(positions|colors|normals)$")
 
 _INTEGERS = ("u1", "u2", "i4")  # Open3D's tensor reader skips the others
 

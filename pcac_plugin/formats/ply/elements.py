@@ -16,20 +16,20 @@ import numpy as np
 
 from pcac_plugin.formats import fields, numbers
 from pcac_plugin.formats.fields import ByteOrder
-from pcac_plugin.formats.ply.header import Element, Property
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.ply.header import PlyElement, PlyProperty
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.errors import CorruptError
 
 Values = Any
 Fetch = Callable[[np.ndarray, np.dtype], np.ndarray]
 
 
-def row_type(element: Element, byte_order: ByteOrder) -> np.dtype:
+def row_type(element: PlyElement, byte_order: ByteOrder) -> np.dtype:
     """The record of an element that has no lists."""
     return fields.record_type(one.dtype.newbyteorder(byte_order) for one in element.properties)
 
 
-def read_binary(source: Source, element: Element, byte_order: ByteOrder) -> list[Values]:
+def read_binary(source: SourceFile, element: PlyElement, byte_order: ByteOrder) -> list[Values]:
     what = f"{element.rows:,} {element.name} rows"
     if not element.rows:
         return _joined([], element)
@@ -46,14 +46,14 @@ def read_binary(source: Source, element: Element, byte_order: ByteOrder) -> list
     return _joined(parts, element)
 
 
-def read_ascii(lines: Iterable[str], element: Element) -> list[Values]:
+def read_ascii(lines: Iterable[str], element: PlyElement) -> list[Values]:
     if not element.has_lists:
         return numbers.read_columns(lines, element.rows, [one.dtype for one in element.properties], element.name)
     blocks = numbers.blocks(lines, element.rows, element.name)
     return _joined([_parse_lists(block, element, first_row) for first_row, block in blocks], element)
 
 
-def write(file: BinaryIO, properties: Sequence[Property], values: Sequence[Values], byte_order: ByteOrder) -> None:
+def write(file: BinaryIO, properties: Sequence[PlyProperty], values: Sequence[Values], byte_order: ByteOrder) -> None:
     """Write rows; a byte order of "=" means ASCII."""
     columns: list[Values] = []
     for one, column in zip(properties, values, strict=True):
@@ -83,7 +83,7 @@ def _native(values: np.ndarray) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="))
 
 
-def _read_uniform(data: memoryview, element: Element, byte_order: ByteOrder) -> tuple[list[Values], int] | None:
+def _read_uniform(data: memoryview, element: PlyElement, byte_order: ByteOrder) -> tuple[list[Values], int] | None:
     """Binary rows and their size, if all have the first one's lengths, as triangles have."""
     row_bytes = int(_row_bounds(data, element._replace(rows=1), byte_order)[-1])
     if row_bytes * element.rows > len(data):
@@ -106,7 +106,7 @@ def _read_uniform(data: memoryview, element: Element, byte_order: ByteOrder) -> 
     return list(map(_native, values)), rows.size
 
 
-def _read_ragged(data: memoryview, element: Element, byte_order: ByteOrder) -> tuple[list[Values], int]:
+def _read_ragged(data: memoryview, element: PlyElement, byte_order: ByteOrder) -> tuple[list[Values], int]:
     bounds = _row_bounds(data, element, byte_order)
 
     def fetch(offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -118,7 +118,7 @@ def _read_ragged(data: memoryview, element: Element, byte_order: ByteOrder) -> t
     return _unpack(fetch, bounds, element, lambda dtype: dtype.itemsize), int(bounds[-1])
 
 
-def _row_bounds(data: memoryview, element: Element, byte_order: ByteOrder) -> np.ndarray:
+def _row_bounds(data: memoryview, element: PlyElement, byte_order: ByteOrder) -> np.ndarray:
     """Where each binary row starts, and where the last ends. Only a walk through the lengths tells."""
     steps, skip = [], 0
     for one in element.properties:
@@ -144,7 +144,7 @@ def _row_bounds(data: memoryview, element: Element, byte_order: ByteOrder) -> np
     return np.array(bounds)
 
 
-def _parse_lists(rows: list[str], element: Element, first_row: int) -> list[Values]:
+def _parse_lists(rows: list[str], element: PlyElement, first_row: int) -> list[Values]:
     if (table := numbers.try_parse(rows)) is not None and len(table) == len(rows):
         bounds = np.arange(len(rows) + 1) * table.shape[1]
     else:
@@ -165,7 +165,7 @@ def _parse_lists(rows: list[str], element: Element, first_row: int) -> list[Valu
     return _unpack(fetch, bounds, element, lambda _: 1)
 
 
-def _unpack(fetch: Fetch, bounds: np.ndarray, element: Element, size: Callable[[np.dtype], int]) -> list[Values]:
+def _unpack(fetch: Fetch, bounds: np.ndarray, element: PlyElement, size: Callable[[np.dtype], int]) -> list[Values]:
     """Take each property from all rows at once. `bounds` and `size` are in bytes for binary, in numbers for ASCII."""
     cursors, ends = bounds[:-1], bounds[1:]
     mismatch = CorruptError(f"a {element.name} row does not have the numbers that its list lengths call for")
@@ -196,7 +196,7 @@ def _ranges(starts: np.ndarray, counts: np.ndarray, step: int) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(counts) - counts) * step, counts) + np.arange(counts.sum()) * step
 
 
-def _joined(parts: list[list[Values]], element: Element) -> list[Values]:
+def _joined(parts: list[list[Values]], element: PlyElement) -> list[Values]:
     """The blocks of an element as one."""
     joined: list[Values] = []
     for at, one in enumerate(element.properties):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.formats.fields import ByteOrder, check_distinct
-from pcac_plugin.formats.source import Source, check_field_count, parse_count
+from pcac_plugin.formats.source import SourceFile, check_field_count, parse_count
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 BYTE_ORDERS: dict[str, ByteOrder] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
@@ -20,16 +20,16 @@ _RARE = ("int64", "uint64", "float16", "bool")  # not in the specification, but 
 TYPES = {word: np.dtype(name) for word, name in zip(_CLASSIC + _SIZED + _RARE, 2 * _SIZED + _RARE, strict=True)}
 
 
-class Property(NamedTuple):
+class PlyProperty(NamedTuple):
     name: str
     dtype: np.dtype
     count_type: np.dtype | None = None  # set for a list
 
 
-class Element(NamedTuple):
+class PlyElement(NamedTuple):
     name: str
     rows: int
-    properties: list[Property]
+    properties: list[PlyProperty]
 
     @property
     def has_lists(self) -> bool:
@@ -37,10 +37,10 @@ class Element(NamedTuple):
 
 
 @dataclass
-class Header:
+class PlyHeader:
     encoding: str = ""
     comments: list[str] = field(default_factory=list)  # whole lines, with their keyword
-    elements: list[Element] = field(default_factory=list)
+    elements: list[PlyElement] = field(default_factory=list)
     type_words: list[str] = field(default_factory=list)  # those in use besides the classic ones, such as "float32"
 
     def words(self) -> dict[np.dtype, str]:
@@ -58,11 +58,11 @@ class Header:
         return "\n".join([*lines, "end_header\n"]).encode(errors="surrogateescape")
 
 
-def parse(source: Source) -> Header:
+def parse(source: SourceFile) -> PlyHeader:
     lines = source.header_lines("end_header")
     if next(lines).strip().lower() != "ply":
         raise CorruptError("this is not a PLY file: its first line is not 'ply'")
-    header = Header()
+    header = PlyHeader()
     field_count = 0
     for line in lines:
         if line.strip() == "end_header":
@@ -79,7 +79,7 @@ def parse(source: Source) -> Header:
     return header
 
 
-def _parse_line(header: Header, line: str) -> None:
+def _parse_line(header: PlyHeader, line: str) -> None:
     match line.split():
         case []:
             pass
@@ -90,18 +90,18 @@ def _parse_line(header: Header, line: str) -> None:
                 raise UnsupportedError(f"unknown PLY format: {line[:80]!r}")
             header.encoding = encoding
         case ["element", name, count]:
-            header.elements.append(Element(name, parse_count(count, f"the count of {name!r}"), []))
+            header.elements.append(PlyElement(name, parse_count(count, f"the count of {name!r}"), []))
         case ["property", "list", count_word, word, name] if header.elements:
             if (count_type := _type(header, count_word)).kind not in "iu":
                 raise CorruptError(f"the list {name!r} has lengths of type {count_word}")
-            header.elements[-1].properties.append(Property(name, _type(header, word), count_type))
+            header.elements[-1].properties.append(PlyProperty(name, _type(header, word), count_type))
         case ["property", word, *name] if header.elements and name:
-            header.elements[-1].properties.append(Property(" ".join(name), _type(header, word)))
+            header.elements[-1].properties.append(PlyProperty(" ".join(name), _type(header, word)))
         case _:
             raise CorruptError(f"the header line {line[:80]!r} is not PLY")
 
 
-def _type(header: Header, word: str) -> np.dtype:
+def _type(header: PlyHeader, word: str) -> np.dtype:
     if word not in TYPES:
         raise UnsupportedError(f"unknown PLY type {word[:40]!r}")
     if word not in _CLASSIC and word not in header.type_words:

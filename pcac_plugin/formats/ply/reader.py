@@ -13,8 +13,8 @@ from pcac_plugin.formats.ascii_floats import NamedColumns, NarrowedRows
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
-from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, Element, Header, parse
-from pcac_plugin.formats.source import Source
+from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, PlyElement, PlyHeader, parse
+from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import LimitError, UnsupportedError
@@ -22,11 +22,11 @@ from pcac_plugin.model.errors import LimitError, UnsupportedError
 _MAX_PADDING = 64  # times the numbers that ragged vertex lists really hold
 
 
-def count_points(source: Source) -> int:
+def count_points(source: SourceFile) -> int:
     return _vertex_of(parse(source)).rows
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     header = parse(source)
     vertex = _vertex_of(header)
     if not vertex.properties:
@@ -58,14 +58,16 @@ def _cloud(columns: NamedColumns, header_notes: dict[str, Any], header_facts: di
     return cloud
 
 
-def _vertex_of(header: Header) -> Element:
+def _vertex_of(header: PlyHeader) -> PlyElement:
     for element in header.elements:
         if element.name == "vertex":
             return element
     raise UnsupportedError("there is no vertex element")
 
 
-def _read_ascii(source: Source, header: Header, vertex: Element, store: BatchStore) -> tuple[dict, NarrowedRows]:
+def _read_ascii(
+    source: SourceFile, header: PlyHeader, vertex: PlyElement, store: BatchStore
+) -> tuple[dict, NarrowedRows]:
     floats = {one.name for one in vertex.properties if one.dtype == np.float32}
     widened = [one._replace(dtype=np.dtype(np.float64)) if one.name in floats else one for one in vertex.properties]
     at = header.elements.index(vertex)
@@ -82,7 +84,7 @@ def _read_ascii(source: Source, header: Header, vertex: Element, store: BatchSto
     return _others(header, found), rows
 
 
-def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict, Iterator[NamedColumns]]:
+def _read_binary(source: SourceFile, header: PlyHeader, vertex: PlyElement) -> tuple[dict, Iterator[NamedColumns]]:
     """The other elements are read first, wherever they lie, as every batch carries them."""
     byte_order = BYTE_ORDERS[header.encoding]
     record = elements.row_type(vertex, byte_order)
@@ -102,7 +104,7 @@ def _read_binary(source: Source, header: Header, vertex: Element) -> tuple[dict,
     return _others(header, found), (_vertex_columns(vertex, fields.split(records)) for records in batches)
 
 
-def _others(header: Header, found: dict[str, list[Values]]) -> dict[str, dict[str, Values]]:
+def _others(header: PlyHeader, found: dict[str, list[Values]]) -> dict[str, dict[str, Values]]:
     return {
         element.name: {one.name: values for one, values in zip(element.properties, found[element.name], strict=True)}
         for element in header.elements
@@ -110,7 +112,7 @@ def _others(header: Header, found: dict[str, list[Values]]) -> dict[str, dict[st
     }
 
 
-def _vertex_columns(vertex: Element, values: list[Values]) -> NamedColumns:
+def _vertex_columns(vertex: PlyElement, values: list[Values]) -> NamedColumns:
     """A list of several lengths is padded with zeros, and its lengths go beside it as NAME__length."""
     columns = []
     for one, column in zip(vertex.properties, values, strict=True):
@@ -128,7 +130,7 @@ def _vertex_columns(vertex: Element, values: list[Values]) -> NamedColumns:
     return dict(columns)
 
 
-def _facts(header: Header, vertex: Element) -> dict[str, Any]:
+def _facts(header: PlyHeader, vertex: PlyElement) -> dict[str, Any]:
     """Only what differs from the writer's defaults, so that a plain file has none."""
     facts = {
         "encoding": header.encoding if header.encoding != DEFAULT_ENCODING else None,

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pcac_plugin.formats import colors, notes, numbers
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.text.preamble import Preamble, is_comment
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
@@ -54,13 +54,13 @@ def read(lines: Iterable[str]) -> Cloud:
     return Cloud(np.column_stack(values[:3]), attributes, metadata)
 
 
-def can_write(job: Job) -> bool:
+def can_write(job: WriteJob) -> bool:
     """Whether the cloud came from such a file, and still has just its attributes."""
     is_own = job.suffix == ".txt" and bool(job.facts("text").get("colmap"))
     return is_own and job.first.attributes.keys() == _ATTRIBUTES and colors.has_rgb(job.first)
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     elements = {name: table for name, table in job.facts("elements").items() if name not in job.drop}
     tracks: dict[int, list[int]] = {}
     if track := elements.pop("track", None):

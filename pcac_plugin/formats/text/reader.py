@@ -12,7 +12,7 @@ import numpy as np
 
 from pcac_plugin.formats import fields, guess, names, numbers
 from pcac_plugin.formats.fields import SKIP
-from pcac_plugin.formats.source import Source, batch_sizes
+from pcac_plugin.formats.source import SourceFile, batch_sizes
 from pcac_plugin.formats.text import colmap
 from pcac_plugin.formats.text.extra_columns import CONSTANTS, GAPS
 from pcac_plugin.formats.text.preamble import Preamble, cells_of, is_comment, read_preamble, without_remark
@@ -29,7 +29,7 @@ _INTEGER = re.compile(r"[-+\u2212]?[0-9]+")
 Outputs = dict[str, tuple[int, np.dtype]]  # for each field, its column and type
 
 
-def read(source: Source) -> Iterator[Cloud]:
+def read(source: SourceFile) -> Iterator[Cloud]:
     try:
         with (
             io.TextIOWrapper(source.file, "utf-8-sig") as text,
@@ -80,7 +80,7 @@ def _style(preamble: Preamble) -> dict[str, Any]:
     }
 
 
-def _labels(preamble: Preamble, first_cells: list[str], source: Source) -> list[str | None]:
+def _labels(preamble: Preamble, first_cells: list[str], source: SourceFile) -> list[str | None]:
     """For each cell of a row: its name, "" if it has none, or None if its column is empty."""
     given = source.column_names()
     if not first_cells:
@@ -117,7 +117,7 @@ def _looks_like_names(title: str, separator: str, width: int) -> bool:
 
 
 def _clouds(
-    table: NumberTable, spellings: list[str], is_integer: list[bool], style: dict[str, Any], source: Source
+    table: NumberTable, spellings: list[str], is_integer: list[bool], style: dict[str, Any], source: SourceFile
 ) -> Iterator[Cloud]:
     fields.check_distinct(spellings)
     common = [_COMMON_BY_KEY.get(names.key(name), name) for name in spellings]
@@ -136,7 +136,7 @@ def _clouds(
     }
     metadata = constants | {"text": {key: value for key, value in facts.items() if value}}
     for arrays in table.batches(source.batch_sizes(table.count), list(outputs.values())):
-        cloud, _ = fields.assemble(dict(zip(outputs, arrays, strict=True)), fields.Style())
+        cloud, _ = fields.assemble(dict(zip(outputs, arrays, strict=True)), fields.NameStyle())
         if (stated_range or 0) > 255 and cloud.attributes["colors"].dtype == np.uint8:
             cloud.attributes["colors"] = cloud.attributes["colors"].astype(np.uint16)
         cloud.metadata |= metadata

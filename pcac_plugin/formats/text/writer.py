@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.formats import colors, fields, guess, names, notes, numbers
-from pcac_plugin.formats.fields import Field
-from pcac_plugin.formats.job import Job
+from pcac_plugin.formats.fields import FileField
+from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.text import colmap, preamble
 from pcac_plugin.formats.text.extra_columns import GAPS, number_for
 from pcac_plugin.model.cloud import Cloud
@@ -26,7 +26,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def write(file: BinaryIO, job: Job) -> None:
+def write(file: BinaryIO, job: WriteJob) -> None:
     if colmap.can_write(job):
         colmap.write(file, job)
         return
@@ -48,7 +48,9 @@ def write(file: BinaryIO, job: Job) -> None:
         attributes |= {key: np.full(len(batch), number_for(key, value)) for key, value in constants.items()}
         return Cloud(batch.positions, attributes)
 
-    layout = fields.lay_out(converted(job.first), facts, fields.Style(_UNSAFE + (r"|\s" if separator == " " else "")))
+    layout = fields.lay_out(
+        converted(job.first), facts, fields.NameStyle(_UNSAFE + (r"|\s" if separator == " " else ""))
+    )
 
     def columns_of(batch: Cloud) -> list[np.ndarray]:
         values = converted(batch)
@@ -67,7 +69,7 @@ def write(file: BinaryIO, job: Job) -> None:
         numbers.write_rows(file, columns, separator, newline)
 
 
-def _held(job: Job, facts: dict[str, Any]) -> list[str]:
+def _held(job: WriteJob, facts: dict[str, Any]) -> list[str]:
     """The attributes that a file without a header has a place for."""
     shapes = {name: values.shape[1:] for name, values in job.first.attributes.items()}
     usual = {name: [(), (1,)] if name == "intensity" else [(3,)] for name in _HELD.get(job.suffix, ())}
@@ -91,7 +93,7 @@ def _marks_gaps(name: str, cloud: Cloud) -> bool:
     return marks.dtype == bool and marked.dtype.kind in "iu" and marks.ndim == marked.ndim == 1
 
 
-def _plan_colors(job: Job, facts: dict[str, Any]) -> tuple[int | None, dict[str, Any]]:
+def _plan_colors(job: WriteJob, facts: dict[str, Any]) -> tuple[int | None, dict[str, Any]]:
     """The range to write colours in (None to leave them), and the column that must state it, if any."""
     is_as_read = facts.get("color_range") == job.full_color
     if not colors.has_rgb(job.first) or (is_as_read and facts.get("count", job.count) == job.count):
@@ -108,7 +110,7 @@ def _plan_colors(job: Job, facts: dict[str, Any]) -> tuple[int | None, dict[str,
     return (None, {"color_range": job.full_color}) if can_state else (1, {})
 
 
-def _column(field: Field, converted: Cloud, batch: Cloud, job: Job) -> np.ndarray:
+def _column(field: FileField, converted: Cloud, batch: Cloud, job: WriteJob) -> np.ndarray:
     """Text has no types and is read as float64, so narrower floats are written with the digits that takes."""
     types: dict[str, np.dtype] = {"f": np.dtype(np.float64), "b": np.dtype(np.uint8)}
     values = field._replace(dtype=types.get(field.dtype.kind, field.dtype)).cast(converted, job)
@@ -116,7 +118,7 @@ def _column(field: Field, converted: Cloud, batch: Cloud, job: Job) -> np.ndarra
     return np.ma.array(values, mask=batch.attributes[marks]) if _marks_gaps(marks, batch) else values
 
 
-def _preamble(job: Job, facts: dict[str, Any], labels: list[str], separator: str) -> tuple[list[str], str]:
+def _preamble(job: WriteJob, facts: dict[str, Any], labels: list[str], separator: str) -> tuple[list[str], str]:
     """The lines above the rows, and a remark for the end of the first row.
 
     Names that a file without a header needs go in that remark, as Open3D's tensor reader fails on any other line.
@@ -131,7 +133,7 @@ def _preamble(job: Job, facts: dict[str, Any], labels: list[str], separator: str
     return [*lines, str(job.count)] if facts.get("has_count") else lines, remark
 
 
-def _are_evident(labels: list[str], batches: Iterator[list[np.ndarray]], job: Job) -> bool:
+def _are_evident(labels: list[str], batches: Iterator[list[np.ndarray]], job: WriteJob) -> bool:
     """Whether a reader would arrive at these names without being told."""
     if len(labels) == 3 or not job.count:
         return len(labels) == 3
