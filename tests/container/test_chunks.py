@@ -7,13 +7,13 @@ import pytest
 from container.clouds import Counting, assert_same_points, by_id, places, scanned, scattered, write_in_batches
 
 import pcac_plugin as pcac
-from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.header import Header
 from pcac_plugin.container.index import read_contents
 from pcac_plugin.container.source import Source
 from pcac_plugin.model.bounds import bounds_of
 from pcac_plugin.model.cloud import concatenate, rows
+from pcac_plugin.model.efforts import EFFORTS
 from pcac_plugin.pipeline import chunking, codec
 
 BOX = (100, 100, 0), (300, 250.25, 10)

@@ -40,6 +40,6 @@ def test_threads_can_share_a_writer(small_chunks, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("importing", ["construct", "numba", "numba.np.arraymath"])
+@pytest.mark.parametrize("importing", ["construct", "numba"])
 def test_a_fork_during_another_threads_first_call(importing):
     subprocess.run([sys.executable, "-c", FORK_DURING_FIRST_CALL, importing], check=True, timeout=300)

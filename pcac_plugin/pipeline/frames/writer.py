@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Collection
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 
@@ -32,19 +32,13 @@ class FrameWriter:
         self, file: File, *, append: bool = False, overwrite: bool = False, drop: Collection[str] = (), **options: Any
     ) -> None:
         self._options, self._drop, self._lock = Options(**options), as_names(drop), threading.Lock()
-        if not is_local(file):
-            raise ValueError(f"frames are written in place, so they need a local path, not {name_of(file) or file!r}")
-        self._name = str(name_of(file))
-        try:
-            output = AppendedFile(self._name, OPENING, may_exist=append or overwrite, replace=overwrite and not append)
-        except FileExistsError:
-            advice = "The file exists; open it with 'a' to add frames, or pass overwrite=True"
-            raise FileExistsError(errno.EEXIST, advice, self._name) from None
+        self._name = name_of(file) or "the file"
+        output = _opened(file, append, overwrite)
         with contextlib.ExitStack() as on_failure, naming(self._name):
             on_failure.callback(output.close)
             self._resume(Source(output.file))  # type: ignore[arg-type]
             on_failure.pop_all()
-        self._output: AppendedFile | None = output
+        self._output: AppendedFile | _BorrowedFile | None = output
         self._process = os.getpid()
 
     def append(self, cloud: CloudLike, *, time: Time | None = None, name: str | None = None) -> None:
@@ -98,6 +92,37 @@ class FrameWriter:
             raise TypeError(f"a frame's name must be text that is not empty, not {name!r}")
         if name is not None and name in self._names:
             raise ValueError(f"{self._name} already has a frame named {name!r}")
+
+
+class _BorrowedFile:
+    """A caller's empty, seekable file, which the caller keeps safe and closes."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        if not file.seekable() or file.seek(0, os.SEEK_END):
+            raise ValueError("an open file must be seekable and empty to take frames; to add to one, give its path")
+        self.file = io.BytesIO(OPENING)  # what there is to resume from
+        self._file = file
+        file.write(OPENING)
+
+    def write_at(self, offset: int, data: bytes) -> None:
+        self._file.seek(offset)
+        self._file.write(data)
+
+    def close(self) -> None:
+        self._file.flush()
+
+
+def _opened(file: File, append: bool, overwrite: bool) -> AppendedFile | _BorrowedFile:
+    if hasattr(file, "write"):
+        return _BorrowedFile(cast(BinaryIO, file))
+    if not is_local(file):
+        raise ValueError(f"frames are written in place, so they need a local path, not {name_of(file) or file!r}")
+    path = str(name_of(file))
+    try:
+        return AppendedFile(path, OPENING, may_exist=append or overwrite, replace=overwrite and not append)
+    except FileExistsError:
+        advice = "The file exists; open it with 'a' to add frames, or pass overwrite=True"
+        raise FileExistsError(errno.EEXIST, advice, path) from None
 
 
 def _checked_time(time: object) -> Time | None:
