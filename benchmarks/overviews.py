@@ -1,6 +1,6 @@
-"""What an overview costs and saves: `python -m benchmarks.overviews TILE.laz [POINTS [EFFORT]]`.
+"""What an overview costs and saves: `python -m benchmarks.overviews TILE [POINTS [EFFORT]]`.
 
-The start of a LAS or LAZ file is laid side by side into one large cloud. Times are CPU time on one thread.
+The start of a file is laid side by side into one large cloud. Times are CPU time on one thread.
 """
 
 from __future__ import annotations

@@ -22,10 +22,12 @@ SUFFIXES = (".las", ".laz", ".copc.laz", ".e57")
 
 
 def tiles(tile: Cloud, count: int) -> Iterator[Cloud]:
-    """Copies of a LAS file's cloud, side by side in a square, flown one after another."""
+    """Copies of a cloud, side by side in a square, flown one after another."""
     size, side = np.ceil(np.ptp(tile.positions, axis=0)), math.isqrt(count // len(tile) - 1) + 1
     for at in range(count // len(tile)):
-        attributes = tile.attributes | {"gps_time": tile.attributes["gps_time"] + 2 * at}
+        attributes = {
+            name: values + 2 * at if name == "gps_time" else values for name, values in tile.attributes.items()
+        }
         yield Cloud(tile.positions + size * [at % side, at // side, 0], attributes, tile.metadata, tile.color_range)
 
 

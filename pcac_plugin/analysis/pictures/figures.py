@@ -100,7 +100,7 @@ def comparison_figure(
     reference: Cloud, other: Cloud, titles: Sequence[str], view: render.View, color_range: int | None = None
 ) -> Figure:
     """Two clouds side by side, and maps of their differences."""
-    camera = render.aim_camera(reference.positions, PANEL_PIXELS, view)
+    camera = render.aim_camera(reference.positions, PANEL_PIXELS, render.view_of(reference, view))
     panels = comparison_panels(reference, other, titles, camera, color_range)
     width, height = 0.75 * camera.width / DOTS_PER_INCH, 0.75 * camera.height / DOTS_PER_INCH
     columns = 2 if len(panels) == 4 and width > height else len(panels)

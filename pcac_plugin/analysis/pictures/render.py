@@ -3,40 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from matplotlib import colormaps
 from scipy.spatial import KDTree
 
-from pcac_plugin.analysis.metrics import has_rgb
+from pcac_plugin.analysis.pictures.coloring import Coloring, color_points
+from pcac_plugin.analysis.pictures.viewpoint import GUESSED_VIEW, View, view_axes, view_of
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.colors import white_level
 from pcac_plugin.model.errors import PcacError
 
-# For each upward axis: the directions to the right, upwards and towards the viewer, before the camera turns.
-_UPRIGHT = {
-    "x": ((0, 0, 1), (1, 0, 0), (0, 1, 0)),
-    "y": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
-    "z": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
-}
+MAX_POINTS = 2_000_000  # worth drawing: about one for each pixel
+_LEAST_POINTS = 8000  # that an overview must have to stand for its cloud
 _SAMPLE_POINTS = 20_000
 _BATCH_POINTS = 1 << 20
 _LARGEST_SPLAT_PIXELS = 7.0  # in radius: the points of a sparser cloud are better seen as dots
 _LARGEST_WIDENED_PIXELS = 16.0  # drawing takes time in proportion to its square
 _SPLAT_SLOPE = 2.5  # a splat is a cone, so that the nearest centre wins a pixel on all but the steepest surfaces
-_SPHERICAL_HARMONIC_0 = 0.28209479
+_OUTLINE_GAP = 0.03  # of the picture's size: a smaller step in depth may be a sensor's, on what is a flat wall
 
 
-class View(NamedTuple):
-    """Where to look from. None asks for a guess."""
+class Overviewed(Protocol):
+    """An open .pcac file, or tiles."""
 
-    up: str | None = None  # an axis, such as "z" or "-y"
-    azimuth: float | None = None  # degrees
-    elevation: float | None = None
-
-
-GUESSED_VIEW = View()
+    @property
+    def overview_points(self) -> int: ...
+    def __len__(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -49,6 +41,10 @@ class Camera:
     height: int
     splat_radius: float  # pixels
 
+    @property
+    def pixels_a_unit(self) -> float:
+        return float(np.linalg.norm(self.axes[:, 0]))
+
     def project(self, positions: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
             return (positions - self.center) @ self.axes + (self.width / 2, self.height / 2, 0)
@@ -58,28 +54,41 @@ class Raster(NamedTuple):
     """What a camera sees at each pixel."""
 
     point: np.ndarray  # (height, width) index of a point, or -1
-    shade: np.ndarray  # (height, width) in 0..1: dark where a nearer surface is close by
+    depth: np.ndarray  # (height, width) in pixels, or infinity
+    reach: int  # pixels between neighbouring points
+
+
+def points_to_draw(source: Overviewed) -> int | None:
+    """The `max_points` that shows a file soonest and well enough: None if it is small, else what its overview has."""
+    if len(source) <= MAX_POINTS:
+        return None
+    return min(source.overview_points, MAX_POINTS) if source.overview_points >= _LEAST_POINTS else MAX_POINTS
 
 
 def render(cloud: Cloud, size: int = 1200, view: View = GUESSED_VIEW) -> np.ndarray:
     """An RGBA image of the cloud, with `size` pixels on its longer side and a clear background."""
-    return photograph(cloud, aim_camera(cloud.positions, size, view))
+    view = view_of(cloud, view)
+    return photograph(cloud, aim_camera(cloud.positions, size, view), color_points(cloud, up=view.up or "z"))
 
 
-def photograph(cloud: Cloud, camera: Camera) -> np.ndarray:
-    """The RGBA image that a given camera takes. Real colours are shaded lightly, false ones strongly."""
-    return paint(rasterize(cloud.positions, camera), display_colors(cloud), relief=0.25 if has_rgb(cloud) else 0.7)
+def photograph(cloud: Cloud, camera: Camera, coloring: Coloring | None = None) -> np.ndarray:
+    """The RGBA image that a given camera takes. Real colours get light outlines, and false ones a strong relief."""
+    raster, coloring = rasterize(cloud.positions, camera), coloring or color_points(cloud)
+    if coloring.is_real:
+        return paint(raster, coloring.rgb, 0.25 * _eye_dome(raster, _OUTLINE_GAP * max(raster.depth.shape)))
+    return paint(raster, coloring.rgb, 0.7 * _eye_dome(raster, _depth_step(raster)))
 
 
-def aim_camera(positions: np.ndarray, size: int, view: View = GUESSED_VIEW) -> Camera:
-    """Frame all the points but far outliers."""
+def aim_camera(positions: np.ndarray, size: int, view: View = GUESSED_VIEW, max_height: int | None = None) -> Camera:
+    """Frame all the points but far outliers, in `size` pixels either way or in the lesser height."""
     sample, count = _finite_sample(positions)
     origin = np.median(sample, axis=0)
     axes = view_axes(view, sample)
     low, high = _bounds_without_outliers((sample - origin) @ axes)
     extent = (high - low)[:2]
-    scale = 0.94 * size / (extent.max() or 1)
-    width, height = np.clip(extent * scale + 0.06 * size, size / 3, size).round().astype(int).tolist()
+    most = np.array([size, max_height or size])
+    scale = 0.94 / ((extent / most).max() or 1 / size)
+    width, height = np.clip(extent * scale + 0.06 * most, most / 3, most).round().astype(int).tolist()
     radius = np.clip(scale * _spacing(sample, count), 0.75, _LARGEST_SPLAT_PIXELS)
     return Camera(origin + axes @ (low + high) / 2, axes * scale, width, height, float(radius))
 
@@ -89,7 +98,7 @@ def with_splats_for(camera: Camera, positions: np.ndarray, aimed_at: np.ndarray)
     spacing = _spacing(*_finite_sample(positions))
     if not spacing > _spacing(*_finite_sample(aimed_at)):
         return camera
-    pixels = spacing * float(np.linalg.norm(camera.axes[:, 0]))
+    pixels = spacing * camera.pixels_a_unit
     return replace(camera, splat_radius=min(max(pixels, camera.splat_radius), _LARGEST_WIDENED_PIXELS))
 
 
@@ -100,17 +109,6 @@ def _finite_sample(positions: np.ndarray) -> tuple[np.ndarray, int]:
         raise PcacError("the cloud has no finite points to draw")
     chosen = np.random.default_rng(0).choice(finite, min(len(finite), _SAMPLE_POINTS), replace=False)
     return positions[chosen].astype(np.float64), len(finite)
-
-
-def _guess_view(positions: np.ndarray) -> tuple[str, float, float]:
-    """The upward axis, azimuth and elevation that suit terrain, a depth camera's frame or an upright object."""
-    low, high = np.percentile(positions, (1, 99), axis=0)
-    x, y, z = high - low
-    if low[2] > 0 and (low[:2] < 0).all() and (high[:2] > 0).all() and low[2] > 0.1 * z and z > 0.1 * max(x, y):
-        return "-y", 0, 0
-    if z < 0.5 * min(x, y) and y < 2.5 * x:
-        return "z", -20, 45
-    return ("z", -25, 20) if z > 1.2 * y or np.abs(low).max() > 100 * max(x, y, z) else ("y", 0, 5)
 
 
 def rasterize(positions: np.ndarray, camera: Camera) -> Raster:
@@ -126,52 +124,21 @@ def rasterize(positions: np.ndarray, camera: Camera) -> Raster:
         point[pixel[nearest]] = start + inside[nearest]
     shape = camera.height, camera.width
     point, depth = _splat(point.reshape(shape), depth.astype(np.float32).reshape(shape), camera.splat_radius)
-    return Raster(point, _eye_dome(depth, reach=max(1, round(camera.splat_radius))))
+    return Raster(point, depth, max(1, round(camera.splat_radius)))
 
 
-def paint(raster: Raster, rgb: np.ndarray, relief: float = 0.0) -> np.ndarray:
-    """An 8-bit RGBA image from a colour in 0..1 for each point. `relief` is the strength of the shading, up to 1."""
+def paint(raster: Raster, rgb: np.ndarray, shadow: np.ndarray | None = None) -> np.ndarray:
+    """An 8-bit RGBA image from a colour in 0..1 for each point, and a shadow in 0..1 for each pixel."""
     seen = raster.point >= 0
-    lit = np.nan_to_num(rgb[raster.point[seen]]).clip(0, 1) * (1 - relief * (1 - raster.shade[seen, None]))
+    lit = np.nan_to_num(rgb[raster.point[seen]]).clip(0, 1) * (1 if shadow is None else 1 - shadow[seen, None])
     image = np.full((*seen.shape, 4), (255, 255, 255, 0), np.uint8)
     image[seen] = np.column_stack([np.rint(255 * lit), np.full(len(lit), 255)])
     return image
 
 
-def display_colors(cloud: Cloud) -> np.ndarray:
-    """(N, 3) colours in 0..1: the cloud's own, a splat's base colour, or else a colour map of intensity or height."""
-    if has_rgb(cloud):
-        colors = cloud.attributes["colors"]
-        return np.divide(colors, white_level(colors, cloud.full_color()), dtype=np.float32)
-    base = cloud.attributes.get("f_dc")
-    if base is not None and base.shape[1:] == (3,):
-        return 0.5 + _SPHERICAL_HARMONIC_0 * base.real
-    intensity = cloud.attributes.get("intensity", np.empty(0)).real.ravel()
-    varies = len(intensity) == len(cloud) and (intensity != intensity[:1]).any()
-    return ramp_colors(intensity if varies else cloud.positions[:, 2])
-
-
-def ramp_colors(values: np.ndarray) -> np.ndarray:
-    """(N, 3) colours in 0..1 that spread over the bulk of the values."""
-    values = values.astype(np.float64)
-    finite = values[np.isfinite(values)]
-    low, high = np.percentile(finite, (2, 98)) if len(finite) else (0, 0)
-    return colormaps["viridis"](0.15 + 0.8 * ((values - low) / ((high - low) or 1)).clip(0, 1))[:, :3]
-
-
-def view_axes(view: View, positions: np.ndarray) -> np.ndarray:
-    """Unit columns that point right, down and away. What the view leaves open is guessed from finite positions."""
-    up, azimuth, elevation = _guess_view(positions)
-    up = view.up or up
-    right, upward, toward = np.array(_UPRIGHT[up.removeprefix("-")], float)
-    if up.startswith("-"):
-        upward, toward = -upward, -toward
-    turn, tilt = np.radians(
-        [azimuth if view.azimuth is None else view.azimuth, elevation if view.elevation is None else view.elevation]
-    )
-    right, toward = np.cos(turn) * right - np.sin(turn) * toward, np.sin(turn) * right + np.cos(turn) * toward
-    upward, toward = np.cos(tilt) * upward - np.sin(tilt) * toward, np.sin(tilt) * upward + np.cos(tilt) * toward
-    return np.column_stack([right, -upward, -toward])
+def display_colors(cloud: Cloud, color_by: str | None = None) -> np.ndarray:
+    """(N, 3) colours in 0..1, for a window, which has no key."""
+    return color_points(cloud, color_by, view_of(cloud).up or "z").rgb
 
 
 def _bounds_without_outliers(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,12 +170,32 @@ def _splat(point: np.ndarray, depth: np.ndarray, radius: float) -> tuple[np.ndar
     return point, depth
 
 
-def _eye_dome(depth: np.ndarray, reach: int) -> np.ndarray:
-    """Shade each pixel by how far its four neighbours, `reach` pixels away, stand in front of it."""
-    padded = np.pad(depth, reach, constant_values=np.inf)
-    height, width = depth.shape
-    hidden = np.zeros_like(depth)
+def _eye_dome(raster: Raster, least_step: float) -> np.ndarray:
+    """A shadow in 0..1 for each pixel, by how far its neighbours stand in front of it, beyond `least_step`."""
+    hidden = np.zeros_like(raster.depth)
     with np.errstate(invalid="ignore"):
-        for row, column in ((0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach)):
-            hidden += np.fmax(depth - padded[row : row + height, column : column + width], 0)
-    return 1 / (1 + hidden / (8 * reach))
+        for neighbors in _neighbor_depths(raster):
+            hidden += np.fmax(raster.depth - neighbors - least_step, 0)
+    return 1 - 1 / (1 + hidden / (8 * raster.reach))
+
+
+def _depth_step(raster: Raster) -> float:
+    """The size of the steps in which a depth camera has a wall, whose edges would be drawn as contours. Else 0.
+
+    Such a wall is level from one pixel to the next, or else steps. Any other surface mostly slopes.
+    """
+    with np.errstate(invalid="ignore"):
+        rises = np.concatenate(
+            [np.abs(raster.depth - neighbors)[::3, ::3].ravel() for neighbors in _neighbor_depths(raster)]
+        )
+    rises = rises[np.isfinite(rises)]
+    steps = rises[(rises > 0) & (rises < _OUTLINE_GAP * max(raster.depth.shape))]
+    return float(np.percentile(steps, 98)) if len(steps) and np.mean(rises == 0) > 0.5 else 0.0
+
+
+def _neighbor_depths(raster: Raster) -> list[np.ndarray]:
+    """The depths above, below, to the left and to the right of each pixel."""
+    (height, width), reach = raster.depth.shape, raster.reach
+    padded = np.pad(raster.depth, reach, constant_values=np.inf)
+    corners = (0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach)
+    return [padded[row : row + height, column : column + width] for row, column in corners]
