@@ -34,7 +34,7 @@ PLOTTED = {"00.pcac": "A KITTI sweep", "autzen_trim.laz": "An aerial survey", Pa
 CALL_SECONDS = 0.0005  # added to zstd's times, for what any file format does on each call
 MOST_RUNS, ENOUGH_SECONDS = 9, 0.4
 WARMING_POINTS = 20_000
-LOADER_SWEEPS, LOADER_ROUNDS = 400, 3
+LOADER_SWEEPS, LOADER_ROUNDS, SAMPLED_POINTS = 200, 3, 2048
 
 
 class Result(NamedTuple):
@@ -152,7 +152,7 @@ def ratios(results: Results, codec: str, rival: str) -> np.ndarray:
 
 
 def cells(values: np.ndarray) -> list[str]:
-    return [f"{value:.2f}" for value in values]
+    return [f"{value:.3g}" for value in values]
 
 
 def print_means(results: Results, efforts: Sequence[str]) -> None:
@@ -191,10 +191,10 @@ def print_files(results: Results, counts: dict[str, int], efforts: Sequence[str]
 
 
 class SweepFiles(torch.utils.data.Dataset):
-    """Whole sweeps, as x, y, z and intensity, over and over."""
+    """Sweeps as x, y, z and intensity, over and over: whole, or this many of their points."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self.paths = paths
+    def __init__(self, paths: list[Path], points: int | None) -> None:
+        self.paths, self.points = paths, points
 
     def __len__(self) -> int:
         return LOADER_SWEEPS
@@ -202,28 +202,37 @@ class SweepFiles(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> np.ndarray:
         path = self.paths[index % len(self.paths)]
         if path.suffix == ".pcac":
-            return pcac.read(path, threads=1).to_array("positions", "intensity")
-        return np.frombuffer(zstd.decompress(path.read_bytes()), np.float32).reshape(-1, 4).copy()
+            cloud = pcac.read(path, threads=1)
+            cloud = cloud.take(self._rows(len(cloud))) if self.points else cloud
+            return cloud.to_array("positions", "intensity")
+        rows = np.frombuffer(zstd.decompress(path.read_bytes()), np.float32).reshape(-1, 4)
+        return rows[self._rows(len(rows))] if self.points else rows.copy()
+
+    def _rows(self, count: int) -> np.ndarray:
+        return torch.randint(count, (self.points or count,)).numpy()
 
 
-def sweeps_a_second(paths: list[Path]) -> float:
-    """By the clock, from the first sweep's arrival."""
-    sweeps = iter(torch.utils.data.DataLoader(SweepFiles(paths), batch_size=None, num_workers=2))
-    next(sweeps)
+def sweeps_a_second(files: SweepFiles) -> float:
+    """By the clock, from the first arrival. Samples come in batches, which whole sweeps of unequal sizes cannot."""
+    batch = 8 if files.points else 1
+    batches = iter(torch.utils.data.DataLoader(files, batch, num_workers=2))
+    next(batches)
     started = time.perf_counter()
-    return sum(1 for _ in sweeps) / (time.perf_counter() - started)
+    return sum(map(len, batches)) / (time.perf_counter() - started)
 
 
 def print_loader(data: Path) -> None:
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for path in sorted((data / SWEEPS).glob("*.pcac")):
             sweep, target = pcac.read(path), Path(scratch, path.name)
             pcac.write(target, sweep, effort="instant")
             target.with_suffix(".zst").write_bytes(zstd.compress(sweep.to_array("positions", "intensity").tobytes(), 3))
-        kinds = [sorted(Path(scratch).glob(pattern)) for pattern in ("*.zst", "*.pcac")]
-        theirs, ours = np.max([list(map(sweeps_a_second, kinds)) for _ in range(LOADER_ROUNDS)], axis=0)
-    rows = [["zstd", f"{theirs:.0f}"], ["instant", f"{ours:.0f} ({ours / theirs:.0%})"]]
-    print_table(["PyTorch loader, two workers", "Sweeps a second"], rows)
+        for name, points in (("Whole sweeps", None), (f"{SAMPLED_POINTS:,} points of each", SAMPLED_POINTS)):
+            kinds = [SweepFiles(sorted(Path(scratch).glob(pattern)), points) for pattern in ("*.zst", "*.pcac")]
+            theirs, ours = np.max([list(map(sweeps_a_second, kinds)) for _ in range(LOADER_ROUNDS)], axis=0)
+            rows.append([name, f"{theirs:.0f}", f"{ours:.0f} ({ours / theirs:.0%})"])
+    print_table(["PyTorch loader, sweeps a second", "zstd", "instant"], rows)
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ def to_ranks(values: np.ndarray, count: int) -> np.ndarray:
     dropped = _digits_past(sizes, count)
     sizes /= _POWERS_OF_TEN.take(dropped)
     dtype = np.int32 if count <= _DIGITS_IN_INT32 else np.int64
-    ranks = dropped.astype(dtype)
+    ranks: np.ndarray = dropped.astype(dtype)
     ranks *= 9 * 10 ** (count - 1)  # the number of such integers from one power of ten to the next
     ranks += np.rint(sizes, out=sizes).astype(dtype)
     ranks *= 1 - 2 * (values < 0).view(np.int8)

@@ -100,6 +100,7 @@ def to_integers(words: np.ndarray, hints: Sequence[Sequence[Grid]] = (), quick: 
     with np.errstate(all="ignore"):
         quantizers = _find_quantizers(words, hints, quick)
         columns = [np.ascontiguousarray(column) for column in words.T]
+        # Where many rows are holes, as in a depth camera's, it is quickest to drop these first.
         present = _finite_rows(columns) if quick and not np.isfinite(_sample(words)).all() else None
         kept = columns if present is None else [column[present] for column in columns]
         fits = [_fit(column, quantizer, quick) for column, quantizer in zip(kept, quantizers, strict=True)]
@@ -114,13 +115,10 @@ def to_integers(words: np.ndarray, hints: Sequence[Sequence[Grid]] = (), quick: 
     if masks := [fit.holes for fit in fits if fit.holes is not None]:
         on_grid = ~functools.reduce(np.logical_or, masks)
         table = table.reordered(on_grid.nonzero()[0])
-        if present is None:
-            present = on_grid
-        else:
-            present[present.nonzero()] = on_grid
+        present = np.ones(len(words), bool) if present is None else present
+        present[present.nonzero()] = on_grid
     if present is not None:
-        missing = ~present
-        table.present, table.holes = present, [ordinals(column[missing]) for column in columns]
+        table.present, table.holes = present, [ordinals(column[~present]) for column in columns]
     return table
 
 
@@ -155,7 +153,7 @@ def _find_quantizers(words: np.ndarray, hints: Sequence[Sequence[Grid]], quick: 
 
 
 def _finite_rows(columns: Sequence[np.ndarray]) -> np.ndarray | None:
-    """A mask of them, unless there are none. Where many rows are holes, it is quickest to drop these first."""
+    """A mask of the rows whose values are all finite, unless there are none."""
     finite = functools.reduce(np.logical_and, map(np.isfinite, columns))
     return finite if finite.any() else None
 

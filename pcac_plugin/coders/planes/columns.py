@@ -21,6 +21,7 @@ MAX_REFERENCES = 2
 
 _MAX_LAGS = 2
 _FACTOR_SAMPLE = 32
+_DENSE_RANGE = 255  # in such a range each value is one byte already, so a dictionary seldom helps
 _WORTH_A_REFERENCE = 0.2  # bits a value, for the time that it takes
 _WORST_LAGS = 1.5  # bits a value: a reference seldom makes up for lags that cost more than this over the best
 
@@ -67,7 +68,7 @@ def write_column(
         return _write_with_lags(out, values, ())
     sampler = planner.sampler_for(len(values), clues.stride)
     estimate, dictionary = sampler.estimate(values), None
-    if clues.rounded or (high - low) // factor > 255:
+    if clues.rounded or (high - low) // factor > _DENSE_RANGE:
         dictionary = sampler.choose_dictionary(values, estimate, clues.rounded)
     out.number(len(dictionary[0]) if dictionary else 0)
     if dictionary:

@@ -25,7 +25,9 @@ _SINGLE, _ORDINAL, _FIRST_REAL, _GRID_FLAGS = 1, 2, 4, 31  # a grid's flags; the
 _MOST_SIGNIFICANT = 12
 _USUAL_REALS = Grid()[:3]
 
-_UNIT_SAMPLE, _UNIT_TOLERANCE, _MOSTLY_UNIT = 32, 1e-3, 0.75
+_UNIT_SAMPLE = 32
+_UNIT_TOLERANCE = 1e-3  # of a squared length: it admits normals that were printed with four decimals
+_MOSTLY_UNIT = 0.75
 
 
 def encode_array(values: np.ndarray, hints: Sequence[Sequence[Grid]], clues: Clues) -> bytes:

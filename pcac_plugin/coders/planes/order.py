@@ -9,8 +9,9 @@ import numpy as np
 from pcac_plugin.coders.integers.sampling import sample_indices
 from pcac_plugin.model.bounds import as_float64
 
-_PROBES, _VOTES = 8, 3
-_LONGEST_LINE, _SHORTEST_LINE, _FEWEST_LINES = 4200, 12, 12
+_PROBES, _VOTES = 8, 3  # points that are looked back from, and how many must agree
+_SHORTEST_LINE, _LONGEST_LINE = 12, 4200  # rows: from a LiDAR's 16 beams to an image 4,096 wide
+_FEWEST_LINES = 12
 _SAME_LINE = 8  # rows before a point that are taken to be in its own line
 _SAMPLE = 256
 _SCATTERED = 12.0  # a step from row to row is this many times the spacing of the points on a surface of their size

@@ -27,22 +27,23 @@ _CANDIDATES = {  # each choice of lags, with its weights on a row and on those 1
 }
 _WEIGHTS = np.array(list(_CANDIDATES.values()), np.float64)
 _SHORT_STRIDE = 3  # where there are no scan lines: this evens out a LiDAR's jitter, and skips a pulse's other returns
-_SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 192, 160, 640
+_SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 192, 160, 640  # rows: choosing must take far less time than coding
 _REPEAT_BITS = 5.0  # a residual that a small sample holds twice is cheap, however large
 _WIDE_BITS, _QUANTILES = 12, 16  # such wide residuals often lie in clusters, as floats of two signs do: gaps tell more
 
-_WORTH_SORTING = 0.015  # of sparse repeats
+_WORTH_SORTING = 0.015  # the share of sparse repeats from which a column is sorted to count its distinct values
 _DENSE_REPEATS = 2  # in a dense range, a sample has no more repeats than this for each pair of values that are 1 apart
 _ROWS_AN_ENTRY = 3  # a dictionary has no more entries than one for so many rows
 _LEAST_GAP = 1.1  # the mean step between its entries: closer ones are their own indices
-_WORTH_A_DICTIONARY = 0.2  # bits a value, for the time that it takes
+_WORTH_A_DICTIONARY = 0.4  # bits a value, for the time that it takes
 
-_SPAN, _SAMPLE_SPANS = 32, 16
+_SPAN = 32  # rows that share a gain: along a LiDAR's sweep, the slope between two axes changes about so fast
+_SAMPLE_SPANS = 16
 _ROWS_FOR_SPANS = 30_000  # fewer rows get one gain for all, which is quicker
 _SPAN_BITS = 0.35  # bits a value for storing a gain in each span, and for fitting it to the very sample that judges it
 _UNIT_GAIN = 1 << GAIN_BITS
 _NEARLY_UNIT = 10  # such a gain is taken as 1, which adds no rounding noise
-_GREATEST_GAIN = 64.0
+_GREATEST_GAIN = 64.0  # leaves room for products in 32 bits
 
 
 class Estimate(NamedTuple):
@@ -73,7 +74,10 @@ class Sampler:
     def choose_dictionary(
         self, values: np.ndarray, plain: Estimate, likely: bool
     ) -> tuple[np.ndarray, Estimate] | None:
-        """The distinct values and the estimate for their indices, if coding these is cheaper than `plain`."""
+        """The distinct values and the estimate for their indices, if coding these is cheaper than `plain`.
+
+        `likely` says that the values were rounded, so that a dictionary pays unless they are dense.
+        """
         if not likely and (plain.sparse_repeats < _WORTH_SORTING or plain.least_bits < 1):
             return None
         entries = distinct(np.sort(values))[0]
@@ -102,7 +106,7 @@ class Sampler:
         return Estimate(bits, self._candidates[costs.argmin()], sparse_repeats / size)
 
 
-sampler_for = functools.lru_cache(16)(Sampler)
+sampler_for = functools.lru_cache(16)(Sampler)  # the columns of a chunk share one
 
 
 def try_reference(own: np.ndarray, reference: np.ndarray) -> tuple[float, int | None]:
@@ -112,7 +116,7 @@ def try_reference(own: np.ndarray, reference: np.ndarray) -> tuple[float, int | 
     gains = _best_gains(mine, theirs)
     gain = int(sorted(gains.tolist())[len(gains) // 2])
     gain = _UNIT_GAIN if abs(gain - _UNIT_GAIN) < _NEARLY_UNIT else gain
-    tried = np.empty((3, len(gains), 1), np.float32)
+    tried = np.empty((3, len(gains), 1), np.float32)  # no gain, one for all spans, and one for each
     tried[0], tried[1], tried[2, :, 0] = 0, gain, gains
     without, with_one, with_many = _bits(np.rint(mine - theirs * (tried / _UNIT_GAIN))).sum(axis=(1, 2)) / mine.size
     if len(own) >= _ROWS_FOR_SPANS and with_many + _SPAN_BITS < with_one:

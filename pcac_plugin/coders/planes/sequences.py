@@ -1,7 +1,7 @@
 """Integers that nothing more can predict, as planes of bytes (spec/planes.md, "Sequences").
 
-Zstandard gives each byte a Huffman code, so a value should be one byte where it can, and take at least a bit. Each
-method makes such bytes of the usual values, and hands the others on as a shorter sequence.
+Zstandard gives each byte a Huffman code, which works best if one byte stands for a whole value and no byte is very
+common. Each method makes such bytes, the tokens, of the usual values, and hands the others on as a shorter sequence.
 """
 
 from __future__ import annotations
@@ -19,12 +19,13 @@ INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 _ESCAPE = 255  # the token of a value that is handed on; also the number of other tokens
 _MAX_DEPTH = 4  # of sequences within sequences
 
-_SAMPLE, _TABLE_SAMPLE = 128, 2048
-_FEW_VALUES = 160  # so few are not worth a closer look
+_SAMPLE = 128  # values that choose the method
+_TABLE_SAMPLE = 2048  # values that choose a table's entries
+_FEW_VALUES = 300  # so few are not worth a closer look
 _MOSTLY_ONE = 0.6  # past this share, a value's Huffman code of one bit is longer than it should be
 _IN_A_WINDOW = 0.55  # the share of values that must get a token; for fewer, low bytes are split off first
 _WORTH_A_TABLE = 0.12  # the share of a sample that repeats outside the window
-_VALUES_FOR_A_TABLE = 2048
+_VALUES_FOR_A_TABLE = 8192  # for fewer, making one takes too large a part of the time
 
 
 class Method(IntEnum):
@@ -58,20 +59,17 @@ def read_sequence(source: ItemReader, count: int, dtype: np.dtype, depth: int = 
     if not count:
         return np.empty(0, dtype)
     method = source.number("a sequence's method", Method.WORDS if depth == _MAX_DEPTH else Method.TABLE)
-    if method == Method.WINDOW:
-        return _read_window(source, count, dtype, depth)
-    if method == Method.TABLE:
-        return _read_table(source, count, dtype, depth)
-    if method == Method.WORDS:
-        return _read_words(source, count, dtype)
-    values = np.full(count, source.signed(dtype), dtype)
-    if method == Method.SPARSE:
-        others = source.number("the number of other values", count // 2, 1)
-        places = read_sequence(source, others, INT32, depth + 1)
-        if places.min() < 0 or (places := np.add.accumulate(places + np.int64(1)) - 1)[-1] >= count:
-            raise CorruptError(f"a sparse sequence has values outside its {count:,} places")
-        values[places] = read_sequence(source, others, dtype, depth + 1)
-    return values
+    match method:
+        case Method.CONSTANT:
+            return np.full(count, source.signed(dtype), dtype)
+        case Method.WORDS:
+            return _read_words(source, count, dtype)
+        case Method.SPARSE:
+            return _read_sparse(source, count, dtype, depth)
+        case Method.WINDOW:
+            return _read_window(source, count, dtype, depth)
+        case _:
+            return _read_table(source, count, dtype, depth)
 
 
 def write_steps(out: ItemWriter, values: np.ndarray, depth: int = 0) -> None:
@@ -93,7 +91,7 @@ def _write_words(out: ItemWriter, values: np.ndarray) -> None:
     out.number(Method.WORDS if spread else Method.CONSTANT)
     out.signed(low)
     if spread:
-        log_size = ((spread.bit_length() - 1) // 8).bit_length()
+        log_size = ((spread.bit_length() - 1) // 8).bit_length()  # of the 1, 2, 4 or 8 bytes that hold it
         out.number(log_size)
         out.plane((values - low).astype(f"<u{1 << log_size}").view(np.uint8))
 
@@ -117,6 +115,17 @@ def _write_sparse(out: ItemWriter, values: np.ndarray, usual: int, others: np.nd
         write_sequence(out, values.take(others), depth + 1)
 
 
+def _read_sparse(source: ItemReader, count: int, dtype: np.dtype, depth: int) -> np.ndarray:
+    values = np.full(count, source.signed(dtype), dtype)
+    others = source.number("the number of other values", count // 2, 1)
+    skips = read_sequence(source, others, INT32, depth + 1)
+    places = np.add.accumulate(skips + np.int64(1)) - 1
+    if skips.min() < 0 or places[-1] >= count:
+        raise CorruptError(f"a sparse sequence has values outside its {count:,} places")
+    values[places] = read_sequence(source, others, dtype, depth + 1)
+    return values
+
+
 def _choose_window(sample: np.ndarray, least_low_bytes: int) -> tuple[int, int]:
     """How many low bytes to split off, and the window's least value."""
     low, high = int(sample[0]), int(sample[-1])
@@ -131,9 +140,9 @@ def _choose_window(sample: np.ndarray, least_low_bytes: int) -> tuple[int, int]:
         center = int(sample[len(sample) // 2 if low_bytes else densest + span // 2])
     width = _ESCAPE << 8 * low_bytes
     start = center - width // 2
-    if low >= 0 > start:
+    if low >= 0 > start:  # counts and levels have nothing below 0
         start = 0
-    return low_bytes, max(start, -1 << 8 * sample.itemsize - 1)
+    return low_bytes, max(start, -(2 ** (8 * sample.itemsize - 1)))
 
 
 def _write_window(out: ItemWriter, values: np.ndarray, low_bytes: int, start: int, depth: int) -> None:
@@ -144,7 +153,7 @@ def _write_window(out: ItemWriter, values: np.ndarray, low_bytes: int, start: in
     highs = offsets >> 8 * low_bytes if low_bytes else offsets
     escapes = (_unsigned(highs) >= _ESCAPE).nonzero()[0]
     _write_tokens(out, highs.astype(np.uint8), escapes)
-    if len(escapes):
+    if len(escapes):  # these lie on both sides of the window, so another as narrow would catch few
         write_sequence(out, highs.take(escapes), depth + 1, least_low_bytes=1)
     may_shrink = True
     for byte in reversed(range(low_bytes)):  # below a byte that is noise, all are

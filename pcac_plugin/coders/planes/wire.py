@@ -44,6 +44,8 @@ _compressor = _Compressor()
 
 
 class ItemWriter:
+    """Gathers a stream in `data`."""
+
     def __init__(self) -> None:
         self.data = bytearray()
 
@@ -69,6 +71,8 @@ class ItemWriter:
 
 
 class ItemReader:
+    """Reads a stream from its start. An item that is out of range or cut short raises CorruptError."""
+
     def __init__(self, data: bytes) -> None:
         self._data, self._at = memoryview(data), 0
 
