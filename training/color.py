@@ -14,13 +14,14 @@ from torch.nn.functional import logsigmoid
 
 from pcac_plugin.coders import learned_color
 from pcac_plugin.numerics.entropy import range_coder
-from pcac_plugin.numerics.networks.samples import new_samples
+from pcac_plugin.numerics.networks.samples import LOSS_TERMS, NETWORK, new_samples
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from pcac_plugin.numerics.voxels import typical_spacing
 from training.crops import Crop
 from training.fitting import Network, fit
 
 _LN2 = float(np.log(2))
+_MOST_SAMPLES, _SAMPLING_RATE = 12_000_000, 0.19  # so that the largest round, of 1,000 crops, fits
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,15 @@ def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict
     start = [0.0] * 14 + [0.0, 0.0] + [0.0] * 14 + [2.0]
     networks = [Network((learned_color.INPUTS, *hidden, 31), start) for hidden in recipe.widths]
     for crop_count, steps in recipe.rounds:
-        samples = new_samples(12_000_000, learned_color.INPUTS, 20)
-        samples.cursor[1] = 0.19
-        packed = learned_color.predictor_of(_model(networks, UNTUNED))
+        samples = new_samples(_MOST_SAMPLES, learned_color.INPUTS, 20, _SAMPLING_RATE)
+        packed = learned_color.prepare_model(_model(networks, UNTUNED))
         for voxels, colors in islice(crops, crop_count):
             learned_color.code(
                 range_coder.writer(7 * len(colors)), voxels, typical_spacing(voxels), colors, packed, samples
             )
-        inputs, values = (torch.from_numpy(array[: int(samples.cursor[0])]) for array in samples[:2])
+        inputs, values = (torch.from_numpy(array[: samples.taken[0]]) for array in samples[:2])
         for kind, network in enumerate(networks):
-            columns = inputs[values[:, 0] == kind], values[values[:, 0] == kind][:, 2:]
+            columns = inputs[values[:, NETWORK] == kind], values[values[:, NETWORK] == kind][:, LOSS_TERMS:]
             network.whiten(columns[0])
             reached = fit(network, functools.partial(_loss, network), columns, steps, (5e-3, 0))
             print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
@@ -62,10 +62,15 @@ def _loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
     signals, base, value = values[:, :14], values[:, 16], values[:, 17]
     output = network(inputs)
     error = value - base - torch.stack([(output[:, at : at + 14] * signals).sum(1) for at in (0, 16)])
-    sharpness = torch.exp2(-output[:, 14::16].T.clamp(-5, 7)) * _LN2
-    upper, lower = (error + 0.5 + 999 * (value == 255)) * sharpness, (error - 0.5 - 999 * (value == 0)) * sharpness
+    inverse_scale = torch.exp2(-output[:, 14::16].T.clamp(-5, 7)) * _LN2
+    upper, lower = (
+        (error + 0.5 + 999 * (value == 255)) * inverse_scale,
+        (error - 0.5 - 999 * (value == 0)) * inverse_scale,
+    )
     chance = (
-        logsigmoid(upper) + logsigmoid(-lower) + torch.log(-torch.expm1(-sharpness * (1 + 999 * (value % 255 == 0))))
+        logsigmoid(upper)
+        + logsigmoid(-lower)
+        + torch.log(-torch.expm1(-inverse_scale * (1 + 999 * (value % 255 == 0))))
     )
     shares = logsigmoid(torch.stack([output[:, 15], -output[:, 15]]) * _LN2)
     return -torch.logsumexp(chance + shares, 0).mean() / _LN2

@@ -15,15 +15,15 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from pcac_plugin.coders.multiscale import (
-    blocks,
     coder,
+    coefficients,
+    filters,
     hierarchy,
     quantizer,
-    restoration,
 )
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.networks.inference import UNIT
-from pcac_plugin.numerics.networks.samples import new_samples
+from pcac_plugin.numerics.networks.samples import NETWORK, WEIGHT, new_samples
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from pcac_plugin.numerics.voxels import on_grid, typical_spacing
 from training.crops import Crop
@@ -32,7 +32,8 @@ from training.fitting import Network, fit
 _COUNTS = (3, 2, quantizer.TABLES, quantizer.SYMBOLS)
 _NAMES = (*coder.CHANNELS, "filter0", "filter1", "filter2")
 _RATE, _REMEMBERED_ROUNDS = 3e-3, 3
-_BIT_COST = 0.14
+_BIT_COST = 0.14  # the squared error, in steps, that one bit is worth in the loss
+_SAMPLING_RATE = 0.035  # times q, since a coarser step leaves fewer coefficients of interest
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,10 @@ class Recipe:
 
 def _new_networks(recipe: Recipe) -> list[Network]:
     first_guess = [1.0] + [0.0] * 15 + [-1.0]
-    networks = [Network((blocks.INPUTS, *hidden, 17), first_guess) for hidden in (recipe.luma, *[recipe.chroma] * 2)]
-    return networks + [Network((restoration.INPUTS, *hidden, restoration.SIGNALS)) for hidden in recipe.filters]
+    networks = [
+        Network((coefficients.INPUTS, *hidden, 17), first_guess) for hidden in (recipe.luma, *[recipe.chroma] * 2)
+    ]
+    return networks + [Network((filters.INPUTS, *hidden, filters.SIGNALS)) for hidden in recipe.filters]
 
 
 def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -64,8 +67,8 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
         counts = counts * 0.3 + seen
         rates = _RATE * (1 - done / planned), _RATE * (1 - (done := done + steps) / planned)
         for kind, network in enumerate(networks if steps else ()):
-            chosen = values[:, 0] == kind
-            weighted = values[chosen][:, 1:]
+            chosen = values[:, NETWORK] == kind
+            weighted = values[chosen][:, WEIGHT:]
             weighted[:, 0] /= weighted[:, 0].mean()
             recent[kind].append((inputs[chosen][:, : network.mean.numel()], weighted))
             columns = [torch.cat(column) for column in zip(*recent[kind], strict=True)]
@@ -103,20 +106,21 @@ def _collect(
     model: dict[str, np.ndarray], crops: Iterator[Crop], random: np.random.Generator
 ) -> tuple[Tensor, Tensor, np.ndarray]:
     """Code each crop at two steps. A sample counts for its share of its run's bits, as it does in a BD-rate."""
-    sound, samples = coder.settings_of(model), new_samples(12_000_000, blocks.INPUTS, 36, _COUNTS)
+    sound, samples = coder.prepare_model(model), new_samples(12_000_000, coefficients.INPUTS, 36, tables=_COUNTS)
     for voxels, colors in crops:
-        settings = sound if random.random() < 0.85 else coder.settings_of(_misjudging(model, random))
+        settings = sound if random.random() < 0.85 else coder.prepare_model(_misjudging(model, random))
         levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes)
         for low, high in ((1, 6) if random.random() < 0.15 else (6, 22), (22, 128)):
-            q, first = low * (high / low) ** random.random(), int(samples.cursor[0])
-            samples.cursor[1] = rate = 0.035 * q
-            counted = samples if settings is sound else samples._replace(counts=samples.counts.copy())
+            q, first = low * (high / low) ** random.random(), int(samples.taken[0])
+            rate = _SAMPLING_RATE * q
+            counts = samples.symbol_counts if settings is sound else samples.symbol_counts.copy()
+            counted = samples._replace(rate=rate, symbol_counts=counts)
             writer = range_coder.writer(48 * len(voxels))
             coder.code(writer, levels, len(voxels), q, colors, settings, counted)
             bits = 8 * len(range_coder.finish(writer)) / len(voxels)
-            samples.values[first : int(samples.cursor[0]), 1] /= rate * (bits + 0.05) ** 0.8
-    count = int(samples.cursor[0])
-    return torch.from_numpy(samples.inputs[:count]), torch.from_numpy(samples.values[:count]), samples.counts
+            samples.values[first : int(samples.taken[0]), WEIGHT] /= rate * (bits + 0.05) ** 0.8
+    count = int(samples.taken[0])
+    return torch.from_numpy(samples.inputs[:count]), torch.from_numpy(samples.values[:count]), samples.symbol_counts
 
 
 def _misjudging(model: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -149,8 +153,8 @@ def _filter_loss(network: Network, inputs: Tensor, values: Tensor) -> Tensor:
     """The squared error that is left, as a share of what there was."""
     weight, signals, target = (
         values[:, :1],
-        values[:, 1 : 1 + restoration.SIGNALS],
-        values[:, 1 + restoration.SIGNALS :],
+        values[:, 1 : 1 + filters.SIGNALS],
+        values[:, 1 + filters.SIGNALS :],
     )
     error = target - (network(inputs) * signals).view(len(inputs), -1, 4).sum(1)
     return ((error**2 - target**2)[:, :3] * weight).mean() * 30

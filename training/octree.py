@@ -10,7 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcac_plugin.coders.octree import coder as octree, occupancy
+from pcac_plugin.coders.octree import coder as octree
+from pcac_plugin.coders.octree.inputs import (
+    BORDERS,
+    DENSITIES,
+    InputSearch,
+    InputWindow,
+    find_inputs,
+    new_search,
+    window_of,
+)
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks.inference import UNIT
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
@@ -18,7 +27,7 @@ from training import surfaces
 from training.crops import Crop, turned
 from training.fitting import export_layers, fit, rounded
 
-_EXTRA = occupancy.BORDERS + occupancy.DENSITIES
+_EXTRA = BORDERS + DENSITIES
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ class Occupancy(nn.Module):
 
     def export(self) -> dict[str, np.ndarray]:
         rows, bias = self.first.weight.T, self.first.bias - self.first.weight @ self.mean
-        table = torch.cat([rows[: -occupancy.DENSITIES], bias + rows[-occupancy.DENSITIES :].cumsum(0)])
+        table = torch.cat([rows[:-DENSITIES], bias + rows[-DENSITIES:].cumsum(0)])
         siblings = torch.zeros(256, self.siblings.shape[-1])
         for prefix in range(1, 256):
             bits = [float(bit) for bit in f"{prefix:b}"[1:]]
@@ -103,13 +112,13 @@ def _grids(crops: Iterator[Crop], random: np.random.Generator) -> Iterator[np.nd
 
 
 def _collect(inputs: np.ndarray, grids: Iterator[np.ndarray], wanted: int) -> tuple[np.ndarray, np.ndarray]:
-    window, rows, all_masks = occupancy.window_of(inputs), [], []
+    window, rows, all_masks = window_of(inputs), [], []
     while wanted > 0:
         voxels = next(grids)
         for height, (keys, masks) in enumerate(octree.levels_of(voxels)):
             table = np.zeros((len(masks), len(inputs) + _EXTRA), np.uint8)
-            _mark_inputs(*occupancy.new_search(keys, voxels.max(axis=0) >> height, window), masks, window, table)
-            table[:, -occupancy.DENSITIES :][:, : octree.density_of(masks) + 1] = 1
+            _mark_inputs(new_search(keys, voxels.max(axis=0) >> height, 0, window), masks, window, table)
+            table[:, -DENSITIES:][:, : octree.density_of(masks) + 1] = 1
             rows.append(np.packbits(table, axis=1))
             all_masks.append(masks)
             wanted -= len(masks)
@@ -117,9 +126,7 @@ def _collect(inputs: np.ndarray, grids: Iterator[np.ndarray], wanted: int) -> tu
 
 
 @kernel
-def _mark_inputs(
-    keys: np.ndarray, search: np.ndarray, masks: np.ndarray, window: occupancy.Window, table: np.ndarray
-) -> None:
+def _mark_inputs(search: InputSearch, masks: np.ndarray, window: InputWindow, table: np.ndarray) -> None:
     for node in range(len(masks)):
-        for entry in range(1, occupancy.find_inputs(keys, masks, node, window, search)[0]):
-            table[node, search[2, entry]] = 1
+        for entry in range(1, find_inputs(search, masks, node, window)[0]):
+            table[node, search.active_rows[entry]] = 1

@@ -55,7 +55,7 @@ class Call:
         mask = ir.VectorType(INT32, len(lanes))(list(lanes))
         return self.builder.shuffle_vector(first, first if second is None else second, mask)
 
-    def pick(self, comparison: str, a: Any, b: Any) -> Any:
+    def select_by(self, comparison: str, a: Any, b: Any) -> Any:
         """`a` where the comparison holds, else `b`."""
         if a.type.element == FLOAT:
             return self.builder.select(self.builder.fcmp_ordered(comparison, a, b), a, b)

@@ -27,15 +27,15 @@ _ALIGNMENT_BYTES = 64
 _MANTISSA, _BIAS = float(1 << 23), 127.0
 
 
-class _Lanes(np.ndarray):
+class _PlainVector(np.ndarray):
     """A vector when the JIT is off: a value whose operands are all rounded to float32."""
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **_out: Any) -> Vector:
-        return _lanes(ufunc(*(np.asarray(operand, np.float32) for operand in inputs)))
+        return _plain(ufunc(*(np.asarray(operand, np.float32) for operand in inputs)))
 
 
-def _lanes(values: Any) -> Vector:
-    return np.array(values, np.float32).view(_Lanes)
+def _plain(values: Any) -> Vector:
+    return np.array(values, np.float32).view(_PlainVector)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -67,7 +67,7 @@ def _loader(lanes: int) -> Callable[[np.ndarray, Any], Vector]:
     @compiles_to(emit, lambda *_: VectorType(lanes))
     def load(array: np.ndarray, index: Any) -> Vector:
         """Consecutive float32 or signed integer elements."""
-        return _lanes(_span(array, index, lanes))
+        return _plain(_span(array, index, lanes))
 
     return load
 
@@ -75,7 +75,7 @@ def _loader(lanes: int) -> Callable[[np.ndarray, Any], Vector]:
 def _filler(lanes: int) -> Callable[[Any], Vector]:
     @compiles_to(lambda call: call.vector(0), lambda _: VectorType(lanes))
     def fill(value: Any) -> Vector:
-        return _lanes(np.full(lanes, value))
+        return _plain(np.full(lanes, value))
 
     return fill
 
@@ -112,7 +112,7 @@ def _emit_join(call: Call) -> Any:
 @compiles_to(_emit_join, lambda *parts: VectorType(sum(getattr(part, "lanes", 1) for part in parts)))
 def join(*parts: Any) -> Vector:
     """Scalars and vectors end to end."""
-    return _lanes(np.hstack(parts))
+    return _plain(np.hstack(parts))
 
 
 def picker(*lanes: int) -> Callable[[Vector], Vector]:
@@ -125,13 +125,13 @@ def picker(*lanes: int) -> Callable[[Vector], Vector]:
     return pick
 
 
-@compiles_to(lambda call: call.pick("<", *call.vectors()))
+@compiles_to(lambda call: call.select_by("<", *call.vectors()))
 def minimum(a: Vector, b: Vector) -> Vector:
     """The smaller, or `b` if either is NaN."""
     return where_less(a, b, a, b)
 
 
-@compiles_to(lambda call: call.pick(">", *call.vectors()))
+@compiles_to(lambda call: call.select_by(">", *call.vectors()))
 def maximum(a: Vector, b: Vector) -> Vector:
     """The larger, or `b` if either is NaN."""
     return where_less(b, a, a, b)
@@ -144,7 +144,7 @@ def _emit_where_less(call: Call) -> Any:
 
 @compiles_to(_emit_where_less)
 def where_less(a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
-    return _lanes(np.where(np.asarray(a, np.float32) < np.asarray(b, np.float32), _lanes(yes), _lanes(no)))
+    return _plain(np.where(np.asarray(a, np.float32) < np.asarray(b, np.float32), _plain(yes), _plain(no)))
 
 
 @compiles_to(lambda call: call.unary("sqrt", call.vector(0)))
@@ -166,7 +166,7 @@ def _emit_log2(call: Call) -> Any:
 @compiles_to(_emit_log2)
 def rough_log2(vector: Vector) -> Vector:
     """The logarithm of positive numbers, exact at powers of two and linear between them."""
-    return _lanes(vector.view(np.int32)) * (1 / _MANTISSA) - _BIAS
+    return _plain(vector.view(np.int32)) * (1 / _MANTISSA) - _BIAS
 
 
 def _emit_exp2(call: Call) -> Any:
@@ -203,16 +203,16 @@ def _emit_lowest(call: Call) -> Any:
                 other = call.shuffle(value, [lane ^ gap for lane in range(LANES)])
                 high = [(bool(lane & gap) == bool(lane & run)) != rising for lane in range(LANES)]
                 taken = [lane + LANES * high[lane] for lane in range(LANES)]
-                value = call.shuffle(call.pick("<", value, other), taken, call.pick(">", value, other))
+                value = call.shuffle(call.select_by("<", value, other), taken, call.select_by(">", value, other))
         return value
 
     kept, more = call.vectors()
     for run in (2, 4, 8, 16):
         more = merge(more, run, rising=False)
-    return merge(call.pick("<", kept, more), LANES, rising=True)
+    return merge(call.select_by("<", kept, more), LANES, rising=True)
 
 
 @compiles_to(_emit_lowest)
 def lowest(kept: Vector, more: Vector) -> Vector:
     """The 16 lowest of 32 numbers, ascending. `kept` is already ascending."""
-    return _lanes(np.sort(np.concatenate([kept, more]))[:LANES])
+    return _plain(np.sort(np.concatenate([kept, more]))[:LANES])

@@ -10,6 +10,12 @@ GRID_BITS = 20
 MARGIN = 2  # free cells on each side of the keys' grid, so that a neighbour's key never wraps into another row
 
 _CELL_MATES = 3.6  # other points in a point's cube of two spacings, on a surface voxelised at one spacing
+_MOST_MATES = 8  # that count for one point, so that a dense spot cannot rule
+_SAMPLE_FACTOR = 200  # a sample of sqrt(this * N) points has as many close pairs whatever N is
+_OCTAVES, _BISECTIONS = 50, 10  # cells are sought this far below the cloud's extent, to about a twentieth of an octave
+_VOXEL_CELL = 2.5  # whole coordinates that are crowded in cells of this size are voxels
+_CELL_OFFSET = 0.47  # so that no border lies at the median, where flat ground is
+_CELL_HASH = np.array([0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 1])
 
 
 def raster_keys(voxels: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -63,7 +69,7 @@ def typical_spacing(points: np.ndarray) -> float:
     It bisects on how often two points of a sample share a cell, which estimates the same for the whole cloud.
     """
     count = len(points)
-    wanted = min(count, math.isqrt(200 * count))
+    wanted = min(count, math.isqrt(_SAMPLE_FACTOR * count))
     sample = points[np.random.default_rng(0).choice(count, wanted, replace=False)].astype(np.float64)
     sample = np.clip(sample, -1e30, 1e30)
     sample -= np.median(sample, axis=0)
@@ -71,11 +77,11 @@ def typical_spacing(points: np.ndarray) -> float:
     if not extent > 1e-30:
         return 1.0
     whole = np.array_equal(2 * sample, np.round(2 * sample))
-    coincident = _mates(sample, extent * 2.0**-50)
-    low, high = math.log2(extent) - 50, math.log2(extent) + 1
-    if whole and (_mates(sample, 2.5) - coincident) * count / wanted > _CELL_MATES:
+    coincident = _mates(sample, extent * 2.0**-_OCTAVES)
+    low, high = math.log2(extent) - _OCTAVES, math.log2(extent) + 1
+    if whole and (_mates(sample, _VOXEL_CELL) - coincident) * count / wanted > _CELL_MATES:
         return 1.0
-    for _ in range(10):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         crowded = (_mates(sample, 2.0**middle) - coincident) * count / wanted > _CELL_MATES
         low, high = (low, middle) if crowded else (middle, high)
@@ -83,7 +89,8 @@ def typical_spacing(points: np.ndarray) -> float:
 
 
 def _mates(sample: np.ndarray, cell: float) -> float:
-    """The mean number of other points in a point's cell, counting at most 8 so that a dense spot cannot rule."""
-    cells = np.floor(sample * (1 / cell) + 0.47).astype(np.int64)  # no border at the median, where flat ground lies
-    hashes = np.sort(cells @ np.array([0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 1]))
-    return 2 * sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, 9)) / len(sample)
+    """The mean number of other points in a point's cell."""
+    cells = np.floor(sample * (1 / cell) + _CELL_OFFSET).astype(np.int64)
+    hashes = np.sort(cells @ _CELL_HASH)
+    pairs = sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, _MOST_MATES + 1))
+    return 2 * pairs / len(sample)

@@ -88,11 +88,11 @@ def test_neighbours_are_the_nearest_in_the_cells_around(seed, count, whole, caus
 @settings(max_examples=40)
 def test_blocks_hold_every_node_once(seed, count, extent, passes):
     found = nearest(np.random.default_rng(seed).uniform(0, extent, (3, count)).astype(np.float32))
-    members, starts, turns = partition(found, passes)
+    members, starts, pass_of = partition(found, passes)
     sizes = np.diff(starts)
     assert sorted(members) == list(range(count)) and starts[-1] == count
     assert sizes.min() >= 1 and sizes.max() <= BLOCK
-    assert np.array_equal(turns == 0, sizes == 1) and turns.max() <= passes
+    assert np.array_equal(pass_of == 0, sizes == 1) and pass_of.max() <= passes
 
 
 @given(seeds, st.sampled_from([1, 4, 2**20]))

@@ -11,8 +11,8 @@ import numpy as np
 
 from pcac_plugin.coders.columns.field import decode_array, encode_array
 from pcac_plugin.coders.interface import CodedField, FieldCoder
-from pcac_plugin.coders.lossy_color.inputs import Group, group_points, profile_colors
-from pcac_plugin.coders.lossy_color.levels import Form, from_rgb
+from pcac_plugin.coders.lossy_color.inputs import PointGroup, group_points, profile_colors
+from pcac_plugin.coders.lossy_color.levels import ColorForm, from_rgb
 from pcac_plugin.coders.lossy_color.settings import check_colors, check_settings
 from pcac_plugin.container.header import Coder, LossyColor, Stream
 from pcac_plugin.model.cloud import Cloud
@@ -74,9 +74,9 @@ class LossyColorCoder(FieldCoder):
         return colors
 
 
-def _exact_parts(colors: np.ndarray, form: Form, outside: np.ndarray | None) -> Iterator[tuple[Coder, bytes]]:
+def _exact_parts(colors: np.ndarray, form: ColorForm, outside: np.ndarray | None) -> Iterator[tuple[Coder, bytes]]:
     """What the profiles do not code: the colours' form, values outside their range, and a fourth channel."""
-    if form != Form.SCALED:
+    if form != ColorForm.SCALED:
         yield Coder.COLOR_FORM, bytes([form])
     if outside is not None:
         yield Coder.COLOR_EXCEPTIONS, encode_array(outside)
@@ -100,7 +100,7 @@ def _decode_group(parts: list[bytes], points: np.ndarray, lossy: LossyColor, mod
     return lazy.load(_MULTISCALE).decode(parts[0], points, lossy, model)
 
 
-def _merge(groups: list[Group], outputs: list[np.ndarray]) -> np.ndarray:
+def _merge(groups: list[PointGroup], outputs: list[np.ndarray]) -> np.ndarray:
     if len(groups) == 1:
         return outputs[0]
     rgb = np.empty((sum(map(len, outputs)), 3), np.float32)
@@ -119,10 +119,12 @@ def _take(pending: list[Stream], coder: Coder) -> bytes:
     return pending.pop(0).data
 
 
-def _take_form(pending: list[Stream]) -> Form:
+def _take_form(pending: list[Stream]) -> ColorForm:
     if not _is_next(pending, Coder.COLOR_FORM):
-        return Form.SCALED
+        return ColorForm.SCALED
     data = _take(pending, Coder.COLOR_FORM)
-    if len(data) != 1 or data[0] > max(Form):
-        raise CorruptError(f'the form of "colors" is {bytes(data[:8]).hex()!r}, not one byte from 0 to {max(Form):d}')
-    return Form(data[0])
+    if len(data) != 1 or data[0] > max(ColorForm):
+        raise CorruptError(
+            f'the form of "colors" is {bytes(data[:8]).hex()!r}, not one byte from 0 to {max(ColorForm):d}'
+        )
+    return ColorForm(data[0])

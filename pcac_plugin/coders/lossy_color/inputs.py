@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.lossy_color.levels import Form, to_rgb
+from pcac_plugin.coders.lossy_color.levels import ColorForm, to_rgb
 
 POSITION_LIMIT = 2.0**64
 LINE_RADIUS = 4.0
 
 
-class Group(NamedTuple):
+class PointGroup(NamedTuple):
     """Points that a profile codes together."""
 
     rows: np.ndarray | slice
@@ -21,16 +21,16 @@ class Group(NamedTuple):
     r: float | None  # in place of the header's
 
 
-def group_points(positions: np.ndarray) -> Iterator[Group]:
+def group_points(positions: np.ndarray) -> Iterator[PointGroup]:
     """The points that have a usable position, then the others, set out on a line by their row numbers."""
     points, placed = placed_points(positions)
     if len(points):
-        yield Group(slice(None) if placed is None else placed, points, None)
+        yield PointGroup(slice(None) if placed is None else placed, points, None)
     if placed is not None:
         rows = np.flatnonzero(~placed)
         line = np.zeros((len(rows), 3))
         line[:, 0] = rows
-        yield Group(rows, line, LINE_RADIUS)
+        yield PointGroup(rows, line, LINE_RADIUS)
 
 
 def placed_points(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -44,7 +44,7 @@ def placed_points(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]
     return points[placed], placed
 
 
-def profile_colors(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Form, np.ndarray | None]:
+def profile_colors(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, ColorForm, np.ndarray | None]:
     """RGB in 0..255, its form and, if there are any, a mask of the values that are not in 0..color_range."""
     colors = colors[:, :3]
     with np.errstate(invalid="ignore"):

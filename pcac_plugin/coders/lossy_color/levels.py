@@ -12,7 +12,7 @@ _TILE_POINTS = 4096
 _TEXT_TOLERANCE = 1 / 64  # of a level: what printing with five decimals or more can move it by
 
 
-class Form(IntEnum):
+class ColorForm(IntEnum):
     """How 8-bit level k is written in a wider field."""
 
     SCALED = 0  # k * range / 255
@@ -23,26 +23,26 @@ class Form(IntEnum):
     CONTINUOUS = 5  # the colours are not 8-bit levels
 
 
-def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, Form]:
+def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, ColorForm]:
     """Float32 values in 0..255 for (N, 3) colours within their range, and the form that restores them."""
     if colors.dtype.kind in "iu" and color_range == 255:
-        return colors.astype(np.float32, order="C"), Form.SCALED
+        return colors.astype(np.float32, order="C"), ColorForm.SCALED
     rgb = np.empty(colors.shape, np.float32)
-    for form in list(Form)[: Form.CONTINUOUS]:
+    for form in list(ColorForm)[: ColorForm.CONTINUOUS]:
         if all(_find_levels(colors[tile], form, color_range, rgb[tile]) for tile in _tiles(colors)):
             return rgb, form
     np.multiply(colors, 255 / color_range, out=rgb, dtype=np.float32, casting="unsafe")
     if colors.dtype.kind == "f" and all(_are_near_levels(rgb[tile]) for tile in _tiles(colors)):
-        return np.rint(rgb, out=rgb), Form.SCALED
-    return np.minimum(rgb, 255, out=rgb), Form.CONTINUOUS
+        return np.rint(rgb, out=rgb), ColorForm.SCALED
+    return np.minimum(rgb, 255, out=rgb), ColorForm.CONTINUOUS
 
 
-def from_rgb(rgb: np.ndarray, form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
+def from_rgb(rgb: np.ndarray, form: ColorForm, dtype: np.dtype, color_range: int) -> np.ndarray:
     """Colours of `dtype` for a profile's unrounded output."""
     colors = np.empty(rgb.shape, dtype)
     for tile in _tiles(rgb):
         values = np.fmin(np.fmax(rgb[tile], np.float32(0)), np.float32(255))
-        if form == Form.CONTINUOUS:
+        if form == ColorForm.CONTINUOUS:
             colors[tile] = _cast(values.astype(np.float64) * color_range / 255, dtype)
         elif dtype == np.uint8 and color_range == 255:
             colors[tile] = np.rint(values)
@@ -56,7 +56,7 @@ def _tiles(values: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + _TILE_POINTS) for start in range(0, len(values), _TILE_POINTS))
 
 
-def _find_levels(colors: np.ndarray, form: Form, color_range: int, levels: np.ndarray) -> bool:
+def _find_levels(colors: np.ndarray, form: ColorForm, color_range: int, levels: np.ndarray) -> bool:
     """Write the nearest levels, and tell whether they give the colours exactly."""
     np.multiply(colors, 1 / _level_step(form, color_range), out=levels, dtype=np.float32, casting="unsafe")
     np.rint(levels, out=levels)
@@ -67,15 +67,15 @@ def _are_near_levels(rgb: np.ndarray) -> bool:
     return bool(np.abs(rgb - np.rint(rgb)).max() <= _TEXT_TOLERANCE)
 
 
-def _level_step(form: Form, color_range: int) -> float:
-    return color_range / 255 if form != Form.SHIFTED else 1 / 256 if color_range == 1 else (color_range + 1) / 256
+def _level_step(form: ColorForm, color_range: int) -> float:
+    return color_range / 255 if form != ColorForm.SHIFTED else 1 / 256 if color_range == 1 else (color_range + 1) / 256
 
 
 @functools.cache
-def _table(form: Form, dtype: np.dtype, color_range: int) -> np.ndarray:
+def _table(form: ColorForm, dtype: np.dtype, color_range: int) -> np.ndarray:
     """The value of each level."""
-    levels = np.arange(256).astype("f4" if form in (Form.SINGLE_SCALED, Form.SINGLE_RECIPROCAL) else "f8")
-    if form in (Form.SCALED, Form.SINGLE_SCALED):
+    levels = np.arange(256).astype("f4" if form in (ColorForm.SINGLE_SCALED, ColorForm.SINGLE_RECIPROCAL) else "f8")
+    if form in (ColorForm.SCALED, ColorForm.SINGLE_SCALED):
         return _cast(levels * color_range / 255, dtype)
     return _cast(levels * _level_step(form, color_range), dtype)
 

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from pcac_plugin.coders.multiscale import coder, hierarchy
-from pcac_plugin.coders.multiscale.coder import Settings
+from pcac_plugin.coders.multiscale.coder import MultiscaleModel
 from pcac_plugin.container.header import LossyColor
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.graph.partition import RADIUS
@@ -15,7 +15,7 @@ from pcac_plugin.numerics.networks import models
 from pcac_plugin.numerics.networks.samples import new_samples
 from pcac_plugin.numerics.voxels import on_grid, typical_spacing
 
-_MOST_BYTES_A_POINT = 48
+_MOST_BYTES_A_POINT = 48  # three coefficients with the longest escapes
 
 
 def first_radius(points: np.ndarray) -> float:
@@ -44,11 +44,11 @@ def _code(
     model: bytes,
     rehearse: bool = False,
 ) -> np.ndarray:
-    settings = _settings(model)
-    levels = hierarchy.build(on_grid(points, float(np.float32(lossy.r)) / RADIUS), settings.passes)
-    return coder.code(stream, levels, len(points), lossy.q, rgb, settings, new_samples(), rehearse)
+    prepared = _prepared(model)
+    levels = hierarchy.build(on_grid(points, float(np.float32(lossy.r)) / RADIUS), prepared.passes)
+    return coder.code(stream, levels, len(points), lossy.q, rgb, prepared, new_samples(), rehearse)
 
 
 @functools.cache
-def _settings(model: bytes) -> Settings:
-    return coder.settings_of(models.load(model))
+def _prepared(model: bytes) -> MultiscaleModel:
+    return coder.prepare_model(models.load(model))

@@ -1,6 +1,7 @@
-"""Each block's graph Fourier basis.
+"""Each block's graph Fourier basis (spec/multiscale.md, "Basis").
 
 As in the paper, the graph is learned from the prediction: an edge weakens where the guessed luma changes along it.
+Blocks of one size are solved 16 at a time, one in each lane.
 """
 
 from __future__ import annotations
@@ -10,91 +11,93 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders.multiscale.hierarchy import Level, affinity, nodes_of
+from pcac_plugin.coders.multiscale.quads import Y
 from pcac_plugin.numerics.graph import eigen
+from pcac_plugin.numerics.graph.eigen import EigenBatch
 from pcac_plugin.numerics.graph.partition import BLOCK
 from pcac_plugin.numerics.jit import inline, kernel
-from pcac_plugin.numerics.simd import (
-    LANES,
-    aligned_zeros,
-    fill16,
-    load16,
-    maximum,
-    sqrt,
-    store,
-)
+from pcac_plugin.numerics.simd import LANES, Vector, aligned_zeros, fill16, load16, maximum, sqrt, store
 
-_LUMA, _ROOT, _SHARE = 3, 4, 5  # after x, y and z
+_X_AXIS, _Y_AXIS, _Z_AXIS, _LUMA, _ROOT_MASS, _SHARE = _PROPERTIES = range(6)
+_EDGE_TOLERANCE = 3  # an edge has half its weight where the squared change of luma is this many times the block's mean
+_LUMA_NOISE = 0.02  # a squared change, in steps, that is added to that mean, so that noise weakens no edge
 
 
-class Workspace(NamedTuple):
-    queues: np.ndarray  # [size] the first nodes of the waiting blocks, then how many there are
-    nodes: np.ndarray  # [slot, fact, lane]
-    matrix: np.ndarray
-    basis: np.ndarray
-    ranks: np.ndarray
+class BlockQueues(NamedTuple):
+    """Blocks that wait until enough of their size fill the lanes, and the arrays that solve them."""
+
+    first_nodes: np.ndarray  # [size, lane]
+    lengths: np.ndarray  # [size]
+    nodes: np.ndarray  # [slot, property, lane]
+    batch: EigenBatch
 
 
-def new_workspace() -> Workspace:
-    return Workspace(
-        np.zeros((BLOCK + 1, LANES + 1), np.int64), aligned_zeros((BLOCK, 6, LANES)), *eigen.workspace(BLOCK)
+def new_queues() -> BlockQueues:
+    return BlockQueues(
+        first_nodes=np.zeros((BLOCK + 1, LANES), np.int64),
+        lengths=np.zeros(BLOCK + 1, np.int64),
+        nodes=aligned_zeros((BLOCK, len(_PROPERTIES), LANES)),
+        batch=eigen.new_batch(BLOCK),
     )
 
 
 @kernel
-def find_bases(level: Level, colors: np.ndarray, blocks: np.ndarray, work: Workspace) -> None:
-    """Set the blocks' bases and frequencies. Blocks wait in a queue for their size until they fill the lanes."""
-    queues = work.queues
-    for item in range(len(blocks) + BLOCK):
-        size = item - len(blocks) + 1  # after the last block, empty each queue
-        if item < len(blocks):
-            first, end = nodes_of(level, blocks[item])
+def find_bases(level: Level, colors: np.ndarray, blocks: np.ndarray, queues: BlockQueues) -> None:
+    """Set these blocks' bases and frequencies in the level."""
+    for index in range(len(blocks) + BLOCK):
+        is_flushing, size = index >= len(blocks), index - len(blocks) + 1  # after the last block, each size in turn
+        if not is_flushing:
+            first, end = nodes_of(level, blocks[index])
             size = end - first
-            queues[size, queues[size, LANES]] = first
-            queues[size, LANES] += 1
-        if queues[size, LANES] == LANES or (queues[size, LANES] and item >= len(blocks)):
-            _solve(level, colors, size, work)
-            queues[size, LANES] = 0
+            queues.first_nodes[size, queues.lengths[size]] = first
+            queues.lengths[size] += 1
+        if queues.lengths[size] == LANES or (queues.lengths[size] and is_flushing):
+            _solve_queue(level, colors, size, queues)
+            queues.lengths[size] = 0
 
 
 @inline
-def _solve(level: Level, colors: np.ndarray, size: int, work: Workspace) -> None:
-    queues, nodes, matrix, basis, ranks = work
+def _solve_queue(level: Level, colors: np.ndarray, size: int, queues: BlockQueues) -> None:
+    nodes, length, (matrix, vectors, ranks) = queues.nodes, queues.lengths[size], queues.batch
     for lane in range(LANES):
-        first = queues[size, min(lane, queues[size, LANES] - 1)]
+        first = queues.first_nodes[size, min(lane, length - 1)]
         for slot in range(size):
             for axis in range(3):
                 nodes[slot, axis, lane] = level.positions[first + slot, axis]
-            nodes[slot, _LUMA, lane] = colors[first + slot, 0]
-            nodes[slot, _ROOT, lane], nodes[slot, _SHARE, lane] = level.root[first + slot], level.share[first + slot]
+            nodes[slot, _LUMA, lane] = colors[first + slot, Y]
+            nodes[slot, _ROOT_MASS, lane] = level.root_mass[first + slot]
+            nodes[slot, _SHARE, lane] = level.share[first + slot]
     _weigh_edges(nodes, size, matrix)
     _complete_laplacian(nodes, size, matrix)
-    eigen.solve(matrix, basis, ranks, size)
-    for lane in range(queues[size, LANES]):
+    eigen.solve(queues.batch, size)
+    for lane in range(length):
         for k in range(size):
-            row = queues[size, lane] + ranks[k, lane]
+            row = queues.first_nodes[size, lane] + ranks[k, lane]
             level.frequency[row] = matrix[k, k, lane]
             for slot in range(size):
-                level.basis[row, slot] = basis[k, slot, lane]
+                level.basis[row, slot] = vectors[k, slot, lane]
+
+
+@inline
+def _squared_change(nodes: np.ndarray, i: int, j: int, of: int) -> Vector:
+    change = load16(nodes, (i, of)) - load16(nodes, (j, of))
+    return change * change
 
 
 @inline
 def _weigh_edges(nodes: np.ndarray, size: int, matrix: np.ndarray) -> None:
-    energy, weights = fill16(0), fill16(0)
+    energy, total_weight = fill16(0), fill16(0)
     for i in range(size):
         for j in range(i):
-            x, y = load16(nodes, (i, 0)) - load16(nodes, (j, 0)), load16(nodes, (i, 1)) - load16(nodes, (j, 1))
-            z, step = (
-                load16(nodes, (i, 2)) - load16(nodes, (j, 2)),
-                load16(nodes, (i, _LUMA)) - load16(nodes, (j, _LUMA)),
-            )
-            weight = affinity(x * x + y * y + z * z)
+            x_and_y = _squared_change(nodes, i, j, _X_AXIS) + _squared_change(nodes, i, j, _Y_AXIS)
+            weight = affinity(x_and_y + _squared_change(nodes, i, j, _Z_AXIS))
             store(matrix, (i, j), weight)
-            energy, weights = energy + weight * (step * step), weights + weight
-    tolerance = (energy / weights + 0.02 / (load16(nodes, (0, _ROOT)) * load16(nodes, (0, _ROOT)))) * 3
+            energy, total_weight = energy + weight * _squared_change(nodes, i, j, _LUMA), total_weight + weight
+    root_mass = load16(nodes, (0, _ROOT_MASS))
+    tolerance = (energy / total_weight + _LUMA_NOISE / (root_mass * root_mass)) * _EDGE_TOLERANCE
     for i in range(size):
         for j in range(i):
-            step = load16(nodes, (i, _LUMA)) - load16(nodes, (j, _LUMA))
-            weight = load16(matrix, (i, j)) * (tolerance / (tolerance + step * step))
+            weight = load16(matrix, (i, j)) * (tolerance / (tolerance + _squared_change(nodes, i, j, _LUMA)))
             store(matrix, (i, j), weight)
             store(matrix, (j, i), weight)
 
@@ -107,8 +110,8 @@ def _complete_laplacian(nodes: np.ndarray, size: int, matrix: np.ndarray) -> Non
         degree = fill16(0)
         store(matrix, (i, i), degree)
         for j in range(size):
-            degree = degree + load16(matrix, (i, j)) * load16(nodes, (j, _ROOT))
-        degree = degree / load16(nodes, (i, _ROOT))
+            degree = degree + load16(matrix, (i, j)) * load16(nodes, (j, _ROOT_MASS))
+        degree = degree / load16(nodes, (i, _ROOT_MASS))
         store(matrix, (i, i), -degree)
         largest = maximum(degree, largest)
     for i in range(size):

@@ -1,57 +1,85 @@
-"""Vector arithmetic on a node's neighbours.
+"""Vector arithmetic on the colours of a node's neighbours.
 
-A colour is a quad: Y, U, V and a spare lane. A vector of 16 lanes holds four quads, so a node's 12 neighbours are
-a ring of three vectors.
+A quad is four lanes: Y, U, V and a spare one. A vector of 16 lanes holds four quads, so a ring, which has a quad for
+each of a node's 12 neighbours, is three vectors.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from pcac_plugin.coders.multiscale.hierarchy import Level
 from pcac_plugin.numerics.graph.neighbors import NEIGHBORS
 from pcac_plugin.numerics.jit import inline
-from pcac_plugin.numerics.simd import Vector, join, load4, load16, picker
+from pcac_plugin.numerics.simd import LANES, Vector, join, load4, load16, picker
 
 Ring = tuple[Vector, Vector, Vector]
 
-quad0, quad1, quad2, quad3 = (picker(*range(4 * quad, 4 * quad + 4)) for quad in range(4))
-three = picker(0, 1, 2)
-luma, first_chroma = (picker(*(lane // 4 * 4 + channel for lane in range(16))) for channel in (0, 1))
-each_four_times, four_times = picker(*(lane // 4 for lane in range(16))), picker(*(lane % 4 for lane in range(16)))
-low_half, high_half = picker(*range(8)), picker(*range(8, 16))
+Y, U, V, SPARE = range(4)
+FLAT_VARIANCE = np.float32(1e-4)  # added to a variance of luma, so that flat colour divides by no zero
+_EDGE_SHARE = np.float32(0.5)  # of the variance: a neighbour whose luma differs by this much counts half
+
+yuv = picker(Y, U, V)
+each_four_times = picker(*(lane // 4 for lane in range(LANES)))
+four_times = picker(*(lane % 4 for lane in range(LANES)))
+_first, _second, _third, _fourth = (picker(*range(start, start + 4)) for start in range(0, LANES, 4))
+
+
+class Variation(NamedTuple):
+    """How colour varies about a node. A difference is a neighbour's colour less the node's."""
+
+    weighted: Ring  # each difference times its edge's weight
+    pull: Vector  # their sum: the way to the neighbours' mean
+    bilateral_pull: Vector  # the same, with less of the neighbours that lie across an edge in luma
+    variance: Vector  # the weighted mean of each channel's squared difference,
+    with_y: Vector  # of its product with the difference in Y,
+    with_u: Vector  # and with that in U
 
 
 @inline
-def fold(quads: Vector) -> Vector:
-    """The sum of four quads."""
-    halves = low_half(quads) + high_half(quads)
-    return quad0(halves) + quad1(halves)
+def split_quads(vector: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    return _first(vector), _second(vector), _third(vector), _fourth(vector)
 
 
 @inline
-def _four(level: Level, values: np.ndarray, node: np.uint64, k: int) -> Vector:
-    near = level.neighbors
-    a, b = load4(values, near[node, k]), load4(values, near[node, k + 1])
-    return join(join(a, b), join(load4(values, near[node, k + 2]), load4(values, near[node, k + 3])))
+def sum_quads(vector: Vector) -> Vector:
+    a, b, c, d = split_quads(vector)
+    return (a + c) + (b + d)
+
+
+def _lane_repeater(lane: int) -> Callable[[Ring], Ring]:
+    """A function that fills each quad of a ring with this lane of it."""
+    repeat = picker(*(each // 4 * 4 + lane for each in range(LANES)))
+
+    @inline
+    def repeat_lane(quads: Ring) -> Ring:
+        return repeat(quads[0]), repeat(quads[1]), repeat(quads[2])
+
+    return repeat_lane
+
+
+_all_y, _all_u, all_spare = _lane_repeater(Y), _lane_repeater(U), _lane_repeater(SPARE)
 
 
 @inline
-def ring(level: Level, values: np.ndarray, node: int) -> Ring:
-    """The first quad of each neighbour's values."""
-    row = np.uint64(node)  # unsigned, so that numba adds no test for an index from the end
-    return _four(level, values, row, 0), _four(level, values, row, 4), _four(level, values, row, 8)
+def ring(level: Level, quads: np.ndarray, node: int) -> Ring:
+    """Each neighbour's row of `quads`."""
+    near, row = level.neighbors, np.uint64(node)  # unsigned, so that numba adds no test for an index from the end
+    return _four_rows(quads, near, row, 0), _four_rows(quads, near, row, 4), _four_rows(quads, near, row, 8)
 
 
 @inline
-def steps(level: Level, colors: np.ndarray, node: int) -> Ring:
-    """Each neighbour's colour less the node's."""
-    (a, b, c), own = ring(level, colors, node), four_times(load4(colors, node))
-    return a - own, b - own, c - own
+def _four_rows(quads: np.ndarray, neighbors: np.ndarray, node: np.uint64, k: int) -> Vector:
+    first_two = join(load4(quads, neighbors[node, k]), load4(quads, neighbors[node, k + 1]))
+    return join(first_two, join(load4(quads, neighbors[node, k + 2]), load4(quads, neighbors[node, k + 3])))
 
 
 @inline
 def ring_weights(level: Level, node: int) -> Ring:
+    """The weight of the edge to each neighbour, in all four lanes."""
     a, b = each_four_times(load4(level.weights, (node, 0))), each_four_times(load4(level.weights, (node, 4)))
     return a, b, each_four_times(load4(level.weights, (node, 8)))
 
@@ -64,34 +92,33 @@ def times(a: Ring, b: Ring) -> Ring:
 @inline
 def dot(a: Ring, b: Ring) -> Vector:
     """The sum of the products over the neighbours."""
-    return fold(a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
+    return sum_quads(a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
 
 
 @inline
-def lumas(colors: Ring) -> Ring:
-    return luma(colors[0]), luma(colors[1]), luma(colors[2])
+def variation_at(level: Level, colors: np.ndarray, node: int) -> Variation:
+    (a, b, c), own, weights = ring(level, colors, node), four_times(load4(colors, node)), ring_weights(level, node)
+    differences = a - own, b - own, c - own
+    weighted, in_y = times(differences, weights), _all_y(differences)
+    variance = dot(weighted, differences)
+    tolerance, (a, b, c) = variance[Y] * _EDGE_SHARE + FLAT_VARIANCE, times(in_y, in_y)
+    likeness = tolerance / (a + tolerance), tolerance / (b + tolerance), tolerance / (c + tolerance)
+    pull, bilateral_pull = dot(differences, weights), dot(weighted, likeness)
+    return Variation(weighted, pull, bilateral_pull, variance, dot(weighted, in_y), dot(weighted, _all_u(differences)))
 
 
 @inline
-def likeness(step: Ring, variance: np.float32) -> Ring:
-    """1 for neighbours of the node's luma, falling towards 0 for those across an edge."""
-    tolerance = variance * np.float32(0.5) + np.float32(1e-4)
-    a, b, c = times(lumas(step), lumas(step))
-    return tolerance / (a + tolerance), tolerance / (b + tolerance), tolerance / (c + tolerance)
+def neighbors_mean4(level: Level, quads: np.ndarray, node: int) -> Vector:
+    """The weighted mean of the neighbours' rows of four lanes."""
+    return dot(ring(level, quads, node), ring_weights(level, node))
 
 
 @inline
-def smooth4(level: Level, values: np.ndarray, node: int) -> Vector:
-    """The weighted mean of the neighbours' first quads."""
-    return dot(ring(level, values, node), ring_weights(level, node))
-
-
-@inline
-def smooth16(level: Level, values: np.ndarray, node: int) -> Vector:
-    """The same for four quads, summed in two strands so that the additions overlap."""
+def neighbors_mean16(level: Level, vectors: np.ndarray, node: int) -> Vector:
+    """The same for rows of 16 lanes, in two sums so that the additions overlap."""
     near, weights, row = level.neighbors, level.weights, np.uint64(node)
-    even, odd = load16(values, near[row, 0]) * weights[row, 0], load16(values, near[row, 1]) * weights[row, 1]
+    even, odd = load16(vectors, near[row, 0]) * weights[row, 0], load16(vectors, near[row, 1]) * weights[row, 1]
     for k in range(2, NEIGHBORS, 2):
-        even = even + load16(values, near[row, k]) * weights[row, k]
-        odd = odd + load16(values, near[row, k + 1]) * weights[row, k + 1]
+        even = even + load16(vectors, near[row, k]) * weights[row, k]
+        odd = odd + load16(vectors, near[row, k + 1]) * weights[row, k + 1]
     return even + odd

@@ -7,15 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcac_plugin.coders.octree.occupancy import (
-    AXIS_BITS,
-    DENSITIES,
-    STEPS,
-    Predictor,
-    code_level,
-    new_memory,
-    predictor_of,
-)
+from pcac_plugin.coders.octree.inputs import AXIS_BITS, CHILDREN, DENSITIES, KEY_STEPS, coordinate, new_search
+from pcac_plugin.coders.octree.occupancy import OctreeModel, code_level, new_state, prepare_model
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.entropy.plain import code_number
@@ -23,32 +16,36 @@ from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks import models
 from pcac_plugin.numerics.voxels import GRID_BITS
 
-_CHILD_KEYS = (np.arange(8)[:, None] >> np.array([2, 1, 0]) & 1) @ STEPS
-_LOW_BITS = int(STEPS.sum())
+_DEPTH_BITS = _DENSITY_BITS = 5
+_MOST_BYTES_A_NODE, _MOST_OTHER_BYTES = 18, 64  # a child takes at most 16 bits
+_CHILD_KEYS = (np.arange(CHILDREN)[:, None] >> np.array([2, 1, 0]) & 1) @ KEY_STEPS
+_LOW_BITS = int(KEY_STEPS.sum())
 
 
 def encode(voxels: np.ndarray, model: bytes) -> bytes:
     """The stream for distinct (N, 3) voxels in raster order."""
     levels = list(levels_of(voxels))
-    writer = range_coder.writer(18 * sum(len(keys) for keys, _ in levels) + 64)
-    memory = new_memory(predictor := _predictor(model))
-    code_number(writer, 5, len(levels))
+    writer = range_coder.writer(_MOST_BYTES_A_NODE * sum(len(keys) for keys, _ in levels) + _MOST_OTHER_BYTES)
+    state = new_state(prepared := _prepared(model))
+    code_number(writer, _DEPTH_BITS, len(levels))
     last = np.array([code_number(writer, len(levels), int(axis.max())) for axis in voxels.T])
     for height, (keys, masks) in reversed(list(enumerate(levels))):
-        code_level(writer, keys, masks, last >> height, code_number(writer, 5, density_of(masks)), predictor, memory)
+        density = code_number(writer, _DENSITY_BITS, density_of(masks))
+        code_level(writer, new_search(keys, last >> height, density, prepared.window), masks, prepared, state)
     return range_coder.finish(writer)
 
 
 def decode(data: bytes, count: int, model: bytes) -> np.ndarray:
+    """The `count` voxels of a stream, in raster order."""
     reader, keys = range_coder.reader(data), np.zeros(1, np.int64)
-    memory = new_memory(predictor := _predictor(model))
-    depth = code_number(reader, 5, 0)
+    state = new_state(prepared := _prepared(model))
+    depth = code_number(reader, _DEPTH_BITS, 0)
     if depth > GRID_BITS:
         raise CorruptError(f"an octree has {depth} levels, and the most is {GRID_BITS}")
     last = np.array([code_number(reader, depth, 0) for _ in range(3)])
     for height in reversed(range(depth)):
-        masks = np.zeros(len(keys), np.uint8)
-        code_level(reader, keys, masks, last >> height, code_number(reader, 5, 0), predictor, memory)
+        masks, density = np.zeros(len(keys), np.uint8), code_number(reader, _DENSITY_BITS, 0)
+        code_level(reader, new_search(keys, last >> height, density, prepared.window), masks, prepared, state)
         if np.bitwise_count(masks).sum() > count:
             raise CorruptError(f"an octree has more than its {count} points")
         children = np.flatnonzero(np.unpackbits(masks, bitorder="little").view(bool))
@@ -57,14 +54,14 @@ def decode(data: bytes, count: int, model: bytes) -> np.ndarray:
         raise CorruptError(f"an octree has {len(keys)} points, not {count}")
     voxels = np.empty((count, 3), np.int32)
     for axis in range(3):
-        voxels[:, axis] = keys >> (2 - axis) * AXIS_BITS & (1 << AXIS_BITS) - 1
+        voxels[:, axis] = coordinate(keys, axis)
     return voxels
 
 
 def levels_of(voxels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each level's keys in ascending order and their masks of children, from the finest level to the root."""
     keys = np.empty(len(voxels), np.int64)
-    _pack(np.ascontiguousarray(voxels, np.int32), keys)
+    _pack_keys(np.ascontiguousarray(voxels, np.int32), keys)
     while keys.any():
         _tag_with_parents(keys)
         keys.view(np.uint64).sort()
@@ -75,16 +72,17 @@ def levels_of(voxels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def density_of(masks: np.ndarray) -> int:
+    """A level's mean number of children beyond one, in eighths."""
     return min(int(8 * np.bitwise_count(masks).mean()) - 8, DENSITIES - 1)
 
 
 @functools.cache
-def _predictor(model: bytes) -> Predictor:
-    return predictor_of(models.load(model))
+def _prepared(model: bytes) -> OctreeModel:
+    return prepare_model(models.load(model))
 
 
 @kernel
-def _pack(voxels: np.ndarray, keys: np.ndarray) -> None:
+def _pack_keys(voxels: np.ndarray, keys: np.ndarray) -> None:
     for i in range(len(keys)):
         keys[i] = (int(voxels[i, 0]) << 2 * AXIS_BITS) + (int(voxels[i, 1]) << AXIS_BITS) + int(voxels[i, 2])
 
@@ -99,6 +97,7 @@ def _tag_with_parents(keys: np.ndarray) -> None:
 
 @kernel
 def _merge_siblings(keys: np.ndarray, masks: np.ndarray) -> int:
+    """Turn sorted tagged keys into their distinct parents and those parents' masks. Returns how many there are."""
     count, previous = 0, -1
     for i in range(len(keys)):
         parent, child = keys[i] >> 3 & (1 << 61) - 1, keys[i] & 7

@@ -1,7 +1,7 @@
 """Which children of an octree's nodes are occupied: their prediction and coding (spec/octree.md).
 
-A node is a key that packs x, y and z. A network's first layer sums a row for each occupied node nearby and for each
-child of those already coded. Its last layer, a linear term and some biases keep learning while they code.
+A child's log odds are the sum of a network's output, a linear term in the network's inputs, and the biases of four
+contexts. The network's last layer, the linear term and the biases keep learning while they code.
 """
 
 from __future__ import annotations
@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.octree.inputs import CHILDREN, InputSearch, InputWindow, coordinate, find_inputs, window_of
 from pcac_plugin.numerics.entropy.range_coder import ONE, RangeCoder, code_bit
-from pcac_plugin.numerics.jit import inline, inner, kernel
+from pcac_plugin.numerics.jit import inline, kernel
 from pcac_plugin.numerics.networks import tuning
 from pcac_plugin.numerics.networks.activations import sigmoid
-from pcac_plugin.numerics.networks.embedding import SPAN, sum_rows
 from pcac_plugin.numerics.networks.inference import UNIT, evaluate_one, rows_for
 from pcac_plugin.numerics.networks.models import Model
-from pcac_plugin.numerics.networks.tuning import Tunable, Tuner
+from pcac_plugin.numerics.networks.sparse_layer import SPAN, sum_rows
+from pcac_plugin.numerics.networks.tuning import ModelNetwork, TunedNetwork
 from pcac_plugin.numerics.simd import (
     LANES,
     aligned_copy,
@@ -34,202 +35,152 @@ from pcac_plugin.numerics.simd import (
     where_less,
 )
 
-AXIS_BITS = 21
-STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])
-BORDERS = 15  # for each axis: the first two planes of the grid, the last two, and a last that is half used
-DENSITIES = 32  # steps of 1/8 in a level's mean number of children
-_NOTABLE = 2.0**-10  # a smaller error teaches the middle layers too little for its time
-_END = np.full(8, 1 << 62)
-_PLANES = 4096  # coordinates along an axis that have a bias of their own
-_PATTERNS = 3 * _PLANES  # where the biases for patterns of siblings and face neighbours start
+# The contexts: a child's plane along each axis, and then its pattern of earlier siblings and of shared faces.
+_PLANES = 4096  # along an axis; beyond that they repeat
+_FIRST_PATTERN, _FACE_PATTERNS = 3 * _PLANES, 64
+_CONTEXTS = _FIRST_PATTERN + 2**CHILDREN * _FACE_PATTERNS
+_BIAS, _EVIDENCE = 0, 1  # of a context; its bias moves by each error over the evidence, as in Newton's method
+_EVIDENCE_GAIN = np.float32(0.625)  # times a bit's variance; the exact curvature would be ln 2 times it
+_LINEAR_RATE = 4  # times the last layer's
+_NOTABLE_ERROR = 2.0**-10  # a smaller error teaches the middle layers too little for its time
+_LARGEST_ACTIVATION = 32767
 
 
-class Window(NamedTuple):
-    """Which inputs the first layer has. Places go in raster order, and a row number is -1 where there is none."""
+class OctreeModel(NamedTuple):
+    """A model's arrays, as the kernel reads them."""
 
-    reach: int
-    runs: np.ndarray  # [run] the key offset of each line of places along z
-    node_rows: np.ndarray  # [place] for an occupied node
-    child_rows: np.ndarray  # [place, child] for its occupied children
-    faces: np.ndarray  # [place] a bit of its own if it shares a face with the centre
-    borders: int  # their first row
-
-
-class Predictor(NamedTuple):
-    window: Window
-    table: np.ndarray  # [span, row] the first layer, for 8 children side by side; borders and densities come last
-    siblings: np.ndarray  # [1, then the earlier children's bits] added to the first layer
-    middle: Tunable  # the layers between the first and the last
-    output: np.ndarray  # [child] the last layer's first weights
+    window: InputWindow
+    first_layer: np.ndarray  # [span, input row] for 8 children side by side
+    sibling_rows: np.ndarray  # [1, then the earlier children's bits] added to the first layer
+    middle_layers: ModelNetwork
+    last_layer: np.ndarray  # [child]
     learning_rate: float
-    priors: np.ndarray  # the evidence that a plane's bias, and a pattern's, start with
+    priors: np.ndarray  # the evidence that a plane, and a pattern, start with
 
 
-class Memory(NamedTuple):
+class OctreeState(NamedTuple):
     """What one stream has learned, and its working arrays."""
 
-    output: np.ndarray
-    linear: np.ndarray  # [row] a weight for each child
-    biases: np.ndarray  # [context] a bias and the evidence for it
-    errors: np.ndarray  # [child] of the node in hand
-    sums: np.ndarray
-    rows: np.ndarray
-    tuner: Tuner
+    middle_layers: TunedNetwork
+    last_layer: np.ndarray
+    linear_weights: np.ndarray  # [input row, child]
+    contexts: np.ndarray  # [context] _BIAS and _EVIDENCE
+    errors: np.ndarray  # [child] of the node in hand: its bit less its chance
+    first_sums: np.ndarray  # the first layer for that node, before any sibling
+    network_rows: np.ndarray
 
 
-def window_of(inputs: np.ndarray) -> Window:
-    """The window for a model's inputs: rows of x, y and z offsets and a child, or -1 for the node itself."""
-    reach = int(np.abs(inputs[:, :3]).max())
-    side = np.arange(-reach, reach + 1)
-    rows = np.full((len(side),) * 3 + (9,), -1)
-    rows[*(inputs[:, :3] + reach).T, inputs[:, 3]] = np.arange(len(inputs))
-    rows, faces = rows.reshape(-1, 9), np.zeros(len(side) ** 3, np.int64)
-    faces[np.flatnonzero(sum(np.ix_(*[abs(side)] * 3)) == 1)] = 1 << np.arange(6)
-    runs = (side[:, None] * STEPS[0] + side * STEPS[1]).ravel()
-    return Window(reach, runs, rows[:, 8].copy(), rows[:, :8].copy(), faces, len(inputs))
+def prepare_model(model: Model) -> OctreeModel:
+    table = model["octree.table"]
+    return OctreeModel(
+        window=window_of(model["octree.inputs"]),
+        first_layer=aligned_copy(table.reshape(len(table), -1, SPAN).transpose(1, 0, 2)),
+        sibling_rows=model["octree.siblings"],
+        middle_layers=tuning.load_network(model, "octree", table.shape[1] // CHILDREN),
+        last_layer=model["octree.output"] * np.float32(1 / UNIT),
+        learning_rate=2.0 ** -int(model["octree.learning_shift"]),
+        priors=model["octree.priors"].astype(np.float32),
+    )
 
 
-def predictor_of(model: Model) -> Predictor:
-    rows = model["octree.table"]
-    table = aligned_copy(rows.reshape(len(rows), -1, SPAN).transpose(1, 0, 2))
-    window, middle = window_of(model["octree.inputs"]), tuning.tunable(model, "octree", rows.shape[1] // 8)
-    output = model["octree.output"] * np.float32(1 / UNIT)
-    learning = 2.0 ** -int(model["octree.learning_shift"]), model["octree.priors"].astype(np.float32)
-    return Predictor(window, table, model["octree.siblings"], middle, output, *learning)
-
-
-def new_memory(predictor: Predictor) -> Memory:
-    spans, inputs, _ = predictor.table.shape
-    learned = predictor.output.copy(), aligned_zeros((inputs, 8)), np.zeros((_PATTERNS + 256 * 64, 2), np.float32)
-    scratch = np.zeros(8, np.float32), aligned_zeros((spans, SPAN), np.int16), rows_for([predictor.middle.network], 1)
-    return Memory(*learned, *scratch, tuning.new_tuner(predictor.middle))
-
-
-def new_search(keys: np.ndarray, last: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """For `find_inputs`: the keys with an end that no search passes, and rows for cursors, nodes, inputs and `last`."""
-    search = np.zeros((4, 9 * len(window.node_rows) + BORDERS + 2), np.int64)
-    search[3, :3] = last
-    return np.append(keys, _END), search
+def new_state(model: OctreeModel) -> OctreeState:
+    spans, input_rows, _ = model.first_layer.shape
+    return OctreeState(
+        middle_layers=tuning.start_tuning(model.middle_layers),
+        last_layer=model.last_layer.copy(),
+        linear_weights=aligned_zeros((input_rows, CHILDREN)),
+        contexts=np.zeros((_CONTEXTS, 2), np.float32),
+        errors=np.zeros(CHILDREN, np.float32),
+        first_sums=aligned_zeros((spans, SPAN), np.int16),
+        network_rows=rows_for([model.middle_layers.packed], 1),
+    )
 
 
 def code_level(
-    coder: RangeCoder,
-    keys: np.ndarray,
-    masks: np.ndarray,
-    last: np.ndarray,
-    density: int,
-    predictor: Predictor,
-    memory: Memory,
+    coder: RangeCoder, search: InputSearch, masks: np.ndarray, model: OctreeModel, state: OctreeState
 ) -> None:
-    """Write the masks of the nodes with these ascending keys, or read into them. `last` is the children's bound."""
-    keys, search = new_search(keys, last, predictor.window)
-    search[2, 0] = len(memory.linear) - DENSITIES + density
-    memory.biases[:_PATTERNS] = 0
-    _code_nodes(coder, keys, masks, search, predictor, memory)
-
-
-@inner
-def find_inputs(keys: np.ndarray, masks: np.ndarray, node: int, window: Window, search: np.ndarray) -> tuple[int, int]:
-    """List the rows of a node's true inputs in search[2], after the first. Returns its length and the faces.
-
-    Nodes come in order. Lists grow without branches: an entry is always written, and kept by counting it.
-    """
-    side, found, count, faces = 2 * window.reach + 1, 0, 1, 0
-    for run in range(len(window.runs)):
-        lowest, at = keys[node] + window.runs[run] - window.reach, search[0, run]
-        at += keys[at] < lowest
-        at += keys[at] < lowest
-        while keys[at] < lowest:
-            at += 1
-        search[0, run] = at
-        for other in range(at, at + side):
-            search[1, found] = (other << 8) + run * side + keys[other] - lowest
-            found += keys[other] - lowest < side
-    for entry in range(found):
-        other, place = search[1, entry] >> 8, search[1, entry] & 255
-        search[2, count] = window.node_rows[place]
-        count += window.node_rows[place] >= 0
-        faces |= window.faces[place]
-        if other < node and window.child_rows[place, 0] >= 0:
-            for child in range(8):
-                search[2, count] = window.child_rows[place, child]
-                count += (int(masks[other]) >> child) & 1
-    for axis in range(3):
-        at, last = keys[node] >> (2 - axis) * AXIS_BITS & (1 << AXIS_BITS) - 1, search[3, axis]
-        if at < 2 or at >= (last >> 1) - 1:
-            for border, touches in enumerate(
-                (at == 0, at == 1, at == last >> 1, at == (last >> 1) - 1, 2 * at == last)
-            ):
-                search[2, count] = window.borders + 5 * axis + border
-                count += touches
-    return count, faces
+    """Write the masks of a level's nodes, which have a bit for each occupied child, or read into them."""
+    state.contexts[:_FIRST_PATTERN] = 0  # each level has planes of its own
+    _code_nodes(coder, search, masks, model, state)
 
 
 @kernel
 def _code_nodes(
-    coder: RangeCoder, keys: np.ndarray, masks: np.ndarray, search: np.ndarray, predictor: Predictor, memory: Memory
+    coder: RangeCoder, search: InputSearch, masks: np.ndarray, model: OctreeModel, state: OctreeState
 ) -> None:
-    width, linear = predictor.siblings.shape[1], memory.linear
+    linear_weights, active_rows, last_child = state.linear_weights, search.active_rows, CHILDREN - 1
     for node in range(len(masks)):
-        count, faces = find_inputs(keys, masks, node, predictor.window, search)
-        for span in range(len(memory.sums)):
-            sum_rows(predictor.table, span, memory.sums, span, search[2], 0, count)
-        odds = fill8(0)
-        for entry in range(count):
-            odds = odds + load8(linear, search[2, entry])
-        earlier, mask, memory.errors[7] = 1, 0, 0
-        for child in range(8):
+        row_count, faces = find_inputs(search, masks, node, model.window)
+        for span in range(len(state.first_sums)):
+            sum_rows(model.first_layer, span, state.first_sums, span, active_rows, 0, row_count)
+        linear_odds = fill8(0)
+        for entry in range(row_count):
+            linear_odds = linear_odds + load8(linear_weights, active_rows[entry])
+        siblings, mask, state.errors[last_child] = 1, 0, 0
+        for child in range(CHILDREN):
             bit = 1  # a node has at least one child
-            if child < 7 or mask:
-                for column in range(0, width, LANES):
-                    hidden = load16(memory.sums, (0, child * width + column)) + load16(
-                        predictor.siblings, (earlier, column)
-                    )
-                    store(memory.rows, (0, column), minimum(maximum(hidden, 0), 32767))
-                contexts = (
-                    (2 * (keys[node] >> 2 * AXIS_BITS) + (child >> 2)) % _PLANES,
-                    (2 * (keys[node] >> AXIS_BITS) + (child >> 1 & 1)) % _PLANES + _PLANES,
-                    (2 * keys[node] + (child & 1)) % _PLANES + 2 * _PLANES,
-                    earlier * 64 + faces + _PATTERNS,
-                )
-                bit = _code_child(
-                    coder, predictor, memory, child, contexts, odds[child], (int(masks[node]) >> child) & 1
-                )
-            earlier, mask = 2 * earlier + bit, mask | bit << child
+            if child < last_child or mask:
+                _finish_first_layer(state.first_sums, child, model.sibling_rows, siblings, state.network_rows)
+                contexts = _contexts_of(search.keys[node], child, siblings, faces)
+                wanted = (int(masks[node]) >> child) & 1
+                bit = _code_child(coder, model, state, child, contexts, linear_odds[child], wanted)
+            siblings, mask = 2 * siblings + bit, mask | bit << child
         masks[node] = mask
-        change = load8(memory.errors, 0) * (4 * predictor.learning_rate)
-        for entry in range(count):
-            store(linear, search[2, entry], load8(linear, search[2, entry]) + change)
+        change = load8(state.errors, 0) * (_LINEAR_RATE * model.learning_rate)
+        for entry in range(row_count):
+            store(linear_weights, active_rows[entry], load8(linear_weights, active_rows[entry]) + change)
+
+
+@inline
+def _finish_first_layer(
+    first_sums: np.ndarray, child: int, sibling_rows: np.ndarray, siblings: int, network_rows: np.ndarray
+) -> None:
+    width = sibling_rows.shape[1]
+    for column in range(0, width, LANES):
+        sums = load16(first_sums, (0, child * width + column)) + load16(sibling_rows, (siblings, column))
+        store(network_rows, (0, column), minimum(maximum(sums, 0), _LARGEST_ACTIVATION))
+
+
+@inline
+def _contexts_of(key: int, child: int, siblings: int, faces: int) -> tuple[int, int, int, int]:
+    x = 2 * coordinate(key, 0) + (child >> 2)
+    y = 2 * coordinate(key, 1) + (child >> 1 & 1)
+    z = 2 * coordinate(key, 2) + (child & 1)
+    pattern = siblings * _FACE_PATTERNS + faces
+    return x % _PLANES, y % _PLANES + _PLANES, z % _PLANES + 2 * _PLANES, pattern + _FIRST_PATTERN
 
 
 @inline
 def _code_child(
     coder: RangeCoder,
-    predictor: Predictor,
-    memory: Memory,
+    model: OctreeModel,
+    state: OctreeState,
     child: int,
     contexts: tuple[int, int, int, int],
     odds: np.float32,
     bit: int,
 ) -> int:
-    output, _, biases, errors, _, rows, tuner = memory
-    start, terms = evaluate_one(tuner.network, rows, 1), fill16(0)
-    for column in range(0, output.shape[1], LANES):
-        terms = terms + maximum(load16(rows, (0, start + column)), 0) * load16(output, (child, column))
+    """Write or read whether a child is occupied, and learn from it. `odds` is the linear term."""
+    network, weights, rows = state.middle_layers, state.last_layer, state.network_rows
+    hidden, terms = evaluate_one(network.packed, rows, 1), fill16(0)
+    for column in range(0, weights.shape[1], LANES):
+        terms = terms + maximum(load16(rows, (0, hidden + column)), 0) * load16(weights, (child, column))
     for context in contexts:
-        odds += biases[context, 0]
+        odds += state.contexts[context, _BIAS]
     chance = sigmoid(fill4(total(terms)) * (1 / UNIT) + odds)[0]
     bit = code_bit(coder, max(1, min(ONE - 1, int(chance * np.float32(ONE)))), bit)
-    errors[child] = error = np.float32(bit) - chance
-    if tuner.tuning.layers and abs(error) > _NOTABLE and tuning.wants(tuner):
-        for column in range(0, output.shape[1], LANES):
-            slopes = load16(output, (child, column)) * error
-            tuning.set_slopes(tuner, column, where_less(0, load16(rows, (0, start + column)), slopes, 0))
-        tuning.learn(tuner, rows, 0)
-    for column in range(0, output.shape[1], LANES):
-        change = maximum(load16(rows, (0, start + column)), 0) * (error * np.float32(predictor.learning_rate / UNIT))
-        store(output, (child, column), load16(output, (child, column)) + change)
+
+    state.errors[child] = error = np.float32(bit) - chance
+    if network.tuning.layers and abs(error) > _NOTABLE_ERROR and tuning.keeps_sample(network):
+        for column in range(0, weights.shape[1], LANES):
+            gradients = load16(weights, (child, column)) * error
+            tuning.set_gradients(network, column, where_less(0, load16(rows, (0, hidden + column)), gradients, 0))
+        tuning.learn(network, rows, 0)
+    for column in range(0, weights.shape[1], LANES):
+        change = maximum(load16(rows, (0, hidden + column)), 0) * (error * np.float32(model.learning_rate / UNIT))
+        store(weights, (child, column), load16(weights, (child, column)) + change)
     for context in contexts:
-        biases[context, 1] += chance * (np.float32(1) - chance) * np.float32(0.625)
-        biases[context, 0] += error / (biases[context, 1] + predictor.priors[int(context >= _PATTERNS)])
+        prior = model.priors[int(context >= _FIRST_PATTERN)]
+        state.contexts[context, _EVIDENCE] += chance * (np.float32(1) - chance) * _EVIDENCE_GAIN
+        state.contexts[context, _BIAS] += error / (state.contexts[context, _EVIDENCE] + prior)
     return bit

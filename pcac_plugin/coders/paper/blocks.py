@@ -14,11 +14,13 @@ from pcac_plugin.numerics.graph.eigen import diagonalize
 from pcac_plugin.numerics.graph.laplacian import learn_weights
 from pcac_plugin.numerics.jit import kernel
 
-MAX_BLOCK_POINTS = 32
+MAX_BLOCK_POINTS = 32  # a basis costs their cube, and larger blocks gain nothing
 SIGNAL_SCALE = 1 / 32  # of the predictions that a Laplacian is learned from
 GEOMETRY_WEIGHT = 2.0**-10  # of the geometric Laplacian that settles the basis where eigenvalues repeat
 
 _BATCH_BLOCKS = 256
+_SOFTENING = 2.0**-8  # added to squared distances over r, so that coincident points have a finite weight
+_LEAST_SHIFT = 2.0**-20  # of the constant vector's eigenvalue, so that it is the lowest even in a matrix of zeros
 
 
 class Blocks(NamedTuple):
@@ -32,7 +34,7 @@ class Blocks(NamedTuple):
         return np.cumsum(self.sizes) - self.sizes
 
 
-class Bases(NamedTuple):
+class BlockBases(NamedTuple):
     """The transforms of some blocks of one size."""
 
     slots: np.ndarray  # (B, n) indices into Blocks.rows
@@ -63,14 +65,14 @@ def split_blocks(points: np.ndarray, blocks: Blocks, limit: int) -> Blocks:
 
 def learn_bases(
     points: np.ndarray, prediction: np.ndarray, blocks: Blocks, wanted: np.ndarray, lossy: LossyColor
-) -> Iterator[Bases]:
+) -> Iterator[BlockBases]:
     """The transforms of the blocks in the mask `wanted`, in batches."""
     for size in np.unique(blocks.sizes[wanted]):
         starts = blocks.starts[wanted & (blocks.sizes == size)]
         for first in range(0, len(starts), _BATCH_BLOCKS):
             slots = starts[first : first + _BATCH_BLOCKS, None] + np.arange(size)
             rows = blocks.rows[slots]
-            yield Bases(slots, fourier_bases(points[rows], prediction[rows], lossy))
+            yield BlockBases(slots, fourier_bases(points[rows], prediction[rows], lossy))
 
 
 def fourier_bases(points: np.ndarray, predictions: np.ndarray, lossy: LossyColor) -> np.ndarray:
@@ -122,7 +124,7 @@ def _to_matrices(
         matrix, total, squares = all_weights[block], 0.0, 0.0
         for i in range(size):
             for j in range(i):
-                square = squared_distance(points[block], i, j) / r_squared + 2.0**-8
+                square = squared_distance(points[block], i, j) / r_squared + _SOFTENING
                 closeness[i, j] = closeness[j, i] = 1 / (square * math.sqrt(square))
                 total += closeness[i, j]
         complete, gain = (1 + geometry_weight) / (size - 1), geometry_weight * size / (2 * total)
@@ -135,7 +137,7 @@ def _to_matrices(
                     squares += matrix[i, j] * matrix[i, j]
             matrix[i, i] = diagonal
             squares += diagonal * diagonal
-        shift = (math.sqrt(squares) + 2.0**-20) / size
+        shift = (math.sqrt(squares) + _LEAST_SHIFT) / size
         for i in range(size):
             for j in range(size):
                 matrix[i, j] -= shift

@@ -8,15 +8,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
-from pcac_plugin.coders.paper.blocks import Bases, Blocks, analyze, find_blocks, learn_bases, synthesize
+from pcac_plugin.coders.paper.blocks import BlockBases, Blocks, analyze, find_blocks, learn_bases, synthesize
 from pcac_plugin.coders.paper.references import References, close_gaps, find_references
 from pcac_plugin.coders.paper.symbols import SymbolCoder
 from pcac_plugin.container.header import LossyColor
 
 REFERENCE_STEPS = (2.0, 1.5, 1.5)  # times q / sqrt(points a reference), for Y, Cb and Cr
-FIT_ROUNDS = 4
+FIT_ROUNDS = 4  # of moving the references' values towards their least-squares fit
 
-_FIT_RELAXATION = 1.7
+_FIT_RELAXATION = 1.7  # each round overshoots, as in successive over-relaxation, so that few are enough
+_LEAST_ENERGY = 0.25  # in squared steps: a block with less quantises to zero in any basis
 _CODED_ANYWAY = 25.0  # a residual whose variance is q^2 / this is about as likely to be coded as not
 
 
@@ -29,7 +30,7 @@ def encode(points: np.ndarray, rgb: np.ndarray, lossy: LossyColor) -> tuple[list
     prediction = _code_references(reference_coder, np.diff(levels, axis=0, prepend=0), references, lossy.q)
 
     values = (colors - prediction)[blocks.rows] / lossy.q
-    may_matter = _peak_energies(values, blocks) >= 0.25  # the others quantise to zero in any basis
+    may_matter = _peak_energies(values, blocks) >= _LEAST_ENERGY
     bases = list(learn_bases(points, prediction, blocks, may_matter, lossy))
     for slots, vectors in bases:
         values[slots] = analyze(vectors, values[slots])
@@ -104,7 +105,9 @@ def _peak_energies(values: np.ndarray, blocks: Blocks) -> np.ndarray:
     return np.add.reduceat(np.square(values), blocks.starts).max(axis=1)
 
 
-def _reconstruct(colors: np.ndarray, coefficients: np.ndarray, blocks: Blocks, bases: Iterable[Bases]) -> np.ndarray:
+def _reconstruct(
+    colors: np.ndarray, coefficients: np.ndarray, blocks: Blocks, bases: Iterable[BlockBases]
+) -> np.ndarray:
     for slots, vectors in bases:
         colors[blocks.rows[slots]] += synthesize(vectors, coefficients[slots])
     return to_rgb(colors)

@@ -17,9 +17,11 @@ from pcac_plugin.numerics.morton import morton_keys
 
 REACH = 2.0  # references further than this many r from a point take no part in its prediction
 
-_BATCH_REFERENCES = 512
-_QUERY_MARGIN = 1.001
+_WIDEST_GAP = 4  # cells: more than REACH, since a cell is over half of r
+_BATCH_REFERENCES = 512  # chosen at a time, so that one query of the tree serves many
+_QUERY_MARGIN = 1.001  # so that the tree's own rounding loses no pair
 _LEAF_POINTS = 64
+_HASH_FACTOR, _HASH_SHIFT = np.uint32(0x9E3779B1), 15  # Fibonacci hashing, with the high bits folded down
 
 
 class References(NamedTuple):
@@ -48,7 +50,7 @@ def close_gaps(points: np.ndarray, r: float) -> np.ndarray:
     closed = np.zeros_like(points)
     for axis in range(3):
         order = np.argsort(points[:, axis])
-        closed[order[1:], axis] = np.cumsum(np.minimum(np.diff(points[order, axis]), 4 * cell_size(r)))
+        closed[order[1:], axis] = np.cumsum(np.minimum(np.diff(points[order, axis]), _WIDEST_GAP * cell_size(r)))
     return closed
 
 
@@ -59,12 +61,12 @@ def find_references(points: np.ndarray, r: float) -> References:
     queue, batch = seeded_order(count), np.empty(_BATCH_REFERENCES, np.int64)
     nearest, squares = np.zeros((count, 3), np.int64), np.full((count, 3), np.inf)
     while len(queue):
-        seen, chosen = _choose(points, queue, squares, r * r, batch)
+        seen, chosen = _choose_references(points, queue, squares, r * r, batch)
         queue = queue[seen:]
         if chosen:
             found = tree.query_radius(points[batch[:chosen]], REACH * r * _QUERY_MARGIN)
-            owners = np.repeat(batch[:chosen], [len(rows) for rows in found])
-            _offer(points, owners, np.concatenate(found), (REACH * r) * (REACH * r), nearest, squares)
+            references = np.repeat(batch[:chosen], [len(rows) for rows in found])
+            _insert_references(points, references, np.concatenate(found), (REACH * r) * (REACH * r), nearest, squares)
     rows = np.flatnonzero(nearest[:, 0] == np.arange(count))
     rows = rows[np.argsort(morton_codes((points[rows] / cell_size(r)).astype(np.int64)), kind="stable")]
     rank = np.zeros(count, np.int64)
@@ -74,11 +76,11 @@ def find_references(points: np.ndarray, r: float) -> References:
 
 
 def seeded_order(count: int) -> np.ndarray:
-    """The "random" order in which points are offered as references: by a one-to-one hash of the row."""
+    """The "random" order in which points may become references: by a one-to-one hash of the row."""
     keys = np.arange(1, count + 1, dtype=np.uint32)
     for _ in range(2):
-        keys *= np.uint32(0x9E3779B1)
-        keys ^= keys >> 15
+        keys *= _HASH_FACTOR
+        keys ^= keys >> _HASH_SHIFT
     return np.argsort(keys)
 
 
@@ -101,7 +103,7 @@ def squared_distance(points: np.ndarray, a: int, b: int) -> float:
 
 
 @kernel
-def _choose(
+def _choose_references(
     points: np.ndarray, queue: np.ndarray, squares: np.ndarray, r_squared: float, batch: np.ndarray
 ) -> tuple[int, int]:
     """Fill `batch` with the queue's next references. Returns how many points were seen, and how many chosen."""
@@ -120,16 +122,16 @@ def _choose(
 
 
 @kernel
-def _offer(
-    points: np.ndarray, owners: np.ndarray, rows: np.ndarray, limit: float, nearest: np.ndarray, squares: np.ndarray
+def _insert_references(
+    points: np.ndarray, references: np.ndarray, rows: np.ndarray, limit: float, nearest: np.ndarray, squares: np.ndarray
 ) -> None:
     """Insert each reference among the three nearest of its row, after any earlier one that is as near."""
     for pair in range(len(rows)):
         row = rows[pair]
-        square = squared_distance(points, row, owners[pair])
+        square = squared_distance(points, row, references[pair])
         if square <= limit and square < squares[row, 2]:
             slot = 2
             while slot > 0 and square < squares[row, slot - 1]:
                 nearest[row, slot], squares[row, slot] = nearest[row, slot - 1], squares[row, slot - 1]
                 slot -= 1
-            nearest[row, slot], squares[row, slot] = owners[pair], square
+            nearest[row, slot], squares[row, slot] = references[pair], square

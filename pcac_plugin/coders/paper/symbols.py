@@ -11,33 +11,39 @@ import math
 import numpy as np
 
 from pcac_plugin.numerics.entropy import range_coder
-from pcac_plugin.numerics.entropy.range_coder import ONE, RangeCoder, code_bit, code_bits
+from pcac_plugin.numerics.entropy.range_coder import ONE, PROBABILITY_BITS, RangeCoder, code_bit, code_bits
 from pcac_plugin.numerics.jit import inline, inner, kernel
 
 RATE_WEIGHT = 0.12  # what a bit is worth, in squared steps
 
-_UNARY, _MAX_EXPONENT = 8, 30
-_BANDS = 5
+_UNARY, _MAX_EXPONENT = 8, 30  # a magnitude is unary up to the first, then an exponential Golomb code
+_BANDS = 5  # of frequency, each with a running mean of its magnitudes
 _MEAN_BITS = 12  # fractional bits of an expected magnitude
-_MEAN_CAP = 64
+_MEAN_CAP = 64  # of one magnitude in a mean, so that an outlier is soon forgotten
+# The expected magnitudes that part one context from the next.
 _THRESHOLDS = np.array([4, 16, 32, 64, 128, 256, 384, 640, 1024, 1536, 2560, 4096, 6144, 10240, 16384, 32768, 65536])
 _BUCKETS = len(_THRESHOLDS) + 1
-_FIRST_COUNT, _LAST_COUNT = 16, 512
-_STATE_BITS = 24
+_CHANCE, _COUNT = 0, 1  # of an adaptive bit; its chance of a 1 moves by each error over the count
+_FIRST_COUNT, _LAST_COUNT = 16, 512  # it learns fast at first, and never stops
+_CHANCE_BITS = 24
+_LEAST_CHANCE = 4  # in the range coder's units
+_MOST_BYTES_A_POINT = 256
 
 
 class SymbolCoder:
     """One stream and its adaptive state: for writing `count` triples, or for reading them from `data`."""
 
     def __init__(self, count: int, data: bytes | None = None) -> None:
-        self._coder = range_coder.writer(256 * count + 16) if data is None else range_coder.reader(data)
+        capacity_bytes = _MOST_BYTES_A_POINT * (count + 1)
+        self._coder = range_coder.writer(capacity_bytes) if data is None else range_coder.reader(data)
         self._means = np.zeros((3, _BANDS), np.int64)
+        # [luma or chroma, the mean or another frequency, bucket, bit of the code]
         self._models = np.empty((2, 2, _BUCKETS, _UNARY + _MAX_EXPONENT, 2), np.int64)
         expected = np.append(2, _THRESHOLDS)[:, None]  # the first guess is a geometric distribution of this mean
-        self._models[..., 0] = (expected << _STATE_BITS) // (expected + (1 << _MEAN_BITS))
-        self._models[..., 1:, 0] = np.maximum(self._models[..., 1:, 0], 1 << _STATE_BITS - 3)
-        self._models[..., _UNARY:, 0] = 1 << _STATE_BITS - 1
-        self._models[..., 1] = _FIRST_COUNT
+        self._models[..., _CHANCE] = (expected << _CHANCE_BITS) // (expected + (1 << _MEAN_BITS))
+        self._models[..., 1:, _CHANCE] = np.maximum(self._models[..., 1:, _CHANCE], 1 << _CHANCE_BITS - 3)
+        self._models[..., _UNARY:, _CHANCE] = 1 << _CHANCE_BITS - 1
+        self._models[..., _COUNT] = _FIRST_COUNT
 
     def code_differences(self, differences: np.ndarray) -> np.ndarray:
         """Eq. 23's (l, 3) whole numbers, each a block of its own. A reader ignores their values."""
@@ -109,7 +115,6 @@ def _quantize(value: float, model: np.ndarray, rate_weight: float) -> int:
 
 @inner
 def _code_magnitude(coder: RangeCoder, model: np.ndarray, magnitude: int) -> int:
-    """Unary up to 8, and beyond it an exponential Golomb code."""
     for count in range(_UNARY):
         if not _code_adaptive_bit(coder, model, count, magnitude > count):
             return count
@@ -121,12 +126,12 @@ def _code_magnitude(coder: RangeCoder, model: np.ndarray, magnitude: int) -> int
 
 @inline
 def _probability(model: np.ndarray, index: int) -> int:
-    return min(max(model[index, 0] >> _STATE_BITS - 16, 4), ONE - 4)
+    return min(max(model[index, _CHANCE] >> _CHANCE_BITS - PROBABILITY_BITS, _LEAST_CHANCE), ONE - _LEAST_CHANCE)
 
 
 @inline
 def _code_adaptive_bit(coder: RangeCoder, model: np.ndarray, index: int, bit: bool) -> int:
     coded = code_bit(coder, _probability(model, index), bit)
-    model[index, 0] += ((coded << _STATE_BITS) - model[index, 0]) // model[index, 1]
-    model[index, 1] = min(model[index, 1] + 1, _LAST_COUNT)
+    model[index, _CHANCE] += ((coded << _CHANCE_BITS) - model[index, _CHANCE]) // model[index, _COUNT]
+    model[index, _COUNT] = min(model[index, _COUNT] + 1, _LAST_COUNT)
     return coded

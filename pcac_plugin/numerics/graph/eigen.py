@@ -5,6 +5,8 @@ Jacobi rotations run on 16 matrices at once, one in each vector lane.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner, kernel
@@ -21,39 +23,43 @@ from pcac_plugin.numerics.simd import (
     where_less,
 )
 
-MAX_SWEEPS = 12
+MAX_SWEEPS = 12  # a bound on the time; the rotations usually end well before
 TOLERANCE = 2.0**-12  # of the largest diagonal element: smaller off-diagonal elements count as zero
+_LEAST_ROOT = 1e-30  # so that no lane divides zero by zero
+
+
+class EigenBatch(NamedTuple):
+    """16 eigenproblems, with the lane as the last axis."""
+
+    matrix: np.ndarray  # [i, j]; once solved, its diagonal holds the eigenvalues
+    vectors: np.ndarray  # [k, i] the eigenvector of matrix[k, k]
+    ranks: np.ndarray  # [k] its place by ascending eigenvalue
+
+
+def new_batch(size: int) -> EigenBatch:
+    """Room for matrices of up to `size` rows."""
+    shape = size, size, LANES
+    return EigenBatch(aligned_zeros(shape), aligned_zeros(shape), np.zeros((size, LANES), np.int32))
 
 
 def diagonalize(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Ascending eigenvalues (B, n) and eigenvectors in columns (B, n, n) of float32 matrices (B, n, n)."""
     count, size, _ = matrices.shape
     values, vectors = np.empty((count, size), np.float32), np.empty((count, size, size), np.float32)
-    _diagonalize(np.ascontiguousarray(matrices, np.float32), values, vectors, *workspace(size))
+    _diagonalize(np.ascontiguousarray(matrices, np.float32), values, vectors, new_batch(size))
     return values, vectors
 
 
-def workspace(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `matrix`, `basis` and `ranks` that `solve` needs for matrices of up to `size` rows."""
-    return aligned_zeros((size, size, LANES)), aligned_zeros((size, size, LANES)), np.zeros((size, LANES), np.int32)
-
-
 @kernel
-def _diagonalize(
-    matrices: np.ndarray,
-    values: np.ndarray,
-    vectors: np.ndarray,
-    matrix: np.ndarray,
-    basis: np.ndarray,
-    ranks: np.ndarray,
-) -> None:
+def _diagonalize(matrices: np.ndarray, values: np.ndarray, vectors: np.ndarray, batch: EigenBatch) -> None:
+    matrix, basis, ranks = batch
     count, size, _ = matrices.shape
     for first in range(0, count, LANES):
         for lane in range(LANES):
             for i in range(size):
                 for j in range(size):
                     matrix[i, j, lane] = matrices[min(first + lane, count - 1), i, j]
-        solve(matrix, basis, ranks, size)
+        solve(batch, size)
         for lane in range(min(LANES, count - first)):
             for k in range(size):
                 values[first + lane, ranks[k, lane]] = matrix[k, k, lane]
@@ -62,21 +68,22 @@ def _diagonalize(
 
 
 @inner
-def solve(matrix: np.ndarray, basis: np.ndarray, ranks: np.ndarray, size: int) -> None:
-    """Diagonalise matrix[:size, :size, lane] in place. basis[k] is then eigenvector k, and ranks[k] its place."""
+def solve(batch: EigenBatch, size: int) -> None:
+    """Diagonalise the first `size` rows and columns of the batch's matrices, in place."""
+    matrix, basis, ranks = batch
     largest = fill16(0)
     for i in range(size):
         largest = maximum(abs(load16(matrix, (i, i))), largest)
         for j in range(size):
             store(basis, (i, j), fill16(1 if i == j else 0))
     for _ in range(MAX_SWEEPS):
-        turned = False
+        rotated = False
         for diagonal in range(size):  # the pairs of one anti-diagonal share no row, so their latencies overlap
             for p in range(size):
                 q = diagonal - p if diagonal >= p else diagonal - p + size
                 if p < q:
-                    turned |= _rotate(matrix, basis, size, p, q, largest * TOLERANCE)
-        if not turned:
+                    rotated |= _rotate(matrix, basis, size, p, q, largest * TOLERANCE)
+        if not rotated:
             break
     for k in range(size):
         value, rank = load16(matrix, (k, k)), fill16(0)
@@ -88,11 +95,12 @@ def solve(matrix: np.ndarray, basis: np.ndarray, ranks: np.ndarray, size: int) -
 
 @inline
 def _rotate(matrix: np.ndarray, basis: np.ndarray, size: int, p: int, q: int, negligible: Vector) -> bool:
+    """Make element (p, q) zero in the lanes where it is not negligible, and tell whether there were any."""
     pp, qq, pq = load16(matrix, (p, p)), load16(matrix, (q, q)), load16(matrix, (p, q))
     if total(where_less(negligible, abs(pq), 1, 0)) == 0:
         return False
     gap = (qq - pp) * 0.5
-    root = maximum(sqrt(gap * gap + pq * pq), 1e-30)
+    root = maximum(sqrt(gap * gap + pq * pq), _LEAST_ROOT)
     tangent = where_less(negligible, abs(pq), pq / where_less(gap, 0, gap - root, gap + root), 0)
     cosine = 1 / sqrt(tangent * tangent + 1)
     sine = tangent * cosine

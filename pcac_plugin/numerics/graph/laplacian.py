@@ -14,15 +14,15 @@ import numpy as np
 
 from pcac_plugin.numerics.jit import inner, kernel
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 8  # of eqs. 15 and 17; the paper sets no limit
 TOLERANCE = 0.01  # lambda in eq. 18
 PARAMETER_RANGE = 2.0**-20, 2.0**20  # of alpha and beta; within it, no pivot can round to zero
 
-_MAX_STEPS = 64
-_STEP_TOLERANCE = 2.0**-9
+_MAX_STEPS = 64  # of Newton: only a bound on the time, in case the set of edges cycles
+_STEP_TOLERANCE = 2.0**-9  # relative, of the trace and the norm
 
 
-class _Scratch(NamedTuple):
+class _SolverArrays(NamedTuple):
     differences: np.ndarray  # (n, n) squared, less the least of them
     system: np.ndarray  # (n, n)
     potentials: np.ndarray  # (n, 1): u
@@ -36,7 +36,7 @@ def learn_weights(
     """Edge weights (B, n, n) for signals (B, n, channels) on n >= 2 nodes. Each matrix sums to n."""
     count, size, channels = signals.shape
     weights = np.empty((count, size, size))
-    scratch = _Scratch(*(np.empty((size, width)) for width in (size, size, 1, channels, channels)))
+    arrays = _SolverArrays(*(np.empty((size, width)) for width in (size, size, 1, channels, channels)))
     _learn(
         np.array(signals, np.float64, order="C"),
         float(alpha),
@@ -44,7 +44,7 @@ def learn_weights(
         float(tolerance),
         max_rounds,
         weights,
-        scratch,
+        arrays,
     )
     return weights
 
@@ -57,7 +57,7 @@ def _learn(
     tolerance: float,
     max_rounds: int,
     all_weights: np.ndarray,
-    scratch: _Scratch,
+    arrays: _SolverArrays,
 ) -> None:
     count, size, channels = signals.shape
     for block in range(count):
@@ -66,12 +66,12 @@ def _learn(
             for j in range(size):
                 weights[i, j] = 0.0 if i == j else 1.0
             for channel in range(channels):
-                scratch.denoised[i, channel] = signal[i, channel]
+                arrays.denoised[i, channel] = signal[i, channel]
         norm = math.sqrt(size)
         for _ in range(max_rounds):
-            _measure_differences(scratch.denoised, scratch.differences)
-            norm = _fit_weights(weights, norm, alpha / (2 * beta), scratch)
-            if _denoise(signal, weights, alpha, scratch) < tolerance * tolerance:
+            _measure_differences(arrays.denoised, arrays.differences)
+            norm = _fit_weights(weights, norm, alpha / (2 * beta), arrays)
+            if _denoise(signal, weights, alpha, arrays) < tolerance * tolerance:
                 break
 
 
@@ -95,13 +95,13 @@ def _measure_differences(signal: np.ndarray, differences: np.ndarray) -> None:
 
 
 @inner
-def _fit_weights(weights: np.ndarray, norm: float, ratio: float, scratch: _Scratch) -> float:
+def _fit_weights(weights: np.ndarray, norm: float, ratio: float, arrays: _SolverArrays) -> float:
     """Eq. 15, starting from the edges of `weights` and a guess at ||L||. Returns ||L||."""
     size = len(weights)
     for _ in range(_MAX_STEPS):
         contrast, guess = ratio * norm, norm
-        _solve_potentials(weights, contrast, scratch)
-        trace, squares = _weights_from_potentials(weights, contrast, scratch)
+        _solve_potentials(weights, contrast, arrays)
+        trace, squares = _weights_from_potentials(weights, contrast, arrays)
         scale = size / trace
         norm = math.sqrt(squares) * scale
         if abs(scale - 1) < _STEP_TOLERANCE and abs(norm - guess) < _STEP_TOLERANCE * norm:
@@ -113,29 +113,29 @@ def _fit_weights(weights: np.ndarray, norm: float, ratio: float, scratch: _Scrat
 
 
 @inner
-def _solve_potentials(weights: np.ndarray, contrast: float, scratch: _Scratch) -> None:
+def _solve_potentials(weights: np.ndarray, contrast: float, arrays: _SolverArrays) -> None:
     size = len(weights)
     for i in range(size):
         edges, costs = 0.0, 0.0
         for j in range(size):
             present = 1.0 if weights[i, j] > 0 else 0.0
-            scratch.system[i, j] = present - 2 / size
+            arrays.system[i, j] = present - 2 / size
             edges += present
-            costs += present * min(contrast * scratch.differences[i, j], 2.0 * size)  # dearer edges are all absent
-        scratch.system[i, i] += edges + 2
-        scratch.potentials[i, 0] = costs + 1
-    _solve(scratch.system, scratch.potentials)
+            costs += present * min(contrast * arrays.differences[i, j], 2.0 * size)  # dearer edges are all absent
+        arrays.system[i, i] += edges + 2
+        arrays.potentials[i, 0] = costs + 1
+    _solve(arrays.system, arrays.potentials)
 
 
 @inner
-def _weights_from_potentials(weights: np.ndarray, contrast: float, scratch: _Scratch) -> tuple[float, float]:
+def _weights_from_potentials(weights: np.ndarray, contrast: float, arrays: _SolverArrays) -> tuple[float, float]:
     """Returns the Laplacian's trace and the sum of its squared elements."""
-    size, potentials = len(weights), scratch.potentials
+    size, potentials = len(weights), arrays.potentials
     trace, squares = 0.0, 0.0
     for i in range(size):
         degree, row_squares = 0.0, 0.0
         for j in range(size):
-            cost = min(contrast * scratch.differences[i, j], 2.0 * size)
+            cost = min(contrast * arrays.differences[i, j], 2.0 * size)
             weight = 0.0 if i == j else max(potentials[i, 0] + potentials[j, 0] - cost, 0.0)
             weights[i, j] = weight
             degree += weight
@@ -146,24 +146,24 @@ def _weights_from_potentials(weights: np.ndarray, contrast: float, scratch: _Scr
 
 
 @inner
-def _denoise(signal: np.ndarray, weights: np.ndarray, alpha: float, scratch: _Scratch) -> float:
+def _denoise(signal: np.ndarray, weights: np.ndarray, alpha: float, arrays: _SolverArrays) -> float:
     """Eq. 17. Returns the square of how far y moved."""
     size, channels = signal.shape
     for i in range(size):
         degree = 0.0
         for j in range(size):
-            scratch.system[i, j] = -alpha * weights[i, j]
+            arrays.system[i, j] = -alpha * weights[i, j]
             degree += weights[i, j]
-        scratch.system[i, i] = 1 + alpha * degree
+        arrays.system[i, i] = 1 + alpha * degree
         for channel in range(channels):
-            scratch.solution[i, channel] = signal[i, channel]
-    _solve(scratch.system, scratch.solution)
+            arrays.solution[i, channel] = signal[i, channel]
+    _solve(arrays.system, arrays.solution)
     moved = 0.0
     for i in range(size):
         for channel in range(channels):
-            step = scratch.solution[i, channel] - scratch.denoised[i, channel]
+            step = arrays.solution[i, channel] - arrays.denoised[i, channel]
             moved += step * step
-            scratch.denoised[i, channel] = scratch.solution[i, channel]
+            arrays.denoised[i, channel] = arrays.solution[i, channel]
     return moved
 
 

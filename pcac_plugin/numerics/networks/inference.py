@@ -22,7 +22,7 @@ UNIT = 512  # the value 1.0 in inputs, outputs and biases
 WEIGHT_BITS = 11  # fractional bits of a weight
 PANEL = 32  # outputs computed together; widths after the first are multiples of it
 BATCH = 4  # rows computed together
-_HEAD = 32
+LAYERS, WIDTHS, _HEAD = 0, 1, 32  # where a network has its number of layers and their widths, and where those end
 _LOWEST, _HIGHEST = -32768, 32767
 
 
@@ -39,7 +39,7 @@ def pack(inputs: int, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.nda
 def weight_places(network: np.ndarray) -> list[np.ndarray]:
     """For each layer, where in the packed network its weights (outputs, inputs) are."""
     places, start = [], _HEAD
-    for inputs, outputs in pairwise(network[1 : 2 + network[0]].tolist()):
+    for inputs, outputs in pairwise(network[WIDTHS : WIDTHS + 1 + network[LAYERS]].tolist()):
         panels = start + outputs + np.arange(inputs * outputs).reshape(outputs // PANEL, -1, PANEL, 2)
         places.append(panels.transpose(0, 2, 1, 3).reshape(outputs, inputs))
         start += outputs + inputs * outputs
@@ -48,14 +48,14 @@ def weight_places(network: np.ndarray) -> list[np.ndarray]:
 
 def rows_for(networks: Sequence[np.ndarray], count: int) -> np.ndarray:
     """Working rows for `count` inputs of any of these networks."""
-    width = max(int(network[1:_HEAD].sum()) for network in networks)
+    width = max(int(network[WIDTHS:_HEAD].sum()) for network in networks)
     return aligned_zeros((-(-count // BATCH) * BATCH, -(-width // PANEL) * PANEL), np.int16)
 
 
 def _emit_panel(call: Call, batch: int, strands: int) -> None:
-    """`batch` rows by 32 outputs. Each sum is kept in `strands` parts, so that its additions overlap."""
+    """The IR of `panel` below: `batch` rows by 32 outputs. Each sum is in `strands` parts, so its additions overlap."""
     builder, word, wide = call.builder, cgutils.intp_t, ir.VectorType(INT32, LANES)
-    inputs, floor = call.scalar(8, types.intp), call.scalar(9, types.int32)
+    inputs, least = call.scalar(8, types.intp), call.scalar(9, types.int32)
     stride = call.shape(4)[1]
     biases, weights = call.address(0, PANEL), call.address(2, builder.mul(inputs, word(PANEL)))
     source, target = call.address(4, inputs), call.address(6, PANEL)
@@ -86,30 +86,31 @@ def _emit_panel(call: Call, batch: int, strands: int) -> None:
             result = builder.add(result, builder.load(slot))
         bias = builder.sext(call.load(at(biases, (word(half), LANES)), LANES, INT16), wide)
         result = builder.add(builder.ashr(result, wide(WEIGHT_BITS)), bias)
-        result = call.pick("<", call.pick(">", result, call.fill(floor, LANES)), wide(_HIGHEST))
+        result = call.select_by("<", call.select_by(">", result, call.fill(least, LANES)), wide(_HIGHEST))
         call.store(at(target, (stride, row), (word(half), LANES)), builder.trunc(result, ir.VectorType(INT16, LANES)))
 
 
 def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, int], int]:
     @compiles_to(lambda call: _emit_panel(call, batch, strands), lambda *_: types.none)
     def panel(*arguments: Any) -> None:
-        biases, bias_at, weights, weight_at, source, (row, start), target, (_, end), inputs, floor = arguments
+        """One panel of one layer. It takes four arrays, each with an index; then its inputs and its least output."""
+        biases, bias_at, weights, weight_at, source, (row, start), target, (_, end), inputs, least = arguments
         matrix = weights[weight_at : weight_at + inputs * PANEL].reshape(-1, PANEL, 2).transpose(0, 2, 1)
         sums = source[row : row + batch, start : start + inputs].astype(np.int32) @ matrix.reshape(inputs, PANEL)
         result = ((sums + (1 << WEIGHT_BITS - 1)) >> WEIGHT_BITS) + biases[bias_at : bias_at + PANEL]
-        target[row : row + batch, end : end + PANEL] = np.clip(result, floor, _HIGHEST)
+        target[row : row + batch, end : end + PANEL] = np.clip(result, least, _HIGHEST)
 
     def evaluate(network: np.ndarray, rows: np.ndarray, count: int) -> int:
         """Run the network on the first `count` rows. Returns the column at which its output starts."""
         start, biases = 0, _HEAD
-        for layer in range(network[0]):
-            inputs, outputs = int(network[1 + layer]), int(network[2 + layer])
-            floor = _LOWEST if layer == network[0] - 1 else 0
+        for layer in range(network[LAYERS]):
+            inputs, outputs = int(network[WIDTHS + layer]), int(network[WIDTHS + layer + 1])
+            least = _LOWEST if layer == network[LAYERS] - 1 else 0
             for row in range(0, count, batch):
                 for first in range(0, outputs, PANEL):
                     weights, end = biases + outputs + first * inputs, start + inputs + first
                     panel(
-                        network, biases + first, network, weights, rows, (row, start), rows, (row, end), inputs, floor
+                        network, biases + first, network, weights, rows, (row, start), rows, (row, end), inputs, least
                     )
             start += inputs
             biases += outputs + outputs * inputs

@@ -9,28 +9,41 @@ import numpy as np
 from pcac_plugin.numerics.jit import inline
 from pcac_plugin.numerics.simd import Vector, store
 
+NETWORK, WEIGHT, LOSS_TERMS = 0, 1, 2  # the columns of a sample's values; the last runs to the end
+_MOST_NETWORKS = 8  # in one coder
 
-class Samples(NamedTuple):
+
+class TrainingSamples(NamedTuple):
     inputs: np.ndarray  # [sample, input] int16
-    values: np.ndarray  # [sample] float32: which network, the sample's weight, then what its loss needs
-    cursor: np.ndarray  # float64: samples so far, sampling rate, and the fraction of a sample that each network is owed
-    counts: np.ndarray  # of the symbols coded
+    values: np.ndarray  # [sample] float32: its NETWORK, its WEIGHT and its LOSS_TERMS
+    rate: float  # the share of the most interesting evaluations that is kept
+    taken: np.ndarray  # one number: the samples so far
+    owed: np.ndarray  # [network] the fraction of a sample that is due
+    symbol_counts: np.ndarray  # for a coder with probability tables
 
 
-def new_samples(capacity: int = 0, inputs: int = 0, values: int = 0, counts: tuple[int, ...] = (0, 0, 0, 0)) -> Samples:
-    rows = np.empty((capacity, inputs), np.int16), np.empty((capacity, 2 + values), np.float32)
-    return Samples(*rows, np.zeros(16), np.zeros(counts, np.int64))
+def new_samples(
+    capacity: int = 0, inputs: int = 0, loss_terms: int = 0, rate: float = 0.0, tables: tuple[int, ...] = (0, 0, 0, 0)
+) -> TrainingSamples:
+    return TrainingSamples(
+        inputs=np.empty((capacity, inputs), np.int16),
+        values=np.empty((capacity, LOSS_TERMS + loss_terms), np.float32),
+        rate=rate,
+        taken=np.zeros(1, np.int64),
+        owed=np.zeros(_MOST_NETWORKS),
+        symbol_counts=np.zeros(tables, np.int64),
+    )
 
 
 @inline
-def record(samples: Samples, kind: int, interest: float, rows: np.ndarray, row: int, values: Vector) -> None:
-    """Keep a share of the samples that grows with their `interest`, weighted to make up for it."""
-    at, chance = int(samples.cursor[0]), min(samples.cursor[1] * min(interest, 1.0), 1.0)
-    samples.cursor[2 + kind] += chance
-    if samples.cursor[2 + kind] >= 1 and at < len(samples.inputs):
-        samples.cursor[0] += 1
-        samples.cursor[2 + kind] -= 1
+def record(samples: TrainingSamples, network: int, interest: float, rows: np.ndarray, row: int, terms: Vector) -> None:
+    """Keep a share of the evaluations that grows with their `interest`, weighted to make up for it."""
+    at, chance = samples.taken[0], min(samples.rate * min(interest, 1.0), 1.0)
+    samples.owed[network] += chance
+    if samples.owed[network] >= 1 and at < len(samples.inputs):
+        samples.taken[0] += 1
+        samples.owed[network] -= 1
         for column in range(min(samples.inputs.shape[1], rows.shape[1])):
             samples.inputs[at, column] = rows[row, column]
-        samples.values[at, 0], samples.values[at, 1] = kind, samples.cursor[1] / chance
-        store(samples.values, (at, 2), values)
+        samples.values[at, NETWORK], samples.values[at, WEIGHT] = network, samples.rate / chance
+        store(samples.values, (at, LOSS_TERMS), terms)

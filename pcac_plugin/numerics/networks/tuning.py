@@ -1,7 +1,7 @@
 """A network that goes on training while it codes, alike in the encoder and the decoder (spec/models.md).
 
-The coder says how the log-likelihood of what came slopes with each output. After a batch of such samples, the last
-layers take one step of RMSprop in float32, and are rounded back into the integer network.
+The coder gives the gradient of each outcome's log-likelihood by the network's outputs. After a batch of such samples,
+the last layers take one step of RMSprop in float32, and are rounded back into the integer network.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner
-from pcac_plugin.numerics.networks.inference import WEIGHT_BITS, pack, weight_places
+from pcac_plugin.numerics.networks.inference import LAYERS, WEIGHT_BITS, WIDTHS, pack, weight_places
 from pcac_plugin.numerics.networks.models import Model, layers
 from pcac_plugin.numerics.simd import (
     LANES,
@@ -29,134 +29,146 @@ from pcac_plugin.numerics.simd import (
 )
 
 _BATCH = 64  # samples
-_WARM_UP, _SLOWING, _MEMORY = 8, 64, 128  # steps
+_WARM_UP_STEPS = 8  # the rate starts low, while the mean squares are still unsure
+_SLOWING_STEPS = 64  # from about here the rate falls with the square root of the steps
+_MEMORY_STEPS = 128  # of the mean squares
+_RATE_UNITS = 16  # in a weight's last bit
+_LEAST_SQUARE = 16  # RMSprop's epsilon, so that a weight with almost no gradient stays put
+_LARGEST_WEIGHT = 32767
+_KEPT, _TO_SKIP = 0, 1  # in a network's counts of samples
 
 
 class Tuning(NamedTuple):
     """A model's settings for one network."""
 
     layers: int  # how many of the last are tuned
-    gap: int  # one sample in so many is used
-    rate: int  # sixteenths of a weight's last bit
+    gap: int  # one sample in so many is kept
+    rate: int  # in sixteenths of a weight's last bit
 
 
 UNTUNED = Tuning(0, 1, 0)
 
 
-class Tunable(NamedTuple):
-    """A network as its model has it."""
+class ModelNetwork(NamedTuple):
+    """A network as its model has it, ready to be copied for each stream."""
 
-    network: np.ndarray
+    packed: np.ndarray  # as inference.py runs it
     tuning: Tuning
-    places: np.ndarray  # [tuned layer, output, input] where each weight is in the network
+    places: np.ndarray  # [tuned layer, output, input] where each weight is in `packed`
     weights: np.ndarray  # the same weights as float32
 
 
-class Tuner(NamedTuple):
-    """One stream's copy of a network."""
+class TunedNetwork(NamedTuple):
+    """One stream's copy of a network, with the batch of samples that it is gathering."""
 
-    network: np.ndarray
+    packed: np.ndarray
     tuning: Tuning
     places: np.ndarray
     weights: np.ndarray
-    squares: np.ndarray  # the running mean of each weight's squared gradient
-    gradient: np.ndarray  # [output, input] of the layer in hand
-    inputs: np.ndarray  # [tuned layer, sample]
-    slopes: np.ndarray  # [tuned layer, sample] for each output
-    counts: np.ndarray  # the samples used, and those to pass over before the next
+    mean_squares: np.ndarray  # of each weight's gradient
+    weight_gradients: np.ndarray  # [output, input] of the layer in hand
+    inputs: np.ndarray  # [tuned layer, sample, input]
+    output_gradients: np.ndarray  # [tuned layer, sample, output]
+    counts: np.ndarray  # the samples _KEPT so far, and those _TO_SKIP before the next
 
 
-def tunable(model: Model, name: str, inputs: int) -> Tunable:
-    network, tuning = pack(inputs, layers(model, name)), Tuning(*map(int, model.get(f"{name}.tuning", UNTUNED)))
-    tuned = weight_places(network)[network[0] - tuning.layers :]
+def load_network(model: Model, name: str, inputs: int) -> ModelNetwork:
+    packed, tuning = pack(inputs, layers(model, name)), Tuning(*map(int, model.get(f"{name}.tuning", UNTUNED)))
+    tuned = weight_places(packed)[packed[LAYERS] - tuning.layers :]
     rows, columns = np.max([(0, 0), *(found.shape for found in tuned)], axis=0)
-    places = np.zeros((len(tuned), rows, columns + LANES), np.uint32)  # the spare lanes spread rows over the cache
+    places = np.zeros((len(tuned), rows, columns + LANES), np.uint32)  # the spare columns spread rows over the cache
     for padded, found in zip(places, tuned, strict=True):
         padded[: found.shape[0], : found.shape[1]] = found
-    return Tunable(network, tuning, places, network[places].astype(np.float32))
+    return ModelNetwork(packed, tuning, places, packed[places].astype(np.float32))
 
 
-def new_tuner(start: Tunable) -> Tuner:
-    depth, rows, columns = start.places.shape
-    return Tuner(
-        network=aligned_copy(start.network) if depth else start.network,
-        tuning=start.tuning,
-        places=start.places,
-        weights=aligned_copy(start.weights),
-        squares=aligned_zeros(start.weights.shape),
-        gradient=aligned_zeros((rows, columns)),
+def start_tuning(network: ModelNetwork) -> TunedNetwork:
+    depth, rows, columns = network.places.shape
+    return TunedNetwork(
+        packed=aligned_copy(network.packed) if depth else network.packed,
+        tuning=network.tuning,
+        places=network.places,
+        weights=aligned_copy(network.weights),
+        mean_squares=aligned_zeros(network.weights.shape),
+        weight_gradients=aligned_zeros((rows, columns)),
         inputs=aligned_zeros((depth, _BATCH, columns)),
-        slopes=aligned_zeros((depth, _BATCH, rows + LANES)),
+        output_gradients=aligned_zeros((depth, _BATCH, rows + LANES)),
         counts=np.zeros(2, np.int64),
     )
 
 
 @inline
-def wants(tuner: Tuner) -> bool:
-    """Offer a sample. If it is wanted, call `set_slopes` and then `learn`."""
-    wanted = tuner.counts[1] == 0
-    tuner.counts[1] = tuner.tuning.gap - 1 if wanted else tuner.counts[1] - 1
-    return wanted and tuner.tuning.layers > 0
+def keeps_sample(network: TunedNetwork) -> bool:
+    """Count a sample, and tell whether it is one of those kept. If so, call `set_gradients` and then `learn`."""
+    is_due = network.counts[_TO_SKIP] == 0
+    network.counts[_TO_SKIP] = network.tuning.gap - 1 if is_due else network.counts[_TO_SKIP] - 1
+    return is_due and network.tuning.layers > 0
 
 
 @inline
-def set_slopes(tuner: Tuner, output: int, slopes: Vector) -> None:
-    store(tuner.slopes, (tuner.tuning.layers - 1, tuner.counts[0] % _BATCH, output), slopes)
+def set_gradients(network: TunedNetwork, first_output: int, gradients: Vector) -> None:
+    last_layer, sample = network.tuning.layers - 1, network.counts[_KEPT] % _BATCH
+    store(network.output_gradients, (last_layer, sample, first_output), gradients)
 
 
 @inner
-def learn(tuner: Tuner, rows: np.ndarray, row: int) -> None:
+def learn(network: TunedNetwork, rows: np.ndarray, row: int) -> None:
     """Keep the layers' inputs that inference left in this row, and take a step if that fills the batch."""
-    sample, fixed, start = tuner.counts[0] % _BATCH, tuner.network[0] - tuner.tuning.layers, 0
-    for layer in range(-fixed, tuner.tuning.layers):
-        width = int(tuner.network[1 + fixed + layer])
+    sample, frozen, start = network.counts[_KEPT] % _BATCH, network.packed[LAYERS] - network.tuning.layers, 0
+    for layer in range(-frozen, network.tuning.layers):  # counted from the first that is tuned
+        width = int(network.packed[WIDTHS + frozen + layer])
         for column in range(0, width if layer >= 0 else 0, LANES):
-            store(tuner.inputs, (layer, sample, column), load16(rows, (row, start + column)))
+            store(network.inputs, (layer, sample, column), load16(rows, (row, start + column)))
         start += width
-    tuner.counts[0] += 1
+    network.counts[_KEPT] += 1
     if sample == _BATCH - 1:
-        for layer in range(tuner.tuning.layers - 1, -1, -1):
-            inputs, outputs = int(tuner.network[1 + fixed + layer]), int(tuner.network[2 + fixed + layer])
+        for layer in range(network.tuning.layers - 1, -1, -1):
+            width_at = WIDTHS + frozen + layer
+            inputs, outputs = int(network.packed[width_at]), int(network.packed[width_at + 1])
             if layer:
-                _hand_back(tuner, layer, inputs, outputs)
-            _multiply(tuner.slopes[layer].T, tuner.inputs[layer], tuner.gradient, outputs, _BATCH, inputs)
-            _climb(tuner, layer, inputs, outputs)
+                _backpropagate(network, layer, inputs, outputs)
+            by_output = network.output_gradients[layer].T
+            _multiply(by_output, network.inputs[layer], network.weight_gradients, outputs, _BATCH, inputs)
+            _update_weights(network, layer, inputs, outputs)
 
 
 @inline
-def _hand_back(tuner: Tuner, layer: int, inputs: int, outputs: int) -> None:
-    """The slopes of the layer before."""
-    before = tuner.slopes[layer - 1]
-    _multiply(tuner.slopes[layer], tuner.weights[layer], before, _BATCH, outputs, inputs)
+def _backpropagate(network: TunedNetwork, layer: int, inputs: int, outputs: int) -> None:
+    """Set the output gradients of the layer before."""
+    before = network.output_gradients[layer - 1]
+    _multiply(network.output_gradients[layer], network.weights[layer], before, _BATCH, outputs, inputs)
     for sample in range(_BATCH):
         for column in range(0, inputs, LANES):
-            slopes = load16(before, (sample, column)) * 2.0**-WEIGHT_BITS
-            store(before, (sample, column), where_less(0, load16(tuner.inputs, (layer, sample, column)), slopes, 0))
+            gradients = load16(before, (sample, column)) * 2.0**-WEIGHT_BITS
+            activations = load16(network.inputs, (layer, sample, column))
+            store(before, (sample, column), where_less(0, activations, gradients, 0))
 
 
 @inline
-def _climb(tuner: Tuner, layer: int, inputs: int, outputs: int) -> None:
+def _update_weights(network: TunedNetwork, layer: int, inputs: int, outputs: int) -> None:
     """Move the layer's weights up their gradient."""
-    weights, squares, gradient, places = tuner.weights[layer], tuner.squares[layer], tuner.gradient, tuner.places[layer]
-    steps = tuner.counts[0] // _BATCH
-    rate = tuner.tuning.rate * steps / (16 * (steps + _WARM_UP) * np.sqrt(1 + steps / _SLOWING))
-    fade = (steps + _MEMORY - 1) / (steps * _MEMORY)
+    weights, mean_squares, places = network.weights[layer], network.mean_squares[layer], network.places[layer]
+    gradients = rounded = network.weight_gradients  # each gradient makes way for its new weight
+    steps = network.counts[_KEPT] // _BATCH
+    rate = network.tuning.rate * steps / (_RATE_UNITS * (steps + _WARM_UP_STEPS) * np.sqrt(1 + steps / _SLOWING_STEPS))
+    fade = (steps + _MEMORY_STEPS - 1) / (steps * _MEMORY_STEPS)
     for output in range(outputs):
         for column in range(0, inputs, LANES):
             at = output, column
-            slope, square = load16(gradient, at), load16(squares, at)
-            square = square + (slope * slope + 16 - square) * fade
-            weight = minimum(maximum(load16(weights, at) + slope * rate / sqrt(square), -32767), 32767)
-            store(squares, at, square)
+            gradient, mean_square = load16(gradients, at), load16(mean_squares, at)
+            mean_square = mean_square + (gradient * gradient + _LEAST_SQUARE - mean_square) * fade
+            weight = load16(weights, at) + gradient * rate / sqrt(mean_square)
+            weight = minimum(maximum(weight, -_LARGEST_WEIGHT), _LARGEST_WEIGHT)
+            store(mean_squares, at, mean_square)
             store(weights, at, weight)
-            store(gradient, at, floor(weight + 0.5))  # it has served
+            store(rounded, at, floor(weight + 0.5))
         for column in range(inputs):
-            tuner.network[places[output, np.uint64(column)]] = np.int32(gradient[output, np.uint64(column)])
+            network.packed[places[output, np.uint64(column)]] = np.int32(rounded[output, np.uint64(column)])
 
 
 @inner
 def _multiply(left: np.ndarray, right: np.ndarray, result: np.ndarray, rows: int, terms: int, columns: int) -> None:
-    """The product of two matrices, each sum taken in order, in tiles of two rows by two vectors."""
+    """The product of two matrices, each sum taken in order, two rows by two vectors at a time."""
     for column in range(0, columns, 2 * LANES):
         for row in range(0, rows, 2):
             a = b = c = d = fill16(0)

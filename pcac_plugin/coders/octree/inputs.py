@@ -1,0 +1,114 @@
+"""The octree network's inputs: which nodes and children around a node are occupied (spec/octree.md).
+
+A node is a key that packs x, y and z. Each input is yes or no, and has a row in the network's first layer.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcac_plugin.numerics.jit import inline, inner
+
+AXIS_BITS = 21
+KEY_STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])  # of one cell along x, y and z
+CHILDREN = 8
+_BORDER_KINDS = 5  # for each axis: the first two planes of the grid, the last two, and a last that is half used
+BORDERS = 3 * _BORDER_KINDS
+DENSITIES = 32  # steps of 1/8 in a level's mean number of children
+_NO_ROW = -1
+_END_KEYS = np.full(8, 1 << 62)  # after a level's keys, so that no search runs off them
+
+
+class InputWindow(NamedTuple):
+    """A model's inputs, by place in the cube around a node. Places go in raster order; a run is a line along z."""
+
+    reach: int  # from the centre of the cube
+    run_offsets: np.ndarray  # [run] the key of its middle, less that of the centre
+    node_rows: np.ndarray  # [place] the input for a node there, or _NO_ROW
+    child_rows: np.ndarray  # [place, child] the same for that node's children
+    face_bits: np.ndarray  # [place] a bit of its own if it shares a face with the centre
+    first_border_row: int  # those of the densities follow the borders'
+
+
+class InputSearch(NamedTuple):
+    """One level, and the working arrays that find its nodes' inputs."""
+
+    keys: np.ndarray  # ascending, then _END_KEYS
+    last_child: np.ndarray  # the greatest x, y and z of the level below
+    run_cursors: np.ndarray  # [run] the node where it last started
+    near_nodes: np.ndarray  # those in the cube around the node in hand,
+    near_places: np.ndarray  # and their places
+    active_rows: np.ndarray  # the inputs that are true for it; the first is the level's density
+
+
+def window_of(inputs: np.ndarray) -> InputWindow:
+    """The window for a model's inputs: rows of x, y and z offsets and a child, or -1 for the node itself."""
+    offsets, child = inputs[:, :3], inputs[:, 3]
+    reach = int(np.abs(offsets).max())
+    side = np.arange(-reach, reach + 1)
+    rows = np.full((len(side),) * 3 + (CHILDREN + 1,), _NO_ROW)
+    rows[*(offsets + reach).T, child] = np.arange(len(inputs))
+    rows, face_bits = rows.reshape(-1, CHILDREN + 1), np.zeros(len(side) ** 3, np.int64)
+    face_bits[np.flatnonzero(sum(np.ix_(*[abs(side)] * 3)) == 1)] = 1 << np.arange(6)
+    run_offsets = (side[:, None] * KEY_STEPS[0] + side * KEY_STEPS[1]).ravel()
+    return InputWindow(reach, run_offsets, rows[:, -1].copy(), rows[:, :-1].copy(), face_bits, len(inputs))
+
+
+def new_search(keys: np.ndarray, last_child: np.ndarray, density: int, window: InputWindow) -> InputSearch:
+    places = len(window.node_rows)
+    search = InputSearch(
+        keys=np.append(keys, _END_KEYS),
+        last_child=np.array(last_child, np.int64),
+        run_cursors=np.zeros(len(window.run_offsets), np.int64),
+        near_nodes=np.zeros(places + 1, np.int64),
+        near_places=np.zeros(places + 1, np.int64),
+        active_rows=np.zeros((CHILDREN + 1) * places + BORDERS + 2, np.int64),
+    )
+    search.active_rows[0] = window.first_border_row + BORDERS + density
+    return search
+
+
+@inline
+def coordinate(key: Any, axis: int) -> Any:
+    """Of one key, or of an array of them."""
+    return key >> (2 - axis) * AXIS_BITS & (1 << AXIS_BITS) - 1
+
+
+@inner
+def find_inputs(search: InputSearch, masks: np.ndarray, node: int, window: InputWindow) -> tuple[int, int]:
+    """Fill `active_rows` for a node. Returns their number, and a bit for each face that the node shares.
+
+    Nodes come in order. Lists grow without branches: an entry is always written, and kept by counting it.
+    """
+    keys, last_child, cursors, near_nodes, near_places, rows = search
+    side, near_count, row_count, faces = 2 * window.reach + 1, 0, 1, 0
+    for run in range(len(window.run_offsets)):
+        run_start, at = keys[node] + window.run_offsets[run] - window.reach, cursors[run]
+        at += keys[at] < run_start  # the usual steps, without a branch to mispredict
+        at += keys[at] < run_start
+        while keys[at] < run_start:
+            at += 1
+        cursors[run] = at
+        for other in range(at, at + side):
+            along = keys[other] - run_start
+            near_nodes[near_count], near_places[near_count] = other, run * side + along
+            near_count += along < side
+    for entry in range(near_count):
+        other, place = near_nodes[entry], np.uint64(near_places[entry])
+        rows[row_count] = window.node_rows[place]
+        row_count += window.node_rows[place] != _NO_ROW
+        faces |= window.face_bits[place]
+        if other < node and window.child_rows[place, 0] != _NO_ROW:
+            for child in range(CHILDREN):
+                rows[row_count] = window.child_rows[place, child]
+                row_count += (int(masks[other]) >> child) & 1
+    for axis in range(3):
+        at, last = coordinate(keys[node], axis), last_child[axis] >> 1
+        if at < 2 or at >= last - 1:
+            is_half_used = 2 * at == last_child[axis]
+            for kind, applies in enumerate((at == 0, at == 1, at == last, at == last - 1, is_half_used)):
+                rows[row_count] = window.first_border_row + _BORDER_KINDS * axis + kind
+                row_count += applies
+    return row_count, faces
