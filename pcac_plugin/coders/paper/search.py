@@ -18,11 +18,13 @@ from pcac_plugin.runtime.tasks import run_in_order
 
 # In units of the points' spacing, which is 1 in the paper's clouds.
 RIGHT, EPS = 102.4 * math.sqrt(3), 0.5  # eq. 25
-MIDDLING = 4.0
-_PATCH_REACH = 32.0  # past this r a patch holds too few blocks to stand for the cloud
+MIDDLING = 4.0  # an r to try other settings with, before the search
 _PLATEAU = 6.0  # past this r nearly all blocks are cut, and the cost can be flat enough to hold the search
 
-_PATCHES, _PATCH_POINTS = 16, 8192
+# The search codes its sample about 40 times, so it takes a share of the cloud, in patches of a bounded size.
+_PATCHES, _SAMPLE_SHARE = 16, 1 / 4
+_PATCH_POINTS = 2048, 8192
+_RATE_FACTOR, _RATE_EXPONENT = 0.14, 1.72  # eq. 24
 
 
 class RadiusCost:
@@ -30,9 +32,11 @@ class RadiusCost:
 
     def __init__(self, positions: np.ndarray, colors: np.ndarray, color_range: int) -> None:
         points, placed = placed_points(positions)
-        rows = sample_patches(points, _PATCHES, _PATCH_POINTS)
+        patch_points = int(np.clip(len(points) * _SAMPLE_SHARE / _PATCHES, *_PATCH_POINTS))
+        rows = sample_patches(points, _PATCHES, patch_points)
         self._spacing = typical_spacing(points) if len(points) else 1.0
         self._points, self._is_whole = points[rows], len(rows) == len(points)
+        self._patch_reach = math.sqrt(patch_points / 8)  # past this r a patch has too few blocks to stand for the cloud
         self._rgb = profile_colors((colors if placed is None else colors[placed])[rows], color_range)[0]
 
     def __call__(self, lossy: LossyColor) -> float:
@@ -57,11 +61,11 @@ class RadiusCost:
             return [probes[r] for r in radii]
 
         found = math.inf
-        for right in RIGHT, _PATCH_REACH, _PLATEAU:
+        for right in RIGHT, self._patch_reach, _PLATEAU:
             if found > right:
                 found = ternary_search(costs, 0, right, EPS)
                 costs(found)
-        trusted = [r for r in probes if self._is_whole or r <= self.radius(_PATCH_REACH)]
+        trusted = [r for r in probes if self._is_whole or r <= self.radius(self._patch_reach)]
         return min(trusted, key=lambda r: (probes[r], r)), probes
 
 
@@ -77,4 +81,4 @@ def ternary_search(costs: Callable[[float, float], Sequence[float]], left: float
 def rate_distortion_cost(rgb: np.ndarray, decoded: np.ndarray, size_bytes: int, q: float) -> float:
     """Eqs. 2 and 24 for one point: squared error summed over Y, Cb and Cr, plus gamma times bits."""
     distortion = np.square(coder.to_ycbcr(rgb.astype(np.float32) - decoded)).sum()
-    return float(distortion + 0.14 * q**1.72 * 8 * size_bytes) / len(rgb)
+    return float(distortion + _RATE_FACTOR * q**_RATE_EXPONENT * 8 * size_bytes) / len(rgb)
