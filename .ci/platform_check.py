@@ -13,6 +13,8 @@ import pcac_plugin as pcac
 def check_library(folder: Path) -> None:
     """Decode every vector, write at each effort over the same file, and leave a LAZ for the command line."""
     vectors = suite.vectors()
+    if np.dtype(np.longdouble).itemsize != 16:  # as on Windows, where the format lets a reader refuse the type
+        vectors["edge/long-double.pcac"]["expect"] = {"error": "unsupported"}
     wrong = [name for name, entry in vectors.items() if suite.package_outcome(suite.read(name)) != entry["expect"]]
     print(f"{platform.system()} {platform.machine()}: {len(vectors) - len(wrong)} of {len(vectors)} vectors are right")
     assert not wrong, wrong

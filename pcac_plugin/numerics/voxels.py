@@ -90,7 +90,8 @@ def typical_spacing(points: np.ndarray) -> float:
 
 def _mates(sample: np.ndarray, cell: float) -> float:
     """The mean number of other points in a point's cell."""
-    cells = np.floor(sample * (1 / cell) + _CELL_OFFSET).astype(np.int64)
+    with np.errstate(invalid="ignore"):  # an outlier beyond int64 may fall in any cell
+        cells = np.floor(sample * (1 / cell) + _CELL_OFFSET).astype(np.int64)
     hashes = np.sort(cells @ _CELL_HASH)
     pairs = sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, _MOST_MATES + 1))
     return 2 * pairs / len(sample)
