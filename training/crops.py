@@ -85,7 +85,7 @@ def _vary(points: np.ndarray, colors: np.ndarray, random: np.random.Generator, s
         colors = grey * random.uniform(0.6, 1.1) + tint * random.uniform(0.4, 1.5)
     if random.random() < 0.4:
         colors = colors + _noise(voxels, colors, random)
-    return voxels, np.clip(np.rint(colors), 0, 255).astype(np.uint8)
+    return voxels, np.clip(np.rint(colors), 0, 255).astype(np.uint8, order="C")
 
 
 def _thickened(points: np.ndarray, colors: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

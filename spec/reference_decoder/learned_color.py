@@ -28,13 +28,13 @@ def decode(data: bytes, points: Array, model: Model) -> Array:
     e = stream.bits(10) - 512
     spacing = (1, 1.1875, 1.4375, 1.6875)[e % 4] * 2.0 ** (e // 4)
     nodes = graph.nearest(graph.on_grid(points, spacing), causal=True)
-    predictor = Predictor(model)
+    state = ColorState(model)
     records = np.zeros((len(points), 8), F)
     colors = np.empty((len(points), 3), np.uint8)
-    for node, (item, place, neighbors, distances) in enumerate(zip(*nodes, strict=True)):
+    for node, (item, position, neighbors, distances) in enumerate(zip(*nodes, strict=True)):
         found = neighbors[neighbors != node].tolist() or [max(node - 1, 0)]  # node 0's record is still zeros
         near = records[found + found[-1:] * (graph.NEIGHBORS - len(found))]
-        (green, red, blue), records[node] = predictor.decode_node(stream, place, near, distances)
+        (green, red, blue), records[node] = state.decode_node(stream, position, near, distances)
         colors[item] = red, green, blue
     return colors
 
@@ -43,7 +43,7 @@ class Mixture(NamedTuple):
     """Two logistic distributions."""
 
     means: Array
-    sharp: Array
+    inverse_scales: Array
     shares: Array
 
     @classmethod
@@ -53,52 +53,55 @@ class Mixture(NamedTuple):
         return cls(means, exp2(-clamp(out[[14, 30]], -7, 7)), join(share, 1 - share))
 
     def cumulative(self) -> Array:
-        below = sigmoid((VALUES[:, None] - 0.5 - self.means) * self.sharp) * self.shares
+        below = sigmoid((VALUES[:, None] - 0.5 - self.means) * self.inverse_scales) * self.shares
         return join(0, np.floor(total(below) * 65280) + VALUES, 65536)
 
-    def slopes(self, value: int, signals: Array) -> Array:
-        means, sharp, shares = self
+    def gradients(self, value: int, signals: Array) -> Array:
+        means, inverse_scales, shares = self
         error = value - means
-        high, low = (error + 0.5) * sharp, (error - 0.5) * sharp
+        high, low = (error + 0.5) * inverse_scales, (error - 0.5) * inverse_scales
         a, b = sigmoid(high), sigmoid(low)
         chances = np.maximum(a - b, 2**-20)
-        blame = chances * shares / total(chances * shares)
-        by_mean = (a + b - 1) * sharp * blame
-        by_scale = clamp((b * (1 - b) * low - a * (1 - a) * high) / chances, -8, 8) * blame * 0.6875
-        by_odds = blame[0] - shares[0]
+        responsibility = chances * shares / total(chances * shares)
+        by_mean = (a + b - 1) * inverse_scales * responsibility
+        by_scale = clamp((b * (1 - b) * low - a * (1 - a) * high) / chances, -8, 8) * responsibility * 0.6875
+        by_odds = responsibility[0] - shares[0]
         return join(signals[:14] * by_mean[0], by_scale[0], by_odds, signals[:14] * by_mean[1], by_scale[1], 0)
 
 
-class Predictor:
+class ColorState:
     """The model and the state."""
 
     def __init__(self, model: Model) -> None:
         self.networks = [Network(model, f"color.{channel}") for channel in "grb"]
         self.sizes = np.full(8, 2, F)
-        self.products = np.zeros(8, F)
+        self.by_green, self.by_red = np.zeros((2, 4), F)
 
-    def decode_node(self, stream: RangeDecoder, place: Array, near: Array, distances: Array) -> tuple[list[int], Array]:
+    def decode_node(
+        self, stream: RangeDecoder, position: Array, near: Array, distances: Array
+    ) -> tuple[list[int], Array]:
         """A node's G, R and B, and its record."""
         d = distances[:4, None].astype(F) + 32
         mean = ordered_sum(join(near[:4, :3], 1) / (d * d))
         guess = join(mean[:3] / mean[3], 0)
         values, errors, scales = guess.copy(), np.zeros(4, F), np.zeros(4, F)
-        trends = self.products / (self.products[[0, 5]].repeat(4) + 0.25)
+        slopes = join(self.by_green / (self.by_green[0] + 0.25), self.by_red / (self.by_red[1] + 0.25))
         decoded: list[int] = []
         for c in range(3):
             green = decoded[0] if c else 0
-            offsets = (near - join(values[:3], place, 0, 0)).ravel() * (1 / 16)
-            signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), trends * (1 / 4)))
+            offsets = (near - join(values[:3], position, 0, 0)).ravel() * (1 / 16)
+            signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), slopes * (1 / 4)))
             inputs = np.concatenate([signed, size_input(join(self.sizes, scales, errors))])
             signals = join(near[:, c] - guess[c], errors[:2], 0, 0)
             value, mixture = self._decode_channel(stream, c, inputs, signals, guess[c] + green)
             values[c] = value - green
             errors[c] = value - total(mixture.means * mixture.shares)
-            scales[c] = total(mixture.shares / mixture.sharp)
+            scales[c] = total(mixture.shares / mixture.inverse_scales)
             decoded.append(value)
         self.sizes += (join(abs(errors), scales) - self.sizes) * (1 / 256)
-        self.products += (join(errors * errors[0], errors * errors[1]) - self.products) * (1 / 256)
-        return decoded, join(values[:3], place, errors[0], abs(errors[1]) + abs(errors[2]))
+        self.by_green += (errors * errors[0] - self.by_green) * (1 / 256)
+        self.by_red += (errors * errors[1] - self.by_red) * (1 / 256)
+        return decoded, join(values[:3], position, errors[0], abs(errors[1]) + abs(errors[2]))
 
     def _decode_channel(
         self, stream: RangeDecoder, c: int, inputs: Array, signals: Array, base: Array
@@ -106,5 +109,5 @@ class Predictor:
         activations = self.networks[c].activations(inputs)
         mixture = Mixture.predicted(activations[-1].astype(F) * (1 / 512), signals, base)
         value = stream.symbol(mixture.cumulative())
-        self.networks[c].offer(activations, mixture.slopes(value, signals))
+        self.networks[c].add_sample(activations, mixture.gradients(value, signals))
         return value, mixture

@@ -32,7 +32,7 @@ class Network:
         tuned, self.gap, self.rate = map(int, model.get(f"{name}.tuning", (0, 1, 0)))
         self.w = {layer: self.layers[layer][0].astype(F) for layer in reversed(range(depth - tuned, depth))}
         self.squares = {layer: np.zeros_like(w) for layer, w in self.w.items()}
-        self.offered = self.steps = 0
+        self.seen = self.steps = 0
         self.samples: list[tuple[list[Array], Array]] = []
 
     def activations(self, x: Array) -> list[Array]:
@@ -43,10 +43,10 @@ class Network:
             found.append(clamp((sums >> 11) + biases, -32768 if number == len(self.layers) else 0, 32767))
         return found
 
-    def offer(self, activations: list[Array], slopes: Array) -> None:
-        if self.offered % self.gap == 0:
-            self.samples.append((activations, slopes))
-        self.offered += 1
+    def add_sample(self, activations: list[Array], gradients: Array) -> None:
+        if self.seen % self.gap == 0:
+            self.samples.append((activations, gradients))
+        self.seen += 1
         if len(self.samples) == 64:
             self._step()
             self.samples.clear()
@@ -54,12 +54,12 @@ class Network:
     def _step(self) -> None:
         self.steps = t = self.steps + 1
         speed, fade = F(self.rate * t / (16 * (t + 8) * math.sqrt(1 + t / 64))), F((t + 127) / (t * 128))
-        slopes = np.array([slope for _, slope in self.samples])
+        gradients = np.array([gradient for _, gradient in self.samples])
         for layer, w in self.w.items():
             x, squares = np.array([activations[layer] for activations, _ in self.samples], F), self.squares[layer]
-            before = np.where(x > 0, ordered_sum(w.T[:, None] * slopes.T[..., None]) * 2**-11, 0)
-            g = ordered_sum(x[..., None] * slopes[:, None])
+            before = np.where(x > 0, ordered_sum(w.T[:, None] * gradients.T[..., None]) * 2**-11, 0)
+            g = ordered_sum(x[..., None] * gradients[:, None])
             squares += (g * g + 16 - squares) * fade
             w[:] = np.minimum(np.fmax(w + g * speed / np.sqrt(squares), -32767), 32767)
             self.layers[layer][0][:] = np.floor(w + 0.5)
-            slopes = before
+            gradients = before

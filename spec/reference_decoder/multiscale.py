@@ -1,7 +1,7 @@
 """multiscale.md: lossy colours of known points, coarse to fine.
 
 Quads and other vectors lie along the last axis, and a number that belongs to a node or a block keeps a last axis
-of 1. Capitals are the page's.
+of 1.
 """
 
 import itertools
@@ -90,14 +90,39 @@ def _ring(t: Array) -> Array:
     return (p[:, 0] + p[:, 2]) + (p[:, 1] + p[:, 3])
 
 
-class Slopes(NamedTuple):
+class Variation(NamedTuple):
     """How the colours vary about some nodes."""
 
     weighted: Array
     variance: Array
-    on_luma: Array
-    on_u: Array
-    like: Array
+    with_y: Array
+    with_u: Array
+    bilateral_pull: Array
+
+
+class Outcome(NamedTuple):
+    """What decoding showed at some nodes."""
+
+    innovation: Array
+    residual_size: Array
+    mean_scale: Array
+    activity: Array
+
+    @property
+    def decoded(self) -> Array:
+        return self.residual_size[..., 3:]
+
+
+class Statistics(NamedTuple):
+    """Fading sums over a stream's coefficients."""
+
+    residual_sum: Array
+    scale_sum: Array
+    guess_sum: Array
+    value_by_guess: Array
+    guess_squared: Array
+    residual_by_y: Array
+    residual_by_u: Array
 
 
 class Level:
@@ -109,21 +134,21 @@ class Level:
         self.block_of = np.empty(len(mass), int)
         for block, slots in enumerate(blocks):
             self.block_of[slots] = block
-        self.turns = self._take_turns(passes)
+        self.pass_of = self._assign_passes(passes)
         self.block_mass = self.block_sums(mass)
-        self.root = np.sqrt(mass)
+        self.root_mass = np.sqrt(mass)
         self.share = mass / self.block_mass[self.block_of]
-        a = _affinity(distances.astype(F) * (1 / 256)) * self.root[self.neighbors, 0]
+        a = _affinity(distances.astype(F) * (1 / 256)) * self.root_mass[self.neighbors, 0]
         self.w = (a / total(join(a, 0, 0, 0, 0))[:, None])[..., None]
 
-    def _take_turns(self, passes: int) -> Array:
-        turns = np.zeros(len(self.blocks), int)  # contact with turn 0 does not count, so it also stands for none yet
+    def _assign_passes(self, passes: int) -> Array:
+        pass_of = np.zeros(len(self.blocks), int)  # contact with pass 0 does not count, so 0 also means none yet
         for block, slots in enumerate(self.blocks):
             if len(slots) > 1:
                 contact = np.zeros(passes + 1, int)
-                np.add.at(contact, turns[self.block_of[self.neighbors[slots]]], np.arange(12, 0, -1)[None])
-                turns[block] = 1 + contact[1:].argmin()
-        return turns
+                np.add.at(contact, pass_of[self.block_of[self.neighbors[slots]]], np.arange(12, 0, -1)[None])
+                pass_of[block] = 1 + contact[1:].argmin()
+        return pass_of
 
     def block_sums(self, v: Array) -> Array:
         return np.array([ordered_sum(v[slots]) for slots in self.blocks])
@@ -131,50 +156,50 @@ class Level:
     def smooth(self, v: Array, nodes: Array) -> Array:
         return _ring(v[self.neighbors[nodes]] * self.w[nodes])
 
-    def around(self, quads: list[Array], nodes: Array) -> Array:
-        t = join(*(v[self.neighbors[nodes]] for v in quads)) * self.w[nodes]
-        return ordered_sum(t[:, 0::2], axis=1) + ordered_sum(t[:, 1::2], axis=1)
+    def around(self, nodes: Array) -> Outcome:
+        """The neighbours' mean outcome."""
+        terms = (v[self.neighbors[nodes]] * self.w[nodes] for v in self.outcome)
+        return Outcome(*(ordered_sum(t[:, 0::2], axis=1) + ordered_sum(t[:, 1::2], axis=1) for t in terms))
 
-    def slopes(self, nodes: Array) -> Slopes:
-        step = self.color[self.neighbors[nodes]] - self.color[nodes, None]
-        luma, u = step[..., 0:1], step[..., 1:2]
-        weighted = step * self.w[nodes]
-        variance = _ring(weighted * step)
-        T = variance[:, None, 0:1] * 0.5 + 1e-4
-        like = _ring(weighted * (T / (luma * luma + T)))
-        return Slopes(weighted, variance, _ring(weighted * luma), _ring(weighted * u), like)
+    def variation(self, nodes: Array) -> Variation:
+        difference = self.color[self.neighbors[nodes]] - self.color[nodes, None]
+        y, u = difference[..., 0:1], difference[..., 1:2]
+        weighted = difference * self.w[nodes]
+        variance = _ring(weighted * difference)
+        tolerance = variance[:, None, 0:1] * 0.5 + 1e-4
+        bilateral_pull = _ring(weighted * (tolerance / (y * y + tolerance)))
+        return Variation(weighted, variance, _ring(weighted * y), _ring(weighted * u), bilateral_pull)
 
-    def start(self, depth: int, mean: Array, inherited: Array) -> None:
+    def start(self, depth: int, mean: Array, activity: Array) -> None:
         """Take each block's colour and activity from the level above."""
         self.coarseness = 2 ** min(depth, 3)
         self.nodes = np.arange(len(self.items))
-        self.mean, self.inherited = mean[self.block_of], inherited[self.block_of]
-        self.color = self.mean.copy()
-        self.surprise, self.pulls = np.zeros_like(self.color), np.zeros_like(self.color)
-        self.size = np.where(self.turns[self.block_of, None] == 0, join(self.inherited[:, :3], 1), 0)
-        self.spread = self.size.copy()
+        self.mean, activity = mean[self.block_of], activity[self.block_of]
+        self.color, self.pulls = self.mean.copy(), np.zeros_like(self.mean)
+        size = np.where(self.pass_of[self.block_of, None] == 0, join(activity[:, :3], 1), 0)
+        self.outcome = Outcome(np.zeros_like(self.color), size, size.copy(), activity)
         self.relax(1)
         self.first_guess = self.color.copy()
 
-    def relax(self, least_turn: int) -> None:
-        for slots in itertools.compress(self.blocks, self.turns >= least_turn):
+    def relax(self, first_pass: int) -> None:
+        for slots in itertools.compress(self.blocks, self.pass_of >= first_pass):
             y = self.smooth(self.color, slots) * 0.75 + self.color[slots] * 0.25
             drift = ordered_sum(np.vstack([self.mean[slots[0]], -(y * self.share[slots])]))
             self.color[slots] = y + drift
 
     def set_pulls(self) -> None:
-        self.pulls = join((self.smooth(self.color, self.nodes) - self.color)[:, :3], self.size[:, 3:])
+        self.pulls = join((self.smooth(self.color, self.nodes) - self.color)[:, :3], self.outcome.decoded)
 
     def basis(self, slots: Array) -> tuple[Array, Array]:
         i, j = np.tril_indices(len(slots), -1)
         x, y, z = (self.positions[slots[i]] - self.positions[slots[j]]).T
         e = self.color[slots[i], 0] - self.color[slots[j], 0]
-        root, share = self.root[slots, 0], self.share[slots, 0]
+        root_mass, share = self.root_mass[slots, 0], self.share[slots, 0]
         g = _affinity(x * x + y * y + z * z)
-        T = (ordered_sum(g * (e * e)) / ordered_sum(g) + 0.02 / (root[0] * root[0])) * 3
+        tolerance = (ordered_sum(g * (e * e)) / ordered_sum(g) + 0.02 / (root_mass[0] * root_mass[0])) * 3
         W = np.zeros((len(slots), len(slots)), F)
-        W[i, j] = W[j, i] = g * (T / (T + e * e))
-        D = ordered_sum(W * root, axis=1) / root
+        W[i, j] = W[j, i] = g * (tolerance / (tolerance + e * e))
+        D = ordered_sum(W * root_mass, axis=1) / root_mass
         return graph.diagonalize(np.diag(D) - W - np.sqrt(np.outer(share, share)) * D.max())
 
 
@@ -191,7 +216,7 @@ class Tile:
         self.level, self.blocks = level, blocks
         self.sizes = np.array([len(slots) for slots, _ in blocks])
         self.context = np.zeros((len(blocks), 32), int)
-        self.luma_slope, self.u_slope = zeros(4), zeros(4)
+        self.slope_on_y, self.slope_on_u = zeros(4), zeros(4)
         self.spectrum, self.exposure, self.frequency = zeros(MAX_SLOTS, 12, 4), zeros(MAX_SLOTS, 1), zeros(MAX_SLOTS, 1)
         self.prediction, self.residual, self.scale = zeros(MAX_SLOTS, 4), zeros(MAX_SLOTS, 4), zeros(MAX_SLOTS, 4)
         for block, (slots, (frequency, basis)) in enumerate(blocks):
@@ -200,56 +225,60 @@ class Tile:
 
     def _describe(self, block: int, slots: Array, basis: Array, q: F) -> None:
         level, m = self.level, len(slots)
-        root, color = level.root[slots], level.color[slots]
-        mean, inherited = level.mean[slots[0]], level.inherited[slots[0]]
-        weighted, variance, on_luma, on_u, like = level.slopes(slots)
-        pull = _ring(weighted)
+        root_mass, color = level.root_mass[slots], level.color[slots]
+        mean, activity = level.mean[slots[0]], level.outcome.activity[slots[0]]
+        weighted, variance, with_y, with_u, bilateral_pull = level.variation(slots)
+        near, pull = level.around(slots), _ring(weighted)
         pulls = level.pulls[level.neighbors[slots]]  # all 0 without far_signals
-        far, far_known = _ring(pulls * level.w[slots]), _ring(pulls * level.w[slots] * pulls[..., 3:])
-        near = level.around([level.surprise, level.size, level.spread, level.inherited], slots)
-        known = near[:, 7:8]
-        detail = color - mean
+        far_pull, far_decoded_pull = _ring(pulls * level.w[slots]), _ring(pulls * level.w[slots] * pulls[..., 3:])
+        detail, refinement = color - mean, level.first_guess[slots] - color
         edge = abs(detail[:, :1]) / np.sqrt(variance[:, :1] + 1e-4)
-        plain = [detail, level.first_guess[slots] - color, pull, near[:, :4], like, far, far_known]
-        products = [like * known, detail * known, near[:, :4] * known, detail * edge, pull * edge]
-        signal = np.stack(plain + products, axis=1) * root[..., None]
+        quads = [detail, refinement, pull, near.innovation]
+        quads += [bilateral_pull, far_pull, far_decoded_pull, bilateral_pull * near.decoded]
+        quads += [detail * near.decoded, near.innovation * near.decoded, detail * edge, pull * edge]
+        signal = np.stack(quads, axis=1) * root_mass[..., None]
 
-        mass = ordered_sum(root * root)
-        N = ordered_sum(near) / m
-        K = ordered_sum(abs(signal)) / m
-        V, VY, VU = (ordered_sum(v) * (mass / (m * m)) for v in (variance, on_luma, on_u))
-        M = N / (N[7] + 0.02)
-        first = join(np.sqrt(V[:3]), mass, N[12:15], m, inherited[:3], q, M[4:7], N[7])
-        second = join(M[8:11], mean[0] * q, K[3, :3], level.coarseness, K[2, :3], K[1, 0], K[0, :3], 0)
-        self.context[block] = size_input(join(first, second))
-        self.luma_slope[block], self.u_slope[block] = VY / (V[0] + 0.01), VU / (V[1] + 0.01)
+        mass = ordered_sum(root_mass * root_mass)
+        border = Outcome(*(ordered_sum(v) / m for v in near))
+        where_decoded = Outcome(*(v / (border.decoded + 0.02) for v in border))
+        detail_size, refinement_size, pull_size, innovation_size, *_ = ordered_sum(abs(signal)) / m
+        variance, with_y, with_u = (ordered_sum(v) * (mass / (m * m)) for v in (variance, with_y, with_u))
+        context = [np.sqrt(variance[:3]), mass, border.activity[:3], m]
+        context += [activity[:3], q, where_decoded.residual_size[:3], border.decoded]
+        context += [where_decoded.mean_scale[:3], mean[0] * q, innovation_size[:3], level.coarseness]
+        context += [pull_size[:3], refinement_size[0], detail_size[:3], 0]
+        self.context[block] = size_input(join(*context))
+        self.slope_on_y[block], self.slope_on_u[block] = with_y / (variance[0] + 0.01), with_u / (variance[1] + 0.01)
         self.spectrum[block, 1:m] = ordered_sum(signal * basis[1:, :, None, None], axis=1)
-        self.exposure[block, 1:m] = ordered_sum(known * basis[1:, :, None] * basis[1:, :, None], axis=1)
+        self.exposure[block, 1:m] = ordered_sum(near.decoded * basis[1:, :, None] * basis[1:, :, None], axis=1)
 
-    def signals(self, rank: int, c: int, statistics: Array) -> Array:
-        *_, RY, RU = statistics
-        usual_luma = clamp(RY / (RY[0] + 1), -2, 2)
-        usual_u = clamp(RU[2] / (RU[1] + 1), -2, 2) if c == 2 else 0
-        luma, u = self.residual[:, rank, 0:1], self.residual[:, rank, 1:2]
-        luma_slope, u_slope = self.luma_slope[:, c, None], self.u_slope[:, c, None]
+    def signals(self, rank: int, c: int, sums: Statistics) -> Array:
+        usual_on_y = clamp(sums.residual_by_y / (sums.residual_by_y[0] + 1), -2, 2)
+        usual_on_u = clamp(sums.residual_by_u[2] / (sums.residual_by_u[1] + 1), -2, 2) if c == 2 else 0
+        y, u = self.residual[:, rank, 0:1], self.residual[:, rank, 1:2]
+        slope_on_y, slope_on_u = self.slope_on_y[:, c, None], self.slope_on_u[:, c, None]
         return join(
             self.spectrum[:, rank, :, c],
-            luma * luma_slope,
-            u * u_slope,
-            (self.prediction[:, rank, 0:1] + luma) * luma_slope,
-            luma * usual_luma[c] + (u - luma * usual_luma[1]) * usual_u,
+            y * slope_on_y,
+            u * slope_on_u,
+            (self.prediction[:, rank, 0:1] + y) * slope_on_y,
+            y * usual_on_y[c] + (u - y * usual_on_y[1]) * usual_on_u,
         )
 
-    def inputs(self, rank: int, signals: Array, statistics: Array) -> Array:
-        R, S, G, GV, GG, *_ = statistics
+    def inputs(self, rank: int, signals: Array, sums: Statistics) -> Array:
         value, residual, scale, frequency = self.prediction + self.residual, self.residual, self.scale, self.frequency
-        previous, first = rank - 1, min(rank - 1, 1)
+        previous, lowest = rank - 1, min(rank - 1, 1)
         earlier = ordered_sum(abs(residual[:, :rank]), axis=1) / max(rank - 1, 1)
         own = join(value[:, rank], residual[:, rank], scale[:, rank], scale[:, previous])
-        usual = join(R[:3] / (R[3] + 1), rank, (R + 1) / (S + 1), (G + 1) / (R + 1), np.maximum((GV + 1) / (GG + 1), 0))
+        usual = join(
+            join(sums.residual_sum[:3] / (sums.residual_sum[3] + 1), rank),
+            (sums.residual_sum + 1) / (sums.scale_sum + 1),
+            (sums.guess_sum + 1) / (sums.residual_sum + 1),
+            np.maximum((sums.value_by_guess + 1) / (sums.guess_squared + 1), 0),
+        )
         lower = join(
             join(earlier[:, :3], frequency[:, rank], residual[:, previous, :3], self.exposure[:, rank]),
-            join(value[:, previous, :3], frequency[:, previous], value[:, first, :3], residual[:, first, :1]),
+            join(value[:, previous, :3], frequency[:, previous], value[:, lowest, :3], residual[:, lowest, :1]),
         )
         signed = signal_input(np.where(signals[:, :1] < 0, -signals, signals))
         return np.hstack([signed, size_input(own), self.context, size_input(join(usual, lower))])
@@ -259,20 +288,21 @@ class Tile:
         for block, (slots, (_, basis)) in enumerate(self.blocks):
             m = len(slots)
             detail = ordered_sum(value[block, 1:m, None] * basis[1:, :, None])
-            new = clamp(level.mean[slots] + detail / level.root[slots], -(2**24), 2**24)
-            level.surprise[slots] = new - level.color[slots]
+            new = clamp(level.mean[slots] + detail / level.root_mass[slots], -(2**24), 2**24)
+            level.outcome.innovation[slots] = new - level.color[slots]
             level.color[slots] = new
-            level.size[slots] = join(ordered_sum(abs(self.residual[block, 1:m, :3])) / (m - 1), 1)
-            level.spread[slots] = ordered_sum(self.scale[block, 1:m]) / (m - 1)
+            level.outcome.residual_size[slots] = join(ordered_sum(abs(self.residual[block, 1:m, :3])) / (m - 1), 1)
+            level.outcome.mean_scale[slots] = ordered_sum(self.scale[block, 1:m]) / (m - 1)
 
-    def updated(self, statistics: Array) -> Array:
+    def updated(self, sums: Statistics) -> Statistics:
         ranks = np.arange(MAX_SLOTS)
         coded = (ranks > 0) & (ranks < self.sizes[:, None])
         residual, guess = self.residual[coded], join(self.spectrum[coded][:, 0, :3], 0)
         value = self.prediction[coded] + residual
         terms = [join(abs(residual[:, :3]), 1), self.scale[coded], abs(guess), value * guess, guess * guess]
         terms += [residual * residual[:, 0:1], residual * residual[:, 1:2]]
-        return statistics * (1024 / F(1024 + len(residual))) + ordered_sum(np.array(terms), axis=1)
+        fade = 1024 / F(1024 + len(residual))
+        return Statistics(*(old * fade + ordered_sum(new) for old, new in zip(sums, terms, strict=True)))
 
 
 # The stream
@@ -282,7 +312,7 @@ def _shift(table: int) -> int:
     return max(table - 38, 0) // 6
 
 
-def _scale_slope(tables: list[list[int]], table: int, magnitude: int) -> F:
+def _scale_gradient(tables: list[list[int]], table: int, magnitude: int) -> F:
     def f(k: int) -> F:
         s = min(magnitude >> _shift(k), 23)
         return F(tables[k][s + 1] - tables[k][s]) / 2 ** _shift(k)
@@ -301,23 +331,25 @@ class Decoder:
         self.filters = [Network(model, f"multiscale.filter{number}") for number in range(filters)]
         self.tables = model["multiscale.tables"].tolist()
         self.state = 0
-        self.statistics = np.zeros((7, 4), F)  # R, S, G, GV, GG, RY and RU
+        self.statistics = Statistics(*np.zeros((7, 4), F))
 
-    def decode_level(self, level: Level, depth: int, mean: Array, inherited: Array) -> tuple[Array, Array]:
+    def decode_level(self, level: Level, depth: int, mean: Array, activity: Array) -> tuple[Array, Array]:
         """From each block's colour and activity to each item's."""
-        level.start(depth, mean, inherited)
-        for turn in range(1, self.passes + 1):
-            for _ in range(self.first_sweeps if turn == 1 else self.sweeps):
-                level.relax(turn)
+        level.start(depth, mean, activity)
+        for number in range(1, self.passes + 1):
+            for _ in range(self.first_sweeps if number == 1 else self.sweeps):
+                level.relax(number)
             if self.far_signals:
                 level.set_pulls()
-            blocks = [(slots, level.basis(slots)) for slots in itertools.compress(level.blocks, level.turns == turn)]
+            blocks = [
+                (slots, level.basis(slots)) for slots in itertools.compress(level.blocks, level.pass_of == number)
+            ]
             for start in range(0, len(blocks), TILE_BLOCKS):
                 self._decode_tile(Tile(level, blocks[start : start + TILE_BLOCKS], self.q))
         for network in self.filters:
             self._filter(level, network)
         node_of = np.argsort(level.items)
-        return level.color[node_of], (level.size * 0.7 + level.spread * 0.3)[node_of]
+        return level.color[node_of], (level.outcome.residual_size * 0.7 + level.outcome.mean_scale * 0.3)[node_of]
 
     def _decode_tile(self, tile: Tile) -> None:
         for rank, c in itertools.product(range(1, tile.sizes.max()), range(3)):
@@ -325,9 +357,9 @@ class Decoder:
             signals = tile.signals(rank, c, self.statistics)
             activations = self.networks[c].activations(tile.inputs(rank, signals, self.statistics)[active])
             out, signals = activations[-1], signals[active]
-            reach = np.minimum(total(abs(signals)) * 2, 2**24)
+            bound = np.minimum(total(abs(signals)) * 2, 2**24)
             tables = clamp(((out[:, 16] + 3072) * 6 + 256) // 512, 0, 89)
-            tile.prediction[active, rank, c] = clamp(total(out[:, :16].astype(F) * signals) * (1 / 512), -reach, reach)
+            tile.prediction[active, rank, c] = clamp(total(out[:, :16].astype(F) * signals) * (1 / 512), -bound, bound)
             tile.scale[active, rank, c] = rough_exp2(tables.astype(F) * (1 / 6) - 6)
             for row, (block, table) in enumerate(zip(np.flatnonzero(active), tables.tolist(), strict=True)):
                 odd = self.state & 1
@@ -335,9 +367,9 @@ class Decoder:
                 tile.residual[block, rank, c], scale = residual, tile.scale[block, rank, c]
                 if magnitude or table >= 14:
                     by_mean = residual / (scale * (abs(residual) + scale * 2) + 0.25)
-                    by_scale = _scale_slope(self.tables[c][odd], table, magnitude)
-                    slopes = join(signals[row] * by_mean, by_scale, np.zeros(out.shape[1] - 17, F))
-                    self.networks[c].offer([x[row] for x in activations], slopes)
+                    by_scale = _scale_gradient(self.tables[c][odd], table, magnitude)
+                    gradients = join(signals[row] * by_mean, by_scale, np.zeros(out.shape[1] - 17, F))
+                    self.networks[c].add_sample([x[row] for x in activations], gradients)
         tile.set_colors()
         self.statistics = tile.updated(self.statistics)
 
@@ -358,22 +390,27 @@ class Decoder:
 
     def _filter(self, level: Level, network: Network) -> None:
         level.set_pulls()
-        pulls, root = level.pulls, level.root
-        weighted, variance, on_luma, _, like = level.slopes(level.nodes)
+        pulls, root_mass = level.pulls, level.root_mass
+        weighted, variance, with_y, _, bilateral_pull = level.variation(level.nodes)
         outside = level.block_of[level.neighbors] != level.block_of[:, None]
-        near = level.around([level.surprise, level.size], level.nodes)
+        own, near = level.outcome, level.around(level.nodes)
         block_pull = level.block_sums(pulls * level.share)[level.block_of]
-        a = join(pulls, level.smooth(pulls, level.nodes), like, _ring(weighted * outside[..., None])) * root
-        b = join(block_pull, level.surprise, near[:, :4], on_luma * (pulls[:, :1] / (variance[:, :1] + 1e-3))) * root
+        a = (
+            join(pulls, level.smooth(pulls, level.nodes), bilateral_pull, _ring(weighted * outside[..., None]))
+            * root_mass
+        )
+        pull_by_luma = with_y * (pulls[:, :1] / (variance[:, :1] + 1e-3))
+        b = join(block_pull, own.innovation, near.innovation, pull_by_luma) * root_mass
         signs = np.tile(np.where(pulls < 0, F(-1), F(1)), 4)
         sizes = join(
-            join(np.sqrt(variance[:, :3]) * root, root, level.size[:, :3], self.q),
-            join(near[:, 4:7], level.coarseness, level.spread[:, :3], level.turns[level.block_of, None]),
+            join(np.sqrt(variance[:, :3]) * root_mass, root_mass, own.residual_size[:, :3], self.q),
+            join(near.residual_size[:, :3], level.coarseness),
+            join(own.mean_scale[:, :3], level.pass_of[level.block_of, None]),
         )
         inputs = np.hstack([signal_input(a * signs), signal_input(b * signs), size_input(sizes)])
         out = network.activations(inputs)[-1].astype(F)
         t = out[:, 0:16] * a + out[:, 16:32] * b
-        correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root
+        correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root_mass
         strength = join(1, 1, 1)
         if len(level.nodes) >= 4096 and self.stream.bits(1):
             strength = join(*(self.stream.bits(2) / 2 for _ in "YUV"))

@@ -17,7 +17,7 @@ FACES = ((-1, 0, 0), (0, -1, 0), (0, 0, -1), (0, 0, 1), (0, 1, 0), (1, 0, 0))
 
 def decode(data: bytes, count: int, model: Model) -> Array:
     stream = RangeDecoder(data)
-    predictor = Predictor(model)
+    state = OctreeState(model)
     depth = stream.bits(5)
     require(depth <= 20, f"an octree has depth {depth}")
     top = [stream.bits(depth) for _ in range(3)]
@@ -26,11 +26,11 @@ def decode(data: bytes, count: int, model: Model) -> Array:
         density = stream.bits(5)
         last = [side >> height for side in top]
         level: Level = {node: [] for node in nodes}
-        predictor.planes.clear()
+        state.planes.clear()
         for node in nodes:
-            rows = predictor.rows(node, level, density, last)
+            rows = state.rows(node, level, density, last)
             faces = sum((_moved(node, offset) in level) << bit for bit, offset in enumerate(FACES))
-            level[node] = predictor.children(stream, node, rows, faces)
+            level[node] = state.children(stream, node, rows, faces)
         nodes = sorted(_child(node, c) for node in nodes for c in level[node])
         require(len(nodes) <= count, "an octree has too many voxels")
     require(len(nodes) == count, "an octree has too few voxels")
@@ -49,13 +49,13 @@ class Context:
     bias = evidence = F(0)
 
 
-class Predictor:
+class OctreeState:
     """The model and the state."""
 
     def __init__(self, model: Model) -> None:
         self.inputs = {(tuple(row[:3]), row[3]): number for number, row in enumerate(model["octree.inputs"].tolist())}
         self.offsets = sorted({offset for offset, _ in self.inputs})
-        self.table, self.siblings = model["octree.table"], model["octree.siblings"]
+        self.table, self.sibling_rows = model["octree.table"], model["octree.siblings"]
         self.network = Network(model, "octree")
         self.rate = 2.0 ** (-9 - int(model["octree.learning_shift"]))
         self.priors = model["octree.priors"][[0, 0, 0, 1]].tolist()
@@ -79,18 +79,18 @@ class Predictor:
         sums = self.table[rows].sum(axis=0).astype(np.int16).reshape(8, -1)
         odds = ordered_sum(self.linear[rows])
         errors = np.zeros(8, F)
-        earlier, children = 1, []
+        siblings, children = 1, []
         for c in range(8):
             if c == 7 and not children:
                 occupied = 1
             else:
-                hidden = clamp(sums[c] + self.siblings[earlier], 0, 32767)
+                hidden = clamp(sums[c] + self.sibling_rows[siblings], 0, 32767)
                 contexts = [self.planes[axis, at % 4096] for axis, at in enumerate(_child(node, c))]
-                contexts.append(self.patterns[earlier, faces])
+                contexts.append(self.patterns[siblings, faces])
                 occupied, errors[c] = self._decide(stream, hidden, self.output[c], odds[c], contexts)
             if occupied:
                 children.append(c)
-            earlier = 2 * earlier + occupied
+            siblings = 2 * siblings + occupied
         self.linear[rows] += errors * (self.rate * 2**11)
         return children
 
@@ -107,9 +107,9 @@ class Predictor:
         occupied = stream.bit(min(max(int(chance * 65536), 1), 65535))
         error = occupied - chance
         if abs(error) > 2**-10:
-            self.network.offer(activations, np.where(h > 0, output * error, 0))
+            self.network.add_sample(activations, np.where(h > 0, output * error, 0))
         output += h * (error * self.rate)
-        for context, caution in zip(contexts, self.priors, strict=True):
+        for context, prior in zip(contexts, self.priors, strict=True):
             context.evidence += chance * (1 - chance) * 0.625
-            context.bias += error / (context.evidence + caution)
+            context.bias += error / (context.evidence + prior)
         return occupied, error
