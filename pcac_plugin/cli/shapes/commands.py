@@ -12,9 +12,9 @@ import click
 from pcac_plugin import shapes as library
 from pcac_plugin.cli import console, flags
 from pcac_plugin.cli.common import force_option, json_option, stacked
+from pcac_plugin.cli.shapes.outputs import Outputs, check_target, save_vectors
 from pcac_plugin.model.errors import PcacError, UnsupportedError
 from pcac_plugin.shapes.files import files_under, is_pcac
-from pcac_plugin.shapes.outputs import Outputs, check_target, save_vectors
 
 if TYPE_CHECKING:
     from pcac_plugin.shapes.embedding import Embedding
