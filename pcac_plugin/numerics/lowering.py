@@ -117,7 +117,7 @@ def compiles_to(emit: Callable[[Call], Any], result: Callable[..., Any] = widest
 
 
 def _register(function: Any, emit: Callable[[Call], Any], result: Callable[..., Any], forms: Sequence[Any]) -> None:
-    class Template(templates.AbstractTemplate):
+    class TypingRule(templates.AbstractTemplate):
         key = function
 
         def generic(self, arguments: Any, _keywords: Any) -> Any:
@@ -128,7 +128,7 @@ def _register(function: Any, emit: Callable[[Call], Any], result: Callable[..., 
         value = emit(Call(context, builder, signature, values))
         return context.get_dummy_value() if value is None else value
 
-    templates.infer_global(function, types.Function(Template))
+    templates.infer_global(function, types.Function(TypingRule))
     for form in forms:
         lower_builtin(function, *form)(lower)
 

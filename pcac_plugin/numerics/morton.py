@@ -6,11 +6,11 @@ import numpy as np
 
 from pcac_plugin.numerics.voxels import sort_keys
 
-_TABLE_BITS = 14
+_TABLE_BITS = 14  # of a coordinate that one look-up spreads out: the table stays in the processor's cache
 _HALF_BITS = 10  # of a coordinate too wide for the table
-_BOX_SAMPLE = 4096
+_BOX_SAMPLE = 4096  # points from which the curve's cube is found
 _KEY_BITS = 3 * _TABLE_BITS
-_TURN_BITS = 10  # with a rank's 6, a 16-bit number, which NumPy sorts by radix
+_SHUFFLE_BITS = 10  # with a rank's 6, a 16-bit number, which NumPy sorts by radix
 _GOLDEN_STEP = np.uint32(0x9E3779B9)  # 2^32 over the golden ratio
 _SPREAD = np.sum([(np.arange(1 << _TABLE_BITS) >> bit & 1) << 3 * bit for bit in range(_TABLE_BITS)], axis=0)
 
@@ -37,8 +37,8 @@ def coarse_first_order(points: np.ndarray) -> np.ndarray:
     ranks[:1] = 0
     if not np.isfinite(points).all():
         ranks[~np.isfinite(points).all(axis=1)[order]] = _KEY_BITS + 1
-    turns = np.arange(len(keys), dtype=np.uint32) * _GOLDEN_STEP >> 32 - _TURN_BITS  # spreads the points of one rank
-    return order[np.argsort(ranks << _TURN_BITS | turns.astype(np.uint16), kind="stable")]
+    shuffle = np.arange(len(keys), dtype=np.uint32) * _GOLDEN_STEP >> 32 - _SHUFFLE_BITS  # of the points of one rank
+    return order[np.argsort(ranks << _SHUFFLE_BITS | shuffle.astype(np.uint16), kind="stable")]
 
 
 def _curve_keys(points: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 GRID_BITS = 20
 MARGIN = 2  # free cells on each side of the keys' grid, so that a neighbour's key never wraps into another row
 
-_CELL_MATES = 3.6  # other points in a point's cube of two spacings, on a surface voxelised at one spacing
-_MOST_MATES = 8  # that count for one point, so that a dense spot cannot rule
+_CROWDED = 3.6  # other points in a point's cube of two spacings, on a surface voxelised at one spacing
+_MOST_NEIGHBORS = 8  # that count for one point, so that a dense spot cannot rule
 _SAMPLE_FACTOR = 200  # a sample of sqrt(this * N) points has as many close pairs whatever N is
 _OCTAVES, _BISECTIONS = 50, 10  # cells are sought this far below the cloud's extent, to about a twentieth of an octave
 _VOXEL_CELL = 2.5  # whole coordinates that are crowded in cells of this size are voxels
@@ -77,21 +77,21 @@ def typical_spacing(points: np.ndarray) -> float:
     if not extent > 1e-30:
         return 1.0
     whole = np.array_equal(2 * sample, np.round(2 * sample))
-    coincident = _mates(sample, extent * 2.0**-_OCTAVES)
+    coincident = _neighbors_in_cell(sample, extent * 2.0**-_OCTAVES)
     low, high = math.log2(extent) - _OCTAVES, math.log2(extent) + 1
-    if whole and (_mates(sample, _VOXEL_CELL) - coincident) * count / wanted > _CELL_MATES:
+    if whole and (_neighbors_in_cell(sample, _VOXEL_CELL) - coincident) * count / wanted > _CROWDED:
         return 1.0
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        crowded = (_mates(sample, 2.0**middle) - coincident) * count / wanted > _CELL_MATES
+        crowded = (_neighbors_in_cell(sample, 2.0**middle) - coincident) * count / wanted > _CROWDED
         low, high = (low, middle) if crowded else (middle, high)
     return float(f"{2.0 ** (high - 1):.2g}")
 
 
-def _mates(sample: np.ndarray, cell: float) -> float:
+def _neighbors_in_cell(sample: np.ndarray, cell: float) -> float:
     """The mean number of other points in a point's cell."""
     with np.errstate(invalid="ignore"):  # an outlier beyond int64 may fall in any cell
         cells = np.floor(sample * (1 / cell) + _CELL_OFFSET).astype(np.int64)
     hashes = np.sort(cells @ _CELL_HASH)
-    pairs = sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, _MOST_MATES + 1))
+    pairs = sum(np.count_nonzero(hashes[gap:] == hashes[:-gap]) for gap in range(1, _MOST_NEIGHBORS + 1))
     return 2 * pairs / len(sample)

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-_TILE_POINTS = 4096
+_BATCH_POINTS = 4096
 _TEXT_TOLERANCE = 1 / 64  # of a level: what printing with five decimals or more can move it by
 
 
@@ -29,10 +29,10 @@ def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, ColorForm]
         return colors.astype(np.float32, order="C"), ColorForm.SCALED
     rgb = np.empty(colors.shape, np.float32)
     for form in list(ColorForm)[: ColorForm.CONTINUOUS]:
-        if all(_find_levels(colors[tile], form, color_range, rgb[tile]) for tile in _tiles(colors)):
+        if all(_find_levels(colors[rows], form, color_range, rgb[rows]) for rows in _batches(colors)):
             return rgb, form
     np.multiply(colors, 255 / color_range, out=rgb, dtype=np.float32, casting="unsafe")
-    if colors.dtype.kind == "f" and all(_are_near_levels(rgb[tile]) for tile in _tiles(colors)):
+    if colors.dtype.kind == "f" and all(_are_near_levels(rgb[rows]) for rows in _batches(colors)):
         return np.rint(rgb, out=rgb), ColorForm.SCALED
     return np.minimum(rgb, 255, out=rgb), ColorForm.CONTINUOUS
 
@@ -40,20 +40,20 @@ def to_rgb(colors: np.ndarray, color_range: int) -> tuple[np.ndarray, ColorForm]
 def from_rgb(rgb: np.ndarray, form: ColorForm, dtype: np.dtype, color_range: int) -> np.ndarray:
     """Colours of `dtype` for a profile's unrounded output."""
     colors = np.empty(rgb.shape, dtype)
-    for tile in _tiles(rgb):
-        values = np.fmin(np.fmax(rgb[tile], np.float32(0)), np.float32(255))
+    for rows in _batches(rgb):
+        values = np.fmin(np.fmax(rgb[rows], np.float32(0)), np.float32(255))
         if form == ColorForm.CONTINUOUS:
-            colors[tile] = _cast(values.astype(np.float64) * color_range / 255, dtype)
+            colors[rows] = _cast(values.astype(np.float64) * color_range / 255, dtype)
         elif dtype == np.uint8 and color_range == 255:
-            colors[tile] = np.rint(values)
+            colors[rows] = np.rint(values)
         else:
-            colors[tile] = _table(form, dtype, color_range)[np.rint(values).astype(np.intp)]
+            colors[rows] = _table(form, dtype, color_range)[np.rint(values).astype(np.intp)]
     return colors
 
 
-def _tiles(values: np.ndarray) -> Iterator[slice]:
+def _batches(values: np.ndarray) -> Iterator[slice]:
     """Runs of rows that stay in the cache."""
-    return (slice(start, start + _TILE_POINTS) for start in range(0, len(values), _TILE_POINTS))
+    return (slice(start, start + _BATCH_POINTS) for start in range(0, len(values), _BATCH_POINTS))
 
 
 def _find_levels(colors: np.ndarray, form: ColorForm, color_range: int, levels: np.ndarray) -> bool:
