@@ -46,6 +46,7 @@ _MODULES = {
     ".e57": "e57",
     ".ptx": "ptx",
 }
+_EXTRAS = {"las": "las-pcd", "pcd": "las-pcd"}  # for the platforms on which their libraries do not come with pcac
 READABLE = tuple(_MODULES)
 WRITABLE = tuple(suffix for suffix in READABLE if suffix != ".ptx")
 
@@ -135,7 +136,7 @@ def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
     if suffix not in known:
         advice = "; if it is one of these, pass format=" if verb == "read" else ""
         raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}{advice}")
-    return load(f"{__name__}.{_MODULES[suffix]}")
+    return load(f"{__name__}.{_MODULES[suffix]}", extra=_EXTRAS.get(_MODULES[suffix]))
 
 
 def _batches(file: File, format: str | None, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:

@@ -117,6 +117,13 @@ def test_common_formats_need_no_library(suffix, colored, save):
     assert not {"laspy", "lazrs", "pypcd4", "pye57", "numba", "scipy"} & set(loaded)
 
 
+@pytest.mark.parametrize(("suffix", "library"), [(".laz", "lazrs"), (".pcd", "lzf")])
+def test_a_missing_library_names_its_extra(suffix, library, colored, save):
+    code = f"import sys; sys.modules[{library!r}] = None; import pcac_plugin; pcac_plugin.read(sys.argv[1])"
+    result = subprocess.run([sys.executable, "-c", code, save(colored, suffix, "all")], capture_output=True, text=True)
+    assert f"{library} is missing; it comes with: pip install 'pcac-plugin[las-pcd]'" in result.stderr
+
+
 @pytest.mark.parametrize("suffix", [".ply", ".pcd", ".las", ".laz", ".npy", ".npz"])
 def test_a_format_is_known_by_its_first_bytes(suffix, colored, save):
     content = save(colored, suffix).read_bytes()
