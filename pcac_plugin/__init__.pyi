@@ -1,7 +1,7 @@
 from .analysis.metrics import Comparison as Comparison, compare as compare
 from .analysis.radius_search import RadiusSearch as RadiusSearch, search_radius as search_radius
 from .api.batch import convert_many as convert_many
-from .api.convert import Conversion as Conversion, convert as convert
+from .api.convert import convert as convert
 from .api.files import (
     decode as decode,
     encode as encode,
@@ -11,9 +11,13 @@ from .api.files import (
     read as read,
     write as write,
 )
-from .api.warm import warm as warm
+from .api.frames import pack_frames as pack_frames
 from .api.overviews import add_overviews as add_overviews
+from .api.request import Conversion as Conversion
+from .api.unpacking import unpack_frames as unpack_frames
+from .api.warm import warm as warm
 from .container.summary import Info as Info
+from .formats.ros.messages import from_pointcloud2 as from_pointcloud2, to_pointcloud2 as to_pointcloud2
 from .model.cloud import Cloud as Cloud
 from .model.errors import (
     CorruptError as CorruptError,

@@ -1,5 +1,6 @@
 """Each script of examples/, run as a user would run it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +74,32 @@ def test_choose_q(run):
     assert (np.diff(sizes) < 0).all()
     assert (np.diff(decibels) < 0).all()
     assert steps[decibels > 38].max() <= float(choice.split()[-1]) <= steps[decibels < 38].min()
+
+
+FAKE_ROS = {
+    "sensor_msgs/msg.py": "PointCloud2 = None",
+    "rclpy/qos.py": "qos_profile_sensor_data = None",
+    "rclpy/__init__.py": """
+import numpy as np, pcac_plugin as pcac
+class create_node:
+    def __init__(self, name): pass
+    def create_subscription(self, kind, topic, callback, qos): self.callback = callback
+def init(): pass
+def spin(node):
+    for stamp in (5, 6):
+        node.callback(pcac.to_pointcloud2(np.eye(3), stamp=stamp))
+    raise KeyboardInterrupt""",
+}
+
+
+def test_ros_logger(run, monkeypatch):
+    for name, code in FAKE_ROS.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(code)
+    monkeypatch.setenv("PYTHONPATH", ".", prepend=os.pathsep)
+    run("/lidar", "drive.pcac")
+    with pcac.open_frames("drive.pcac") as frames:
+        assert frames.times.tolist() == [5, 6] and frames[1].metadata["ros"]["topic"] == "/lidar"
 
 
 def test_data_loader(run):

@@ -15,7 +15,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 from pcac_plugin.api import files as api, reruns
-from pcac_plugin.api.convert import Conversion, Request, carry_out, make_folder_for, outline, size_of
+from pcac_plugin.api.convert import carry_out, outline
+from pcac_plugin.api.request import Conversion, Request, size_of
 from pcac_plugin.api.streams import is_pipe
 from pcac_plugin.container.source import is_local, name_of
 from pcac_plugin.runtime.atomic import FilePath, refuse_same_file
@@ -38,9 +39,11 @@ def convert_many(
     """`convert` each (source, target), making folders as needed, and yield the outcomes as they come.
 
     A file that fails gives an outcome with its `error`, and stops no other. Unless `overwrite`, a target that exists
-    is `skipped` if it is shown to be this very conversion, and is an error otherwise. Each file is one task, but a
-    lone file, and a large one when there is no executor, is spread by chunks and reports `progress`.
+    is `skipped` if it is shown to be this very conversion, and is an error otherwise. A file with no points in
+    `bounds` gets no target. Each file is one task, but a lone file, and a large one when there is no executor, is
+    spread by chunks and reports `progress`.
     """
+    settings.setdefault("write_empty", settings.get("bounds") is None)
     pairs, request = list(pairs), Request.of(**settings)
     _refuse_unknown_drops([source for source, _ in pairs], request)
     return _outcomes(pairs, dataclasses.replace(request, checks_drop=False), overwrite, progress, executor)
@@ -75,9 +78,9 @@ def _outcomes(
             (by_chunk if is_large or len(pairs) == 1 else by_file).append((source, target))
     one_thread = dataclasses.replace(request, options=request.options | {"threads": 1})
     with contextlib.nullcontext(executor) if executor else _local_pool(request.options.get("threads")) as pool:
-        yield from _spread(by_file, pool, functools.partial(_attempt, request=one_thread, overwrite=overwrite))
+        yield from _spread(by_file, pool, functools.partial(attempt, request=one_thread, overwrite=overwrite))
     for source, target in by_chunk:
-        yield _attempt(source, target, request, overwrite, progress, executor)
+        yield attempt(source, target, request, overwrite, progress, executor)
 
 
 @contextlib.contextmanager
@@ -113,8 +116,8 @@ def _spread(pairs: list[Pair], pool: Executor, task: Callable[..., Conversion]) 
             future.cancel()
 
 
-def _attempt(
-    source: FilePath,
+def attempt(
+    source: Any,
     target: FilePath,
     request: Request,
     overwrite: bool,
@@ -122,11 +125,13 @@ def _attempt(
     executor: Executor | None = None,
 ) -> Conversion:
     """Convert one file, or show that it is done. An error becomes the outcome."""
+    must_write = request.write_empty or os.path.exists(target)  # lest an old file pass for the new result
+    request = dataclasses.replace(request, write_empty=True)
     try:
         receipt = reruns.Receipt(source, target, request)
         if overwrite or not os.path.exists(target):
-            make_folder_for(target)
-            outcome = carry_out(request, source, target, progress, executor)
+            writing = dataclasses.replace(request, make_folders=True, write_empty=must_write)
+            outcome = carry_out(writing, source, target, progress, executor)
             receipt.keep(outcome.count)
             return outcome
         if (count := receipt.find()) is None:

@@ -3,86 +3,46 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
-import os
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
+from pcac_plugin.api.frames import convert_frames
+from pcac_plugin.api.request import Conversion, Request, size_of
+from pcac_plugin.api.sequences import holds_frames, open_sequence, read_one, recording_suffix
 from pcac_plugin.api.streams import on_disk, seekable
-from pcac_plugin.container.source import File, created, is_local, name_of
-from pcac_plugin.model.bounds import Box, as_box
-from pcac_plugin.model.cloud import Cloud, as_names, without
-from pcac_plugin.model.errors import naming
+from pcac_plugin.api.tiles import is_many
+from pcac_plugin.container.source import File, created, name_of
+from pcac_plugin.formats import ros
+from pcac_plugin.model.cloud import Cloud, without
+from pcac_plugin.model.errors import FrameChoiceError, naming
 from pcac_plugin.model.options import Options
-from pcac_plugin.model.selection import indexed_elements
 from pcac_plugin.pipeline.codec import allocate
 from pcac_plugin.pipeline.encoder import prepare
 from pcac_plugin.pipeline.reader import Batches, Reader
+from pcac_plugin.pipeline.sampling import sample
 from pcac_plugin.pipeline.writer import Writer
 from pcac_plugin.runtime.atomic import refuse_same_file
 from pcac_plugin.runtime.tasks import Progress
 
-BATCH_POINTS = 250_000
 _OUTLINE_POINTS = 1000
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """What became of one file. The sizes are 0 for what is not a local path."""
-
-    source: Any
-    target: Any
-    count: int = 0
-    source_bytes: int = 0
-    target_bytes: int = 0
-    seconds: float = 0.0
-    skipped: bool = False
-    error: Exception | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """The keywords of `convert` that say what to read and how to write it, checked."""
-
-    drop: tuple[str, ...]
-    columns: Any
-    bounds: Box | None
-    attributes: tuple[str, ...] | None
-    max_bytes: float | None
-    format: str | None
-    to: str | None
-    options: dict[str, Any]  # the codec's
-    checks_drop: bool = True  # whether the source must have all that `drop` names
-
-    @classmethod
-    def of(
-        cls,
-        drop: Collection[str] = (),
-        columns: Any = None,
-        bounds: Any = None,
-        attributes: Iterable[str] | None = None,
-        max_bytes: float | None = None,
-        format: str | None = None,
-        to: str | None = None,
-        **options: Any,
-    ) -> Request:
-        Options(**options)
-        box = None if bounds is None else as_box(bounds)
-        names = None if attributes is None else tuple(as_names(attributes))
-        return cls(tuple(as_names(drop)), columns, box, names, max_bytes, format, to, options)
-
-
 @dataclass
-class _Input:
-    """An open source."""
+class Points:
+    """The points of an open source."""
 
-    batches: Batches
+    batches: Iterator[Cloud]
     count: int | None  # of the points in the batches, if it is known without reading them
+    tiles: list[str] | None = None  # their files, if the source is a folder or a list
 
 
 def convert(
@@ -90,36 +50,59 @@ def convert(
 ) -> Conversion:
     """Read `source` as `read` would and write `target` as `write` would, a batch at a time where the formats allow.
 
-    progress: called with the points done, and the points in all or None.
+    progress: called with the points or frames done, and how many there are in all or None.
     executor: where to code the chunks, if not on local threads.
-    settings: the keywords of `read` and of `write`. `format` is the source's, and `to` the target's, if its suffix
-        does not tell.
+    settings: the keywords of `read` and of `write`, and these:
+        to: the target's format, if its suffix does not tell. `format` is the source's.
+        frame: may also be a slice. Without it, all frames go to a target that holds frames.
+        topic: the one to take from a ROS recording, or the one to give to a new recording.
+        write_empty: False to write no file if there are no points.
+        make_folders: True to make the target's folder if there is none.
     """
     return carry_out(Request.of(**settings), source, target, progress, executor)
 
 
 def carry_out(
-    request: Request, source: File, target: File, progress: Progress | None, executor: Executor | None
+    request: Request, source: Any, target: File, progress: Progress | None, executor: Executor | None
 ) -> Conversion:
-    """`convert`, with its keywords in one record."""
+    """`convert`, with its keywords in one record. The source may also be a Cloud."""
     started = time.perf_counter()
     refuse_same_file(source, target)
     suffix = api.foreign_suffix(target, request.options, request.to)
-    with _opened(source, request, executor) as points:
+    takes_frames = suffix in ros.SUFFIXES or (suffix is None and not _names_one_frame(request))
+    with seekable(source) as file, contextlib.ExitStack() as stack:
+        try:
+            points = None if suffix in ros.SUFFIXES else stack.enter_context(open_points(file, request, executor))
+        except FrameChoiceError:
+            if not takes_frames or isinstance(file, list):
+                raise
+            points = None
+        if points is None:
+            return dataclasses.replace(convert_frames(request, file, target, progress), source=source)
+        for tile in points.tiles or ():
+            refuse_same_file(tile, target)
+        if not request.write_empty and not _has_points(points):
+            return Conversion(source, target, empty=True)
+        request.make_folder_for(target)
         if suffix is None:
             count = _write_pcac(points, target, request, progress, executor)
         else:
             with naming(name_of(target), unless=name_of(source)):
                 count = _write_foreign(points, target, suffix, request, progress)
-    return Conversion(source, target, count, size_of(source), size_of(target), time.perf_counter() - started)
+    source_bytes = 0 if _names_one_frame(request) else sum(map(size_of, points.tiles or [source]))
+    return Conversion(source, target, count, source_bytes, size_of(target), time.perf_counter() - started)
 
 
 def outline(source: File, request: Request) -> Cloud:
-    """A cloud with the attributes and metadata of the source, for the least reading. Its points do not matter."""
-    if not api.reads_as_pcac(source, request.format):
-        return next(formats.read_batches(source, _OUTLINE_POINTS, request.columns, request.format))
-    with Reader(source, max_bytes=request.max_bytes) as reader:
-        return outline_of(reader)
+    """A cloud with the attributes and metadata of the source, or of its first frame. Its points do not matter."""
+    if not holds_frames(source, request.format):
+        if not api.reads_as_pcac(source, request.format):
+            return next(formats.read_batches(source, _OUTLINE_POINTS, request.columns, request.format))
+        with Reader(source, max_bytes=request.max_bytes) as reader:
+            return outline_of(reader)
+    with open_sequence(source, dataclasses.replace(request, bounds=None, attributes=None)) as sequence:
+        first = next(sequence.frames, None)
+        return Cloud(np.empty((0, 3))) if first is None else first.read()
 
 
 def outline_of(reader: Reader) -> Cloud:
@@ -129,62 +112,71 @@ def outline_of(reader: Reader) -> Cloud:
     return cloud
 
 
-def make_folder_for(target: Any) -> None:
-    if is_local(target):
-        os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
-
-
-def size_of(file: Any) -> int:
-    return os.path.getsize(file) if is_local(file) and os.path.exists(file) else 0
-
-
 @contextlib.contextmanager
-def _opened(source: File, request: Request, executor: Executor | None) -> Iterator[_Input]:
-    with seekable(source) as file:
-        if api.reads_as_pcac(file, request.format):
-            threads = request.options.get("threads")
-            with Reader(file, threads=threads, executor=executor, max_bytes=request.max_bytes) as reader:
-                if request.drop and request.checks_drop:
-                    api.check_drop(outline_of(reader), request.drop)
-                batches = reader.batches(bounds=request.bounds, attributes=request.attributes)
-                yield _Input(batches, len(reader) if request.bounds is None else None)
-        else:
-            with on_disk(file) as file:
-                count = formats.count_points(file, request.format) if request.bounds is None else None
-                yield _Input(_foreign_batches(file, request), count)
+def open_points(file: Any, request: Request, executor: Executor | None = None) -> Iterator[Points]:
+    """One cloud. Raises FrameChoiceError if the file has frames, and the request does not name one."""
+    if isinstance(file, Cloud) or request.frame is not None or recording_suffix(file, request.format) is not None:
+        cloud = file if isinstance(file, Cloud) else read_one(file, request)
+        api.check_drop(cloud, request.drop if request.checks_drop and request.attributes is None else ())
+        yield Points(iter([cloud]), len(cloud))
+    elif api.reads_as_pcac(file, request.format):
+        with api.open_reader(file, executor=executor, **request.limits) as reader:
+            if request.drop and request.checks_drop:
+                api.check_drop(outline_of(reader), request.drop)
+            selection = {"bounds": request.bounds, "attributes": request.attributes}
+            tiles = list(reader.infos) if is_many(file) else None
+            if request.max_points is not None:
+                yield Points(iter([reader.read(max_points=request.max_points, **selection)]), None, tiles)
+                return
+            with contextlib.closing(reader.batches(**selection)) as batches:
+                yield Points(batches, len(reader) if request.bounds is None else None, tiles)
+    else:
+        with on_disk(file) as file, contextlib.closing(_foreign_batches(file, request)) as batches:
+            if request.max_points is not None:
+                yield Points(iter([sample(batches, request.max_points)]), None)
+            else:
+                yield Points(batches, formats.count_points(file, request.format) if request.bounds is None else None)
+
+
+def _names_one_frame(request: Request) -> bool:
+    return request.frame is not None and not isinstance(request.frame, slice)
+
+
+def _has_points(points: Points) -> bool:
+    """Looks ahead to the first batch that has any."""
+    first = next(filter(len, points.batches), None)
+    points.batches = itertools.chain([] if first is None else [first], points.batches)
+    return first is not None
 
 
 def _foreign_batches(file: File, request: Request) -> Batches:
-    batches = formats.read_batches(file, BATCH_POINTS, request.columns, request.format)
-    for number, cloud in enumerate(batches):
-        if number == 0 and request.checks_drop:
+    if request.drop and request.checks_drop and request.attributes is not None:  # the batches will lack some names
+        api.check_drop(outline(file, request), request.drop)
+    selection = request.bounds, request.attributes
+    for number, cloud in enumerate(
+        api.foreign_batches(file, api.BATCH_POINTS, request.columns, request.format, *selection)
+    ):
+        if number == 0 and request.checks_drop and request.attributes is None:
             api.check_drop(cloud, request.drop)
-        if request.bounds is not None and indexed_elements(cloud.metadata):  # faces wait for every point's new index
-            whole = formats.read(file, request.columns, request.format)
-            yield api.select(whole, request.bounds, request.attributes, name_of(file))
-            return
-        yield api.select(cloud, request.bounds, request.attributes, name_of(file))
+        yield cloud
 
 
 def _write_pcac(
-    points: _Input, target: File, request: Request, progress: Progress | None, executor: Executor | None
+    points: Points, target: File, request: Request, progress: Progress | None, executor: Executor | None
 ) -> int:
     report = None if progress is None else lambda done, total: progress(done, total or points.count)
-    with (
-        contextlib.closing(points.batches) as clouds,
-        Writer(target, executor=executor, progress=report, **request.options) as writer,
-    ):
-        for cloud in clouds:
+    with Writer(target, executor=executor, progress=report, **request.options) as writer:
+        for cloud in points.batches:
             writer.write(without(cloud, request.drop))
     return writer.count
 
 
-def _write_foreign(points: _Input, target: File, suffix: str, request: Request, progress: Progress | None) -> int:
+def _write_foreign(points: Points, target: File, suffix: str, request: Request, progress: Progress | None) -> int:
     options = Options(**request.options)
-    with contextlib.closing(points.batches) as batches, created(target) as file:
-        first = next(batches)
+    with created(target) as file:
+        first = next(points.batches)
         absent = api.unknown_drops(first, request.drop)  # only other files of a batch have them, or they were not read
-        clouds = (prepare(cloud, options) for cloud in itertools.chain([first], batches))
+        clouds = (prepare(cloud, options) for cloud in itertools.chain([first], points.batches))
         drop = [name for name in request.drop if name not in absent]
         return formats.write_batches(file, suffix, _reporting(clouds, points.count, progress), points.count, drop)
 

@@ -21,7 +21,9 @@ import numpy as np
 import platformdirs
 
 from pcac_plugin.api import files as api
-from pcac_plugin.api.convert import Request, carry_out
+from pcac_plugin.api.convert import carry_out
+from pcac_plugin.api.request import Request
+from pcac_plugin.api.sequences import holds_frames
 from pcac_plugin.container import values
 from pcac_plugin.container.source import is_local, name_of
 from pcac_plugin.container.summary import Info
@@ -29,6 +31,7 @@ from pcac_plugin.formats import suffix_of
 from pcac_plugin.model.cloud import arrays_of
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
+from pcac_plugin.pipeline.frames.reader import FrameReader
 from pcac_plugin.pipeline.reader import Reader
 from pcac_plugin.pipeline.repair import verify
 from pcac_plugin.runtime.atomic import FilePath
@@ -95,7 +98,7 @@ def prove_by_converting(
         raise refusal("is not a plain file")
     suffix = api.foreign_suffix(target, request.options, request.to)
     with tempfile.TemporaryFile() as fresh, open(target, "rb") as found:
-        count = carry_out(dataclasses.replace(request, to=suffix or "pcac"), source, fresh, progress, executor).count
+        count = carry_out(dataclasses.replace(request, to=suffix or ".pcac"), source, fresh, progress, executor).count
         if _digest_of(found) == _digest_of(fresh):
             return count
         if suffix is not None:
@@ -107,7 +110,7 @@ def prove_by_converting(
 
 def _deciding_settings(request: Request) -> dict[str, Any]:
     """All of a request that bears on the output's bytes."""
-    settings = vars(request) | vars(Options(**request.options))
+    settings = vars(request) | vars(Options(**request.options)) | {"frame": repr(request.frame)}
     return {name: settings[name] for name in settings.keys() - {"options", "threads", "max_bytes", "checks_drop"}}
 
 
@@ -119,19 +122,37 @@ def _foreign_difference(found: BinaryIO, fresh: BinaryIO) -> str:
 
 def _pcac_difference(found: BinaryIO, fresh: BinaryIO, request: Request) -> str | None:
     """How two .pcac files differ in what they hold. Another release may well code the same cloud in other bytes."""
-    limits: dict[str, Any] = {"threads": request.options.get("threads"), "max_bytes": request.max_bytes}
     try:
-        with Reader(found, **limits) as old, Reader(fresh, **limits) as new:
-            if difference := _header_difference(old.info, new.info):
-                return difference
-            if not verify(found, **limits):
-                return "is not whole"
-            if _digests_of_fields(old) != _digests_of_fields(new):
-                return "holds other values: it was made from another input"
-            if not _is_same_metadata(old.metadata, new.metadata):
-                return "holds other metadata: it was made from another input or with other options"
+        if holds_frames(found, ".pcac") != holds_frames(fresh, ".pcac"):
+            return "was made from another input"
+        with contextlib.ExitStack() as stack:
+            if holds_frames(fresh, ".pcac"):
+                old, new = (stack.enter_context(FrameReader(file, **request.limits)) for file in (found, fresh))
+                difference = _frames_difference(old, new)
+            else:
+                difference = _cloud_difference(
+                    *(stack.enter_context(Reader(file, **request.limits)) for file in (found, fresh))
+                )
+        return difference or (None if verify(found, **request.limits) else "is not whole")
     except CorruptError:
         return "is not whole"
+
+
+def _frames_difference(old: FrameReader, new: FrameReader) -> str | None:
+    if len(old) != len(new):
+        return f"holds {len(old):,} frames, not {len(new):,}"
+    if old.names != new.names or old.times.tolist() != new.times.tolist():
+        return "holds other frames: it was made from another input"
+    return next(filter(None, (_cloud_difference(old.open(at), new.open(at)) for at in range(len(old)))), None)
+
+
+def _cloud_difference(old: Reader, new: Reader) -> str | None:
+    if difference := _header_difference(old.info, new.info):
+        return difference
+    if _digests_of_fields(old) != _digests_of_fields(new):
+        return "holds other values: it was made from another input"
+    if not is_same_metadata(old.metadata, new.metadata):
+        return "holds other metadata: it was made from another input or with other options"
     return None
 
 
@@ -144,7 +165,7 @@ def _header_difference(old: Info, new: Info) -> str | None:
     return option and f"was made with other options ({option})"
 
 
-def _is_same_metadata(old: dict[str, Any], new: dict[str, Any]) -> bool:
+def is_same_metadata(old: dict[str, Any], new: dict[str, Any]) -> bool:
     """An embedding does not count: `pcac shapes embed` adds one to a finished file."""
     old, new = old | {"embedding": None}, new | {"embedding": None}
     for key, later in _LATER_FACTS.items():
