@@ -15,7 +15,7 @@ from pcac_plugin.open3d_io.library import import_open3d
 LEGACY_SHAPES = {"colors": (3,), "normals": (3,), "covariances": (3, 3)}  # all that the legacy class holds
 
 _FULL_COLOR = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}  # as Open3D takes each type
-_FILE_FACTS = {"ply", "pcd", "las", "text", "sweep", "e57", "ptx"}
+_FILE_FACTS = {"ply", "pcd", "las", "text", "sweep", "e57", "ptx", "ros"}
 
 
 def from_open3d(pointcloud: Any, *, copy: bool = True) -> Cloud:

@@ -35,7 +35,7 @@ def read_point_cloud(
     """Read any format that `read` does, as a legacy point cloud or a tensor one.
 
     format: "pcac", "xyz", "ply" or another format's suffix, to read the file as that whatever its name.
-    selection: the keywords of `read`, such as `bounds` and `attributes`.
+    selection: the keywords of `read`, such as `bounds`, `attributes` and `frame`.
     """
     cloud = _read(os.fsdecode(filename), format, tensor, selection)
     return to_open3d(remove_points(cloud, remove_nan_points, remove_infinite_points), tensor=tensor)
@@ -138,9 +138,12 @@ def drops_for(cloud: Cloud, drop: Collection[str]) -> list[str]:
 def _read(path: str, format: str, tensor: bool, selection: dict[str, Any]) -> Cloud:
     if (suffix_of(path) if format == "auto" else f".{format}") == ".xyzi":
         return api.read(path, **_XYZI | selection)
+    frame = selection.get("frame")
     named = None if format == "auto" else format
     if not tensor and os.path.isfile(path) and api.reads_as_pcac(path, named):  # the others need not be decoded
-        selection = {"attributes": [name for name in api.info(path).attributes if name in LEGACY_SHAPES]} | selection
+        selection = {
+            "attributes": [name for name in api.info(path, frame=frame).attributes if name in LEGACY_SHAPES]
+        } | selection
     return api.read(path, format=named, **selection)
 
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
-from pcac_plugin.api.convert import BATCH_POINTS, outline_of
+from pcac_plugin.api.convert import outline_of
 from pcac_plugin.formats import names, notes
 from pcac_plugin.formats.job import ALL, WriteJob
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import CorruptError, DataLossError, PcacError
+from pcac_plugin.model.errors import CorruptError, DataLossError, FrameChoiceError, PcacError
 from pcac_plugin.open3d_io import faces
 from pcac_plugin.open3d_io.convert import fits_legacy
 
@@ -31,6 +31,8 @@ def refuse_losses(path: str, cloud: Cloud, drop: Collection[str]) -> None:
     suffix = formats.suffix_of(path)
     try:
         lost = [name for name in dict.fromkeys(_losses(path, cloud, "metadata" in drop)) if name not in drop]
+    except FrameChoiceError:
+        lost = [] if "frames" in drop else ["frames"]
     except PcacError as error:
         is_damaged = isinstance(error, CorruptError) and suffix.endswith(_SELF_DESCRIBING)
         if is_damaged or suffix not in (".pcac", *formats.READABLE):
@@ -61,7 +63,7 @@ def _contents(path: str, new: Cloud) -> Cloud:
     if api.reads_as_pcac(path):
         with api.open(path) as reader:
             return outline_of(reader)
-    batches = formats.read_batches(path, BATCH_POINTS)
+    batches = formats.read_batches(path, api.BATCH_POINTS)
     first = next(batches)
     unused = {name for name in first.attributes if _is_shed(name, first, new) and _is_filler(name, first)}
     while unused and (batch := next(batches, None)) is not None:
@@ -90,4 +92,7 @@ def _has_rows(table: object) -> bool:
 def _notes(cloud: Cloud) -> list[str]:
     """The metadata that is more than a fact about a source file's header."""
     bare = Cloud(np.empty((0, 3)), metadata={key: value for key, value in cloud.metadata.items() if key != "grid"})
-    return [*notes.collect(WriteJob(".pcac", [bare], 0, ()), held=["elements"]), *cloud.metadata.keys() & {"grid"}]
+    job = WriteJob(".pcac", [bare], 0, ())
+    has_poses = any("pose" in scan for scan in job.facts("e57").get("data3D", ()))
+    held = ["elements"] if has_poses else ["elements", "e57"]
+    return [*notes.collect(job, held), *cloud.metadata.keys() & {"grid"}]

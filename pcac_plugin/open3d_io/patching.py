@@ -9,11 +9,13 @@ from __future__ import annotations
 import builtins
 import functools
 import io
+import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pcac_plugin.api import files as api
-from pcac_plugin.api.convert import outline_of
+from pcac_plugin.api.convert import outline
+from pcac_plugin.api.request import Request
 from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.formats import suffix_of
 from pcac_plugin.model.cloud import as_names
@@ -213,8 +215,10 @@ def read_point_cloud_from_bytes(
     remove_nan_points: bool = False,
     remove_infinite_points: bool = False,
     print_progress: bool = False,
+    **selection: Any,
 ) -> Any:
-    return convert.to_open3d(files.remove_points(api.decode(bytes), remove_nan_points, remove_infinite_points))
+    cloud = api.decode(bytes, **selection)
+    return convert.to_open3d(files.remove_points(cloud, remove_nan_points, remove_infinite_points))
 
 
 @_replaces("io.write_point_cloud_to_bytes", _encodes_pcac)
@@ -237,8 +241,7 @@ def write_point_cloud_to_bytes(
 @_replaces("io.read_file_geometry_type", _reads_pcac)
 def read_file_geometry_type(filename: FilePath, /) -> Any:
     kinds = import_open3d().io.FileGeometry
-    with api.open(filename) as reader:
-        outline = outline_of(reader)
-    if splats.are_splats(outline.attributes) and splats.known_to_open3d():
+    contents = outline(os.fsdecode(filename), Request.of())
+    if splats.are_splats(contents.attributes) and splats.known_to_open3d():
         return kinds.CONTAINS_POINTS | kinds.CONTAINS_GAUSSIAN_SPLATS
-    return kinds.CONTAINS_POINTS | kinds.CONTAINS_TRIANGLES if faces.has_faces(outline) else kinds.CONTAINS_POINTS
+    return kinds.CONTAINS_POINTS | kinds.CONTAINS_TRIANGLES if faces.has_faces(contents) else kinds.CONTAINS_POINTS

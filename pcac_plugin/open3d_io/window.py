@@ -1,10 +1,13 @@
-"""A cloud in an Open3D window."""
+"""A cloud, or frames one after another, in an Open3D window."""
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import time
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -14,25 +17,49 @@ from pcac_plugin.open3d_io.convert import to_open3d
 from pcac_plugin.open3d_io.library import import_open3d
 
 
-def show(cloud: Cloud, title: str, view: render.View = render.GUESSED_VIEW) -> None:
+def show(cloud: Cloud, title: str, view: render.View = render.GUESSED_VIEW, color_by: str | None = None) -> None:
     """Open a window, and return when it is closed."""
+    play([cloud], math.inf, title, render.aim_camera(cloud.positions, 1000, render.view_of(cloud, view)), color_by)
+
+
+def play(
+    clouds: Iterable[Cloud], seconds: float, title: str, camera: render.Camera, color_by: str | None = None
+) -> None:
+    """Open a window that shows each cloud for `seconds`, and return when it is closed or the clouds end."""
     no_window = OSError("no window can be opened here; --png FILE draws the cloud without one")
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise no_window
-    camera = render.aim_camera(cloud.positions, 1000, view)
-    finite = np.isfinite(cloud.positions).all(axis=1)
-    positions = cloud.positions[finite] - camera.center  # OpenGL's floats cannot hold map coordinates
-    colors = np.nan_to_num(render.display_colors(cloud)[finite]).clip(0, 1)
-    window = import_open3d().visualization.Visualizer()
+    window, shown = import_open3d().visualization.Visualizer(), None
     if not window.create_window(title, 1280, 900):
         raise no_window
     try:
-        window.add_geometry(to_open3d(Cloud(positions, {"colors": colors}, color_range=1)))
-        window.get_render_option().point_size = 2 * camera.splat_radius
-        _, down, away = (camera.axes / np.linalg.norm(camera.axes, axis=0)).T
-        window.get_view_control().set_front(-away)
-        window.get_view_control().set_up(-down)
-        while window.poll_events():  # `run` would keep Ctrl-C waiting until the window closed
-            time.sleep(1 / 120)
+        due = time.monotonic()
+        for cloud in clouds:
+            points = _centered(cloud, camera, color_by)
+            if shown is None:
+                window.add_geometry(shown := points)
+                _aim(window, camera)
+            else:
+                shown.points, shown.colors = points.points, points.colors
+                window.update_geometry(shown)
+            due = max(due + seconds, time.monotonic())
+            while (is_open := window.poll_events()) and time.monotonic() < due:  # `run` would keep Ctrl-C waiting
+                time.sleep(1 / 120)
+            if not is_open:
+                return
     finally:
         window.destroy_window()
+
+
+def _centered(cloud: Cloud, camera: render.Camera, color_by: str | None) -> Any:
+    """OpenGL's floats cannot hold map coordinates."""
+    finite = np.isfinite(cloud.positions).all(axis=1)
+    colors = np.nan_to_num(render.display_colors(cloud, color_by)[finite]).clip(0, 1)
+    return to_open3d(Cloud(cloud.positions[finite] - camera.center, {"colors": colors}, color_range=1))
+
+
+def _aim(window: Any, camera: render.Camera) -> None:
+    window.get_render_option().point_size = 2 * camera.splat_radius
+    _, down, away = (camera.axes / np.linalg.norm(camera.axes, axis=0)).T
+    window.get_view_control().set_front(-away)
+    window.get_view_control().set_up(-down)
