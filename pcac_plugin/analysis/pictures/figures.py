@@ -37,13 +37,6 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         figure.savefig(file, format=Path(path).suffix.removeprefix(".") or "png")
 
 
-def save_image(image: np.ndarray, path: str | os.PathLike[str]) -> None:
-    """Write a rendered cloud pixel for pixel, on white."""
-    figure = Figure((image.shape[1], image.shape[0]), dpi=1, facecolor="white")
-    figure.figimage(image)
-    save_figure(figure, path)
-
-
 def style_plot(axes: Axes, title: str = "", x_label: str = "", y_label: str = "") -> None:
     """Light rules, no box, and a title flush left."""
     axes.set_title(title, loc="left", color=INK, fontsize=11, fontweight="bold", parse_math=False)
