@@ -24,7 +24,9 @@ _FLAGS = {
     "columns": "--columns",
     "drop": "--drop",
     "format": "--from",
+    "frame": "--frame",
     "max_bytes": "--max-bytes",
+    "topic": "--topic",
 }
 _QUOTED = "'[^']*'|\"[^\"]*\""
 
@@ -51,7 +53,7 @@ def describe(error: BaseException, *files: str) -> str:
         message = _with_flags(str(error))
     else:
         message = repr(error)
-    for file in files:  # as typed, though a worker was given the absolute path
+    for file in files[:2]:  # as typed, though a worker was given the absolute path
         message = message.replace(f"{os.path.abspath(file)}: ", f"{file}: ")
     named = any(message.startswith((f"{file}: ", f"{file} ")) for file in files)
     return message if named or not files else f"{files[0]}: {message}"
@@ -101,7 +103,10 @@ def plural(count: int, noun: str) -> str:
 
 @contextlib.contextmanager
 def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> Iterator[Progress]:
-    """A function that moves a bar. The bar is drawn only on a terminal, from the first call until the block ends."""
+    """A function that moves a bar. The bar is drawn only on a terminal, from the first call until the block ends.
+
+    The unit is "" for a job that counts points or frames, as its input has it.
+    """
     bar = None
 
     def move(done: int, total: int | None) -> None:
@@ -112,7 +117,12 @@ def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> It
             from tqdm import tqdm
 
             width = min(shutil.get_terminal_size().columns - 3, 100)  # with room for the terminal's own "^C"
-            style = {"unit": f" {unit}", "unit_scale": unit == "points", "ncols": width, "leave": False}
+            style = {
+                "unit": f" {unit}",
+                "unit_scale": unit == "points" or (not unit and (total is None or total >= 1000)),
+                "ncols": width,
+                "leave": False,
+            }
             bar = tqdm(desc=_printable(label[-30:]), total=total, initial=done, **style)
         elif done < bar.n:  # the next file
             bar.reset()

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import click
 
-import pcac_plugin as pcac
-from pcac_plugin.cli import common, console, flags, paths, pipes, summaries
+from pcac_plugin.cli import common, console, flags, paths, pipes, sources
+from pcac_plugin.cli.running import Runner
 
-_SUFFIX_BY_FACTS = {"las": ".laz", "pcd": ".pcd", "e57": ".e57", "ptx": ".e57", "arrays": ".npy"}
-_SWEEP_BY_ATTRIBUTES: dict[tuple[str, ...], str] = {("intensity",): ".bin", ("intensity", "ring"): ".pcd.bin"}
-_TEXT = (".csv", ".pts", ".txt", ".xyz", ".xyzn", ".xyzrgb")
 
-SuffixFor = Callable[[Any], str]  # the suffix of the output for an input, which is a path or a file
+class Result(NamedTuple):
+    """What an input becomes."""
+
+    suffix: str
+    is_folder: bool = False  # of files with that suffix, one for each frame
+
 
 quiet_option = click.option("--quiet", is_flag=True, help="Print only errors.")
 batch_flags = common.stacked(
@@ -35,20 +38,38 @@ encoding_flags = common.stacked(
 
 @click.command(cls=common.SectionedCommand, short_help="Compress files or folders to .pcac.")
 @batch_flags
+@click.option("--frames", "as_frames", is_flag=True, help="Pack all inputs into one file, as frames in natural order.")
 @encoding_flags
 @flags.max_bytes
-def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
-    """Compress PLY, PCD, LAS, LAZ, E57, PTX, text, NumPy arrays or raw sweeps to .pcac.
+def encode(
+    names: Sequence[str],
+    output: str | None,
+    as_frames: bool,
+    exclude: Sequence[str],
+    include: Sequence[str],
+    **settings: Any,
+) -> None:
+    """Compress PLY, PCD, LAS, LAZ, E57, PTX, text, NumPy arrays, raw sweeps or ROS recordings to .pcac.
 
     An INPUT is a file or a folder. OUTPUT is a .pcac file or a folder; without it, each output lies beside its input.
     Either may be -, for standard input or output. A batch that is run again skips the outputs that it has finished.
     """
-    from pcac_plugin.formats import READABLE
+    from pcac_plugin.formats import READABLE, ros
 
-    inputs, output = paths.split_output(names, output, READABLE)
+    inputs, output = paths.split_output(names, output, (*READABLE, *ros.SUFFIXES))
     if _names_file(output) and not paths.has_suffix(output, paths.PCAC):
         raise click.UsageError(f"the output must be a .pcac file, or a folder such as {output}/")
-    _run(inputs, output, READABLE, lambda source: ".pcac", **settings)
+    runner, patterns, left = Runner(**settings), paths.Patterns(exclude, include), list[str]()
+    if len(inputs) == 1 and not paths.is_folder(inputs[0]) and not (as_frames and _is_one_cloud(inputs[0])):
+        _convert_one(runner, inputs[0], output, lambda source: Result(".pcac"))
+    elif as_frames:
+        _pack(runner, inputs, output, patterns)
+    else:
+        found = paths.find_inputs(_of_a_batch(inputs, output), sources.readable(), patterns, left)
+        runner.mention_sidecars(left)
+        by_path = {each.path: each for each in found}
+        pairs = paths.pair_outputs(found, output, lambda source: ".pcac")
+        runner.convert_many(pairs, is_note=lambda path: paths.is_note(by_path[path]))
 
 
 @click.command(cls=common.SectionedCommand, short_help="Turn .pcac files or folders back into another format.")
@@ -56,17 +77,40 @@ def encode(names: Sequence[str], output: str | None, **settings: Any) -> None:
 @click.option("--to", "--format", "to", metavar="FORMAT", help="Such as ply. Default: each file's first format.")
 @flags.selection
 @flags.max_bytes
-def decode(names: Sequence[str], output: str | None, to: str | None, **settings: Any) -> None:
-    """Write .pcac files as PLY, PCD, LAS, LAZ, E57, text, NumPy arrays or raw sweeps.
+def decode(
+    names: Sequence[str],
+    output: str | None,
+    to: str | None,
+    exclude: Sequence[str],
+    include: Sequence[str],
+    **settings: Any,
+) -> None:
+    """Write .pcac files as PLY, PCD, LAS, LAZ, COPC, E57, text, NumPy arrays, raw sweeps or ROS recordings.
 
     An INPUT is a file, a URL or a folder. OUTPUT is a file, whose suffix chooses the format, or a folder; without it,
     each output lies beside its input. Either may be -, for standard input or output. A batch that is run again skips
     the outputs that it has finished.
+
+    Several inputs and one output file give one merged cloud. A file of frames and a folder give a file for each frame.
     """
     inputs, output = paths.split_output(names, output, paths.PCAC)
     suffix = _chosen_suffix(to, output, ())
-    settings["format"] = "pcac" if all(map(pipes.is_stream, inputs)) else None
-    _run(inputs, output, paths.PCAC, lambda source: suffix or _original_suffix(source), **settings)
+    runner = Runner(**settings, format="pcac" if all(map(pipes.is_stream, inputs)) else None)
+    result_for = functools.cache(functools.partial(_decoded, suffix=suffix, frame=settings["frame"]))
+    if len(inputs) == 1 and not paths.is_folder(inputs[0]):
+        _convert_one(runner, inputs[0], output, result_for, suffix)
+        return
+    found = paths.find_inputs(_of_a_batch(inputs, None), paths.PCAC, paths.Patterns(exclude, include))
+    if output and not paths.names_folder(output):
+        name = inputs[0] if len(inputs) == 1 else console.plural(len(found), "file")
+        to = result_for(found[0].path).suffix if _is_nameless(output) else None
+        runner.convert(name, [each.path for each in found], output, to)
+        return
+    pairs = paths.pair_outputs(
+        found, output, lambda path: "" if result_for(path).is_folder else result_for(path).suffix
+    )
+    sequences = [pair for pair in pairs if result_for(pair[0]).is_folder]
+    runner.convert_many([pair for pair in pairs if not result_for(pair[0]).is_folder], sequences, suffix)
 
 
 @click.command(cls=common.SectionedCommand, short_help="Convert a file between any two formats.")
@@ -83,106 +127,62 @@ def convert(source: str, target: str, to: str | None, **settings: Any) -> None:
 
     Either may be -, for standard input or output.
     """
-    suffix = _chosen_suffix(to, target, paths.PCAC)
+    suffix, runner = _chosen_suffix(to, target, paths.PCAC), Runner(**settings)
     if suffix is None and _is_nameless(target):
         raise click.UsageError(f"the output {target} has no suffix, so it needs --to FORMAT")
-    _convert_one(source, target, lambda _: suffix or "", **settings)
-
-
-def _run(
-    names: Sequence[str],
-    output: str | None,
-    suffixes: tuple[str, ...],
-    suffix_for: SuffixFor,
-    exclude: Sequence[str],
-    include: Sequence[str],
-    **settings: Any,
-) -> None:
-    if len(names) == 1 and not paths.is_folder(names[0]):
-        is_folder = output is not None and paths.names_folder(output)
-        if pipes.is_stream(names[0]) and not paths.has_suffix(names[0], (*paths.PCAC, *suffixes)):
-            if is_folder:
-                raise click.UsageError(f"{names[0]} has no name to give a file in {output}; name the output file")
-            output = output or pipes.STANDARD
-        _convert_one(names[0], output, suffix_for, is_folder=is_folder, **settings)
-    elif pipes.STANDARD in names:
-        raise click.UsageError("standard input must be the only input")
-    elif output and not paths.names_folder(output):
-        raise click.UsageError(f"several inputs need a folder as their output, not the file {output}")
-    else:
-        inputs = paths.find_inputs(names, suffixes, paths.Patterns(exclude, include))
-        _convert_many(inputs, paths.pair_outputs(inputs, output, suffix_for), **settings)
+    with pipes.reading(source) as file:
+        runner.convert(source, file, target, suffix if _is_nameless(target) else None)
 
 
 def _convert_one(
-    name: str,
-    output: str | None,
-    suffix_for: SuffixFor,
-    force: bool,
-    quiet: bool,
-    is_folder: bool = False,
-    scheduler: str | None = None,
-    **settings: Any,
+    runner: Runner, name: str, output: str | None, result_for: Callable[[Any], Result], to: str | None = None
 ) -> None:
-    """Without an `output` the result lies beside the input, and with `is_folder` it lies inside `output`."""
-    from pcac_plugin.api.convert import make_folder_for
+    """Without an `output` the result lies beside the input, or goes to standard output if the input has no name."""
+    from pcac_plugin.formats import suffix_of
 
-    keywords = flags.given(settings)
-    with contextlib.ExitStack() as stack:
-        source = stack.enter_context(pipes.reading(name))
-        if output is None or is_folder:
-            [(_, output)] = paths.pair_outputs([paths.named_input(name)], output, lambda _: suffix_for(source))
-        common.check_output(output, force, name)
-        to = suffix_for(source) if _is_nameless(output) else None
-        if to not in _TEXT:
-            pipes.refuse_terminal(output)
-        stack.enter_context(console.naming(name, output))
-        target, executor = stack.enter_context(pipes.writing(output)), stack.enter_context(_executor(scheduler))
-        progress = stack.enter_context(console.progress_bar(os.path.basename(name), quiet=quiet))
-        progress(0, None)
-        make_folder_for(target)
-        outcome = pcac.convert(source, target, to=to, progress=progress, executor=executor, **keywords)
-        line = None if quiet else summaries.of_file(outcome, keywords, name, output, to)
-    if line:
-        console.say(line, err=pipes.is_standard_output(output))
+    is_folder = output is not None and paths.names_folder(output)
+    is_nameless = pipes.is_stream(name) and not suffix_of(name)
+    with pipes.reading(name) as source:
+        if output is not None and not is_folder:
+            runner.convert(name, source, output, result_for(source).suffix if _is_nameless(output) else None)
+        elif is_nameless and output is None:
+            runner.convert(name, source, pipes.STANDARD, result_for(source).suffix)
+        elif (result := result_for(source)).is_folder:
+            [(_, beside)] = paths.pair_outputs([paths.named_input(name)], None, lambda _: "")
+            runner.convert_many([], [(source, output or beside)], to)
+        elif is_nameless:
+            raise click.UsageError(f"{name} has no name to give a file in {output}; name the output file")
+        else:
+            [(_, target)] = paths.pair_outputs([paths.named_input(name)], output, lambda _: result.suffix)
+            is_new_clip = is_folder and "bounds" in runner.keywords and not os.path.exists(target)
+            runner.convert(name, source, target, write_empty=not is_new_clip)
 
 
-def _convert_many(
-    inputs: list[paths.Input],
-    pairs: list[tuple[str, str]],
-    force: bool,
-    quiet: bool,
-    scheduler: str | None,
-    **settings: Any,
-) -> None:
-    keywords, totals = flags.given(settings), summaries.Totals()
-    input_at = {each.path: each for each in inputs}
-    with (
-        _executor(scheduler) as executor,
-        console.progress_bar("all", "files", quiet=quiet) as count_files,
-        console.progress_bar("this file", quiet=quiet) as count_points,
-    ):
-        count_files(0, len(pairs))
-        outcomes = pcac.convert_many(pairs, overwrite=force, progress=count_points, executor=executor, **keywords)
-        for done, outcome in enumerate(outcomes, 1):
-            count_files(done, len(pairs))
-            if isinstance(outcome.error, pcac.PcacError) and paths.is_note(input_at[outcome.source]):
-                console.say(f"{outcome.source}: passed over, as it is not a table of points", err=True)
-                totals.passed_over += 1
-                continue
-            totals.add(outcome)
-            if outcome.error is not None:
-                console.complain(console.describe(outcome.error, outcome.source, outcome.target))
-            elif not quiet:
-                console.say(summaries.of_file(outcome, keywords, outcome.source, outcome.target))
-    if not quiet:
-        console.say(totals.line(keywords))
-    if totals.failed or totals.passed_over == len(pairs):
-        raise click.exceptions.Exit(1)
+def _pack(runner: Runner, names: Sequence[str], output: str | None, patterns: paths.Patterns) -> None:
+    if output is None or paths.names_folder(output):
+        if len(names) > 1 or not paths.is_folder(names[0]):
+            raise click.UsageError("--frames needs the name of the .pcac file to write")
+        place, name = os.path.split(os.path.abspath(names[0]))
+        output = os.path.relpath(os.path.join(output or place, f"{name}.pcac"))
+    left: list[str] = []
+    files = paths.frame_names(sources.cloud_files(_of_a_batch(names, None), patterns, left, but=output))
+    runner.mention_sidecars(left, err=pipes.is_standard_output(output))
+    runner.convert(names[0] if len(names) == 1 else console.plural(len(files), "file"), files, output, ".pcac")
 
 
-def _executor(scheduler: str | None) -> contextlib.AbstractContextManager[Any]:
-    return pcac.dask_executor(scheduler) if scheduler else contextlib.nullcontext()
+def _is_one_cloud(name: str) -> bool:
+    from pcac_plugin.api.sequences import holds_frames
+
+    return not pipes.is_stream(name) and not holds_frames(name)
+
+
+def _of_a_batch(names: Sequence[str], output: str | None) -> Sequence[str]:
+    """The names, if they can be the inputs of a batch with this output."""
+    if pipes.STANDARD in names:
+        raise click.UsageError("standard input must be the only input")
+    if output and not paths.names_folder(output):
+        raise click.UsageError(f"several inputs need a folder as their output, or --frames to go into {output}")
+    return names
 
 
 def _names_file(output: str | None) -> TypeGuard[str]:
@@ -192,18 +192,22 @@ def _names_file(output: str | None) -> TypeGuard[str]:
 
 def _is_nameless(output: str) -> bool:
     """Whether an output is a stream without the suffix of a format."""
-    from pcac_plugin.formats import WRITABLE
+    return pipes.is_stream(output) and not paths.has_suffix(output, (*paths.PCAC, *_writable()))
 
-    return pipes.is_stream(output) and not paths.has_suffix(output, (*paths.PCAC, *WRITABLE))
+
+def _writable() -> tuple[str, ...]:
+    from pcac_plugin.formats import WRITABLE, ros
+
+    return (*WRITABLE, *ros.SUFFIXES)
 
 
 def _chosen_suffix(to: str | None, output: str | None, also: tuple[str, ...]) -> str | None:
     """The suffix that --to names, if it was given. It may be that of any other format, or one of `also`."""
     if to is None:
         return None
-    from pcac_plugin.formats import WRITABLE
+    from pcac_plugin.api.files import as_suffix
 
-    suffix, known = flags.suffix(to), (*also, *WRITABLE)
+    suffix, known = as_suffix(to), (*also, *_writable())
     if suffix not in known:
         raise click.UsageError(f"--to must be one of {', '.join(each[1:] for each in known)}, not {to!r}")
     if _names_file(output) and not paths.has_suffix(output, (suffix,)):
@@ -211,21 +215,17 @@ def _chosen_suffix(to: str | None, output: str | None, also: tuple[str, ...]) ->
     return suffix
 
 
-def _original_suffix(source: Any) -> str:
-    """The format that a file came from, as far as its name or its metadata tells, and else PLY."""
-    from pcac_plugin.formats import WRITABLE, suffix_of
+def _decoded(source: Any, suffix: str | None, frame: str | slice | None) -> Result:
+    """What a .pcac file becomes: the format that `suffix` names, or else the one that it came from."""
+    from pcac_plugin.api.convert import outline
+    from pcac_plugin.api.request import Request
+    from pcac_plugin.api.sequences import holds_frames
+    from pcac_plugin.formats import origin, ros
 
-    if (kept := suffix_of(getattr(source, "name", source)[: -len(".pcac")])) in WRITABLE:
-        return kept
     if isinstance(source, str) and pipes.is_stream(source):  # one of a batch, which a look would empty
-        return ".ply"
-    with contextlib.suppress(Exception), pcac.open(source) as reader:  # converting it will say what is wrong
-        metadata = reader.metadata
-        stated = [metadata[key].get("suffix") for key in ("las", "text") if isinstance(metadata.get(key), dict)]
-        if "sweep" in metadata:
-            stated.append(_SWEEP_BY_ATTRIBUTES.get(reader.info.attributes))
-        if isinstance(metadata.get("arrays"), dict) and "entries" in metadata["arrays"]:
-            stated.append(".npz")
-        stated += [suffix for key, suffix in _SUFFIX_BY_FACTS.items() if key in metadata]
-        return next((suffix for suffix in stated if suffix in WRITABLE), ".ply")
-    return ".ply"
+        return Result(suffix or ".ply")
+    has_frames = False
+    with contextlib.suppress(Exception):  # converting it will say what is wrong
+        has_frames, stem = holds_frames(source, "pcac"), paths.stem_of(getattr(source, "name", source))
+        suffix = suffix or origin.original_suffix(outline(source, Request.of(format="pcac", frame=frame)), stem)
+    return Result(suffix or ".ply", is_folder=has_frames and suffix not in ros.SUFFIXES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -44,6 +45,8 @@ def steps(values: tuple[str, ...]) -> float | dict[str, float]:
 
 def box(text: str) -> tuple[list[float], list[float]]:
     numbers = [float(number) for number in text.replace(",", " ").split()]
+    if len(numbers) == 4:  # a rectangle on the map, at any height
+        numbers = [*numbers[:2], -math.inf, *numbers[2:], math.inf]
     low, high = numbers[:3], numbers[3:]
     if len(numbers) != 6 or not all(a <= b for a, b in zip(low, high, strict=True)):
         raise ValueError("not a box")
@@ -56,9 +59,11 @@ def byte_count(text: str) -> float:
     return float(found[1]) * 1000 ** " kmgt".index(found[2] or " ")
 
 
-def suffix(text: str) -> str:
-    """A format's name as a suffix: "PLY" and ".ply" are both ".ply"."""
-    return "." + text.lower().removeprefix(".")
+def frame_choice(text: str) -> str | slice:
+    """A range such as "10:20" or "::5". Any other text is a frame's name or its number."""
+    if not re.fullmatch(r"(-?[0-9]+)?:(-?[0-9]+)?(:[1-9][0-9]*)?", text):
+        return text
+    return slice(*(int(part) if part else None for part in text.split(":")))
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +109,9 @@ max_bytes = option(
     callback=parsed(byte_count, "a size such as 500M or 64G"),
     help="How much a .pcac file may decode to. Default: 1 GiB plus 1,000 times its size.",
 )
+max_points = option(
+    READING, "--max-points", type=click.IntRange(1), metavar="N", help="Take no more points than this, evenly spread."
+)
 columns = option(
     READING, "--columns", metavar="N|NAMES", help="The columns of a raw sweep or of text: 5, or x,y,z,intensity."
 )
@@ -112,19 +120,30 @@ source_format = option(
     "--from",
     "format",
     metavar="FORMAT",
-    callback=parsed(suffix, "a format"),
     help="The input's format, such as xyz, where neither its suffix nor its first bytes tell.",
 )
 bounds = option(
     READING,
     "--bounds",
-    metavar="X0,Y0,Z0,X1,Y1,Z1",
-    callback=parsed(box, "six numbers, the low corner and then the high"),
+    metavar="X0,Y0[,Z0],X1,Y1[,Z1]",
+    callback=parsed(box, "four or six numbers, the low corner and then the high"),
     help="Take only the points in this box.",
 )
-reading = stacked(bounds, source_format, columns, color_range, max_bytes)
+frames = stacked(
+    option(
+        READING,
+        "--frame",
+        metavar="NAME|N|FROM:TO",
+        callback=parsed(frame_choice, "a frame"),
+        help="Take only this frame, or those from FROM up to but not TO. Numbers start at 0.",
+    ),
+    option(READING, "--topic", metavar="NAME", help="The PointCloud2 topic of a ROS recording, if it has several."),
+)
+reading = stacked(bounds, frames, source_format, columns, color_range, max_bytes)
 selection = stacked(
     bounds,
+    max_points,
+    frames,
     option(
         READING,
         "--attributes",

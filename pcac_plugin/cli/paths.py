@@ -42,6 +42,9 @@ class Patterns(NamedTuple):
         return _matches(path, self.include) if self.include else not has_suffix(path, _ON_REQUEST)
 
 
+EVERYTHING = Patterns()
+
+
 def has_suffix(path: str, suffixes: tuple[str, ...]) -> bool:
     return path.lower().endswith(suffixes)
 
@@ -50,8 +53,13 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
-def find_inputs(paths: Sequence[str], suffixes: tuple[str, ...], patterns: Patterns) -> list[Input]:
-    """The files named, and those with one of `suffixes` at any depth of the folders named."""
+def find_inputs(
+    paths: Sequence[str], suffixes: tuple[str, ...], patterns: Patterns = EVERYTHING, left: list[str] | None = None
+) -> list[Input]:
+    """The files named, and those with one of `suffixes` at any depth of the folders named.
+
+    The folders' other files are added to `left`, unless they are .pcac files or --exclude names them.
+    """
     found: dict[str, Input] = {}
     for path in paths:
         name = os.path.basename(os.path.abspath(path))
@@ -61,9 +69,11 @@ def find_inputs(paths: Sequence[str], suffixes: tuple[str, ...], patterns: Patte
             found[os.path.abspath(path)] = named_input(path)
             continue
         for file in _walk(path, patterns):
-            if has_suffix(file, suffixes) and patterns.includes(file):
+            if (has_suffix(file, suffixes) or (".db3" in suffixes and os.path.isdir(file))) and patterns.includes(file):
                 relative = os.path.join(name if len(paths) > 1 else "", os.path.relpath(file, path))
                 found.setdefault(os.path.abspath(file), Input(file, relative, is_named=False))
+            elif left is not None and not has_suffix(file, PCAC):
+                left.append(file)
     if not found:
         usual = ", ".join(suffix for suffix in suffixes if suffix not in _ON_REQUEST)
         hint = "; NumPy's files need --include '*.np[yz]'" if suffixes != PCAC else ""
@@ -78,7 +88,34 @@ def named_input(path: str) -> Input:
 
 
 def is_folder(path: str) -> bool:
-    return path != pipes.STANDARD and os.path.isdir(path)
+    """A ROS 2 bag is a folder on disk, but one input."""
+    if path == pipes.STANDARD or not os.path.isdir(path):
+        return False
+    from pcac_plugin.formats.ros import is_bag_folder
+
+    return not is_bag_folder(path)
+
+
+def in_natural_order(inputs: list[Input]) -> list[Input]:
+    """With 9.ply before 10.ply."""
+
+    def key(each: Input) -> list[str | int]:
+        return [int(part) if at % 2 else part.lower() for at, part in enumerate(re.split("([0-9]+)", each.path))]
+
+    return sorted(inputs, key=key)
+
+
+def frame_names(inputs: list[Input]) -> dict[str, str]:
+    """Each input's path, by its frame's name: its place in the inputs' common folder, less its suffix."""
+    folder = os.path.commonpath([os.path.dirname(os.path.abspath(each.path)) for each in inputs])
+    return by_stem([each._replace(relative=os.path.relpath(each.path, folder)) for each in inputs])
+
+
+def by_stem(inputs: list[Input]) -> dict[str, str]:
+    """Each input's path, by its relative path less its suffix. Inputs that differ only in their suffixes keep them."""
+    places = {PurePath(each.relative).as_posix(): each.path for each in inputs}
+    stems = Counter(map(stem_of, places))
+    return {place if stems[stem_of(place)] > 1 else stem_of(place): path for place, path in places.items()}
 
 
 def is_note(each: Input) -> bool:
@@ -102,7 +139,8 @@ def split_output(
     last = paths[-1]
     if output or len(paths) == 1:
         return paths, output
-    if names_folder(last) or not has_suffix(last, suffixes):
+    is_input = not is_folder(last) if os.path.isdir(last) else has_suffix(last, suffixes)
+    if not is_input:
         return paths[:-1], last
     if len(paths) == 2 and not os.path.exists(last) and not is_url(last):
         raise click.UsageError(f"{last} is neither an input that exists nor an output that this command writes")
@@ -112,7 +150,7 @@ def split_output(
 def names_folder(path: str) -> bool:
     """Whether an output is a folder: one that exists, or a new name that ends in a slash or has no dot."""
     if path == pipes.STANDARD or os.path.exists(path):
-        return is_folder(path)
+        return path != pipes.STANDARD and os.path.isdir(path)
     return path.endswith(("/", os.sep)) or "." not in os.path.basename(path)
 
 
@@ -124,10 +162,10 @@ def pair_outputs(inputs: list[Input], folder: str | None, suffix_for: Callable[[
     places = [
         os.path.join(folder or "", each.relative) if folder or is_url(each.path) else each.path for each in inputs
     ]
-    stems = Counter(map(_stem, places))
+    stems = Counter(map(stem_of, places))
     pairs = []
     for each, place in zip(inputs, places, strict=True):
-        stem, suffix = _stem(place), suffix_for(each.path)
+        stem, suffix = stem_of(place), suffix_for(each.path)
         if suffix not in PCAC:
             stem = stem.removesuffix(suffix).removesuffix(".copc")  # only a COPC file may say that it is one
         elif stems[stem] > 1:
@@ -136,8 +174,10 @@ def pair_outputs(inputs: list[Input], folder: str | None, suffix_for: Callable[[
     return pairs
 
 
-def _stem(path: str) -> str:
-    return path[: -len(".pcd.bin")] if has_suffix(path, (".pcd.bin",)) else path.removesuffix(PurePath(path).suffix)
+def stem_of(path: str) -> str:
+    if has_suffix(path, (".pcd.bin",)):
+        return path[: -len(".pcd.bin")]
+    return path.rstrip("/" + os.sep).removesuffix(PurePath(path).suffix)
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:
@@ -155,7 +195,7 @@ def _walk(folder: str, patterns: Patterns) -> Iterator[str]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or patterns.excludes(entry.path):
             continue
-        if not entry.is_dir():
+        if not is_folder(entry.path):
             yield from [] if pipes.is_stream(entry.path) else [entry.path]
         elif not PurePath(os.path.realpath(folder)).is_relative_to(os.path.realpath(entry)):  # a link that loops
             yield from _walk(entry.path, patterns)

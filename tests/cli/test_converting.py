@@ -50,7 +50,7 @@ def test_flags_give_the_file_that_keywords_give(run, flags, options):
         ("encode a.ply -q 0", "above 0"),
         ("encode a.ply -q 8 --psnr 30", "only one"),
         ("encode a.ply --profile paper", "lossy only"),
-        ("encode a.ply --bounds 0,0,0,1,1", "six numbers"),
+        ("encode a.ply --bounds 0,0,0,1,1", "four or six numbers"),
         ("encode a.ply --max-bytes lots", "a size"),
         ("encode a.ply b.ply", "b.ply is neither"),
         ("encode a.ply a.zip", "must be a .pcac file"),
@@ -89,7 +89,7 @@ def test_a_folder_is_mirrored_past_a_bad_file_and_a_rerun_skips_what_is_done(run
     Path("in/cut.ply").write_bytes(Path("a.ply").read_bytes()[:-100])
     result = run("encode in out", code=1)
     assert "cut.ply" in result.stderr and "2 files written" in result.stdout and "1 failed" in result.stdout
-    assert files("out") == ["deep/TWO.pcac", "one.pcac"]
+    assert files("out") == ["deep/TWO.pcac", "one.pcac"] and "left 1 other file: in/notes.md" in result.stdout
 
     shutil.copy("a.ply", "in/cut.ply")
     written = os.stat("out/one.pcac").st_ino
@@ -99,7 +99,7 @@ def test_a_folder_is_mirrored_past_a_bad_file_and_a_rerun_skips_what_is_done(run
     assert files("back") == ["cut.pcd", "deep/TWO.pcd", "one.pcd"]
 
 
-@pytest.mark.parametrize("flags", ["--bounds 0,0,0,9,9,9", "--attributes ''", "--drop colors", "--effort fast"])
+@pytest.mark.parametrize("flags", ["--bounds 0,0,9,19", "--attributes ''", "--drop colors", "--effort fast"])
 def test_a_rerun_does_not_pass_a_part_off_as_the_whole(run, cloud, flags):
     run(f"encode . out {flags}")
     assert re.match(r"pcac: out/a\.pcac: file exists and .*; --force", run("encode . out", code=1).stderr)
@@ -211,7 +211,7 @@ def test_inputs_with_one_stem_keep_their_suffixes_and_come_back_in_their_formats
     run("encode a.ply a.pcd tile.copc.laz rows.xyzrgb kitti.bin top.pcd.bin out/")
     assert files("out") == ["a.pcd.pcac", "a.ply.pcac", "kitti.pcac", "rows.pcac", "tile.copc.pcac", "top.pcac"]
     run("decode out -o back")
-    assert files("back") == ["a.pcd", "a.ply", "kitti.bin", "rows.xyzrgb", "tile.laz", "top.pcd.bin"]
+    assert files("back") == ["a.pcd", "a.ply", "kitti.bin", "rows.xyzrgb", "tile.copc.laz", "top.pcd.bin"]
 
 
 def test_a_list_of_inputs_has_no_output_among_it(run, cloud):

@@ -38,6 +38,7 @@ def test_info_shows_an_empty_cloud_and_does_not_obey_a_name(run):
 
 def test_info_goes_on_after_a_bad_file(run, cloud):
     run("encode a.ply")
+    Path("a.ply").write_text("junk")
     result = run("info a.ply absent.pcac a.pcac", code=1, errors=2)
     assert result.stdout.startswith("a.pcac: 2,500 points")
 

@@ -42,6 +42,13 @@ def test_a_command_imports_only_what_it_needs(cloud, tmp_path, arguments, unwant
     assert not imported & unwanted
 
 
+def test_warm_hands_over_its_flags(run, monkeypatch):
+    calls = []
+    monkeypatch.setattr(pcac, "warm", lambda cpu, threads: calls.append((cpu, threads)))
+    assert "ready" in run("warm --cpu generic --threads 1").stdout and calls == [("generic", 1)]
+    run("warm --cpu abacus", code=2)
+
+
 @posix_only
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cloud, tmp_path):
     import pty
