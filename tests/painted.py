@@ -21,3 +21,12 @@ def painted_surface(side=48, seed=0, noise=3.0):
 def color_bpp(data):
     info = pcac.info(io.BytesIO(data))
     return 8 * sum(stream.size_bytes for stream in info.streams if stream.field == "colors") / info.count
+
+
+def painted_ball(radius=30):
+    """A closed voxel surface, slightly squashed, whose colours vary smoothly."""
+    places = np.indices((2 * radius + 3,) * 3).reshape(3, -1).T
+    offsets = (places - radius - 1.2) * (1, 1.1, 1.25)
+    distances = np.linalg.norm(offsets, axis=1)
+    voxels = places[np.abs(distances - radius) < 0.55 * np.abs(offsets).sum(axis=1) / distances]
+    return pcac.Cloud(voxels.astype(np.float32), {"colors": np.rint(128 + 90 * np.sin(voxels / 7)).astype(np.uint8)})

@@ -24,6 +24,7 @@ OPTIONS = [
     {"effort": "best", "precision": 0.5},
     {"q": np.float32(20), "effort": "fast"},
     {"psnr": 33, "effort": "best", "r": 4},
+    {"resample": 2.5},
     {"q": 9, "profile": "paper", "r": np.int8(3), "alpha": 3, "beta": 1},
 ]
 

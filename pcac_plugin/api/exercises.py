@@ -49,12 +49,22 @@ def _multiscale() -> None:
     _round_trip(_surface(), q=16, effort="best")
 
 
+def _resampled() -> None:
+    _round_trip(Cloud(_surface().positions, {"label": np.zeros(_SIDE**2, np.uint8)}), resample=3)
+
+
 def _paper() -> None:
     _round_trip(_surface(), q=8, profile="paper", r=3)
 
 
 # The longest first, so that the cores finish together.
-EXERCISES = {"multiscale": _multiscale, "columns": _columns, "voxels": _voxels, "paper": _paper}
+EXERCISES = {
+    "multiscale": _multiscale,
+    "columns": _columns,
+    "voxels": _voxels,
+    "resampled": _resampled,
+    "paper": _paper,
+}
 
 if __name__ == "__main__":
     EXERCISES[sys.argv[1]]()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders import table
-from pcac_plugin.coders.interface import CodedField, FieldCoder
+from pcac_plugin.coders.interface import UPSAMPLED, CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
 from pcac_plugin.model.cloud import Cloud, rows
 from pcac_plugin.model.errors import CorruptError
@@ -50,7 +50,9 @@ class ChunkEncoder:
         """The streams of all but lossy colour, and the points in the order in which they decode."""
         if self._exact is None:
             coder = table.CODERS[self.options.effort_settings.exact_coder].start(self.header, len(self.cloud))
-            streams, order, _ = coder.encode(0, self.cloud, self.options)
+            is_upsampled = UPSAMPLED in self.cloud.metadata
+            first = table.CODERS["upsampling"].start(self.header, len(self.cloud)) if is_upsampled else coder
+            streams, order, _ = first.encode(0, self.cloud, self.options)
             cloud = self.cloud if order is None else rows(self.cloud, order)
             for field in range(1, len(self.header.fields)):
                 if field != self.header.lossy_field:

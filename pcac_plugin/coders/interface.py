@@ -12,6 +12,8 @@ from pcac_plugin.container.header import Header, Stream
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.options import Options
 
+UPSAMPLED = "upsampled"  # in the metadata of a chunk's cloud: the stream that its positions were decoded from
+
 
 class CodedField(NamedTuple):
     """One field of one chunk, coded."""

@@ -37,6 +37,7 @@ CODERS = {
         "lossy_color.coder", "LossyColorCoder", _LOSSY_COLOR_STREAMS, ("multiscale", "paper"), exact=False
     ),
     "planes": Row("planes.coder", "PlanesCoder", frozenset({Coder.PLANES}), ("rounded",)),
+    "upsampling": Row("upsampling.coder", "UpsamplingCoder", frozenset({Coder.UPSAMPLING})),
 }
 
 _KNOWN_NUMBERS = frozenset(Coder)

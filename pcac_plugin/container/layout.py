@@ -9,7 +9,7 @@ from typing import Any
 import construct as cs
 from construct import this
 
-from pcac_plugin.container.header import COLOR_RANGE_CODES, PROFILE_CODES, TARGET_CODES
+from pcac_plugin.container.header import COLOR_RANGE_CODES, POINTS_CODES, PROFILE_CODES, RESAMPLED, TARGET_CODES
 from pcac_plugin.container.records import ListOf, Record, Repeated
 from pcac_plugin.container.scalars import Blob, Code, Name, Real, Type, Uint
 from pcac_plugin.model.errors import CorruptError
@@ -36,7 +36,8 @@ Step = Record("field" / Uint, "step" / Real)
 Header = Record(
     "count" / Count,
     "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
-    "keep_order" / Code("keep_order", [0, 1]),
+    "points" / Code("points", POINTS_CODES),
+    "resample" / cs.If(this.points == RESAMPLED, Real),
     "model" / Blob,
     "positions" / Type,
     "attributes" / ListOf(Attribute),

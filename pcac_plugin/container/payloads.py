@@ -14,7 +14,10 @@ from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.container.header import (
     COLOR_RANGE_CODES,
+    KEEPS_ORDER,
     PROFILE_CODES,
+    READER_ROUNDS,
+    RESAMPLED,
     TARGET_CODES,
     Field,
     Header,
@@ -67,7 +70,10 @@ def _build_description(header: Header) -> bytes:
             **lossy,
             "count": 0,
             "color_range": COLOR_RANGE_CODES[header.color_range],
-            "keep_order": int(header.keep_order),
+            "points": RESAMPLED
+            if header.resample
+            else KEEPS_ORDER * header.keep_order | READER_ROUNDS * header.reader_rounds,
+            "resample": header.resample,
             "model": header.model,
             "positions": positions[1:],
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
@@ -93,10 +99,15 @@ def parse_description(description: bytes) -> Header:
     steps = tuple((each.field, each.step) for each in parsed.steps)
     if not all(field < len(fields) and 0 < step < math.inf for field, step in steps):
         raise CorruptError("the header has a bad rounding step")
+    reader_rounds = bool(parsed.points & READER_ROUNDS)
+    if reader_rounds and (not steps or steps[0][0] or np.dtype(fields[0].dtype).itemsize > 8):
+        raise CorruptError("the header asks for positions to be rounded, but has no step that can do it")
+    if parsed.resample is not None and not 0 < parsed.resample < math.inf:
+        raise CorruptError("the header has a bad resampling step")
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
-    color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.keep_order)
-    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target)
+    color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.points & KEEPS_ORDER)
+    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, parsed.resample, reader_rounds)
 
 
 def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:

@@ -35,6 +35,7 @@ class Info:
     streams: tuple[StreamSize, ...]
     precision: float | None  # the step that positions were rounded to
     steps: dict[str, float]  # and those of attributes
+    resample: float | None = None  # the step of the grid that the points were resampled on
     profile: str | None = None
     q: float | None = None
     r: float | None = None
@@ -78,5 +79,6 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
         streams=tuple(streams),
         precision=dict(header.steps).get(0),
         steps={header.fields[field].name: step for field, step in header.steps if field},
+        resample=header.resample,
         **{name: value for name, value in settings.items() if value},
     )

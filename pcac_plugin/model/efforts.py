@@ -27,6 +27,7 @@ class Effort:
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
     plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
+    mirrors: int = 0b1  # one bit for each mirror image that the upsampling network is run on
     large_chunks: bool = True  # cut a voxel frame in two, not four: each cut costs it half a per cent
 
 
@@ -43,7 +44,7 @@ EFFORTS = {
         ),
         Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),
         Effort("default"),
-        Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True),
+        Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True, mirrors=0b11111111),
     )
 }
 LEARNED_EFFORTS = tuple(name for name, effort in EFFORTS.items() if effort.learned)

@@ -31,15 +31,20 @@ class Options:
     beta: float = 5.0
     color_range: int | None = None
     threads: int | None = None
+    resample: float | None = None
+    upsample: bool = True
+    size_bytes: int | None = None
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_choices()
+        self._check_geometry()
         if sum(goal is not None for goal in (self.color_step, self.psnr, self.bpp)) > 1:
             raise ValueError("q, psnr and bpp each set the colours' quality: give only one")
-        if not self.lossy_color and self.profile == "paper":
+        may_lose_color = self.lossy_color or self.size_bytes is not None
+        if not may_lose_color and self.profile == "paper":
             raise ValueError("the paper profile is lossy only: give q, psnr or bpp")
-        if not self.lossy_color and self.r is not None:
+        if not may_lose_color and self.r is not None:
             raise ValueError("r applies to lossy colour only: give q, psnr or bpp")
         if self.r is not None and self.color_profile == "rounded":
             raise ValueError(f"effort {self.effort!r} only rounds colours, so it has no use for r")
@@ -69,25 +74,45 @@ class Options:
         return next(((name, value) for name in TARGETS if (value := getattr(self, name))), None)
 
     @property
+    def needs_whole_cloud(self) -> bool:
+        return any(goal is not None for goal in (self.target, self.resample, self.size_bytes))
+
+    @property
     def lossy_color(self) -> bool:
         return self.color_step is not None or self.target is not None
 
     def _check_numbers(self) -> None:
         """Also makes each a Python float, so that a NumPy scalar gives the same file."""
-        for name in ("q", "psnr", "bpp", "precision", "r", "alpha", "beta"):
+        for name in ("q", "psnr", "bpp", "precision", "resample", "size_bytes", "r", "alpha", "beta"):
             value = getattr(self, name)
             if name == "q" and isinstance(value, Mapping):
                 value = {key: _positive(f"q[{key!r}]", step) for key, step in value.items()}
             elif value is not None or name in ("alpha", "beta"):
                 value = _positive(name, value)
             object.__setattr__(self, name, value)
+        if self.size_bytes is not None:
+            object.__setattr__(self, "size_bytes", math.floor(self.size_bytes))
+
+    def _check_geometry(self) -> None:
+        """Also lets the order go where the points are resampled, since they then have none to keep."""
+        if self.resample is not None:
+            if self.precision is not None:
+                raise ValueError("precision keeps every point, and resample does not: give only one")
+            object.__setattr__(self, "keep_order", False)
+        if self.size_bytes is None:
+            return
+        if self.target is not None:
+            raise ValueError(f"size_bytes and {self.target[0]} each set the colours' quality: give only one")
+        if self.color_step is not None and (self.resample or self.precision):
+            raise ValueError("size_bytes finds resample, q or both, so it needs one of them left open")
 
     def _check_choices(self) -> None:
         for name, choices in (("effort", tuple(EFFORTS)), ("profile", PROFILES)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
-        if self.keep_order not in (True, False):
-            raise ValueError(f"keep_order must be True or False, not {self.keep_order!r}")
+        for name in ("keep_order", "upsample"):
+            if getattr(self, name) not in (True, False):
+                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         check_color_range(self.color_range)
         check_threads(self.threads)
 

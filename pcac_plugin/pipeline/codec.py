@@ -9,6 +9,7 @@ import numpy as np
 
 from pcac_plugin.coders.chunk import ChunkEncoder, decode_chunk
 from pcac_plugin.coders.fallback import smaller_of_lossy_and_exact
+from pcac_plugin.coders.interface import UPSAMPLED
 from pcac_plugin.container import limits
 from pcac_plugin.container.header import Field, Header, LossyColor, Stream
 from pcac_plugin.container.payloads import Chunk
@@ -19,6 +20,7 @@ from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.networks.models import model_for
 from pcac_plugin.pipeline import chunking
+from pcac_plugin.pipeline.rounding import round_to_step
 from pcac_plugin.runtime import lazy
 
 
@@ -66,7 +68,9 @@ def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
         lossy = lazy.load("pcac_plugin.pipeline.rate").settle_lossy(sample, options, color_range)
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
     rounded = tuple((field, step) for field, step in steps if step is not None)
-    return Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
+    return Header(
+        fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded, resample=options.resample
+    )
 
 
 def row_points(metadata: Mapping[str, Any], most: int) -> int:
@@ -79,10 +83,13 @@ def row_points(metadata: Mapping[str, Any], most: int) -> int:
 
 def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effort) -> Iterator[Piece]:
     """Cut points into chunks. With a kept order they must be no more than one group holds."""
+    if UPSAMPLED in group.metadata:  # it was cut before it was upsampled
+        yield Piece(_chunk_cloud(group, slice(None), header, group.metadata))
+        return
     most = chunking.chunk_points(header.fields)
     width = row_points(metadata, most) if header.keep_order else 1
     chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
-    hints = {key: metadata[key] for key in ("position_grid",) if key in metadata}
+    hints = {key: metadata[key] for key in ("position_grid",) if key in metadata} | group.metadata
     needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
     if header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
         for run in chunking.runs(len(group), chunks, width):
@@ -109,9 +116,14 @@ def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints:
 
 def encode_piece(chunk: ChunkEncoder, lossy: LossyColor | None) -> Encoded:
     coded = chunk.encode(None) if lossy is None else smaller_of_lossy_and_exact(chunk, lossy)
-    return Encoded(
-        len(chunk.cloud), coded.streams, bounds_of(chunk.cloud.positions), coded.order, chunk.sample(coded, lossy)
-    )
+    positions, sample = _as_read(chunk.cloud.positions, chunk.header), chunk.sample(coded, lossy)
+    if sample is not None:
+        sample.positions = _as_read(sample.positions, chunk.header)
+    return Encoded(len(positions), coded.streams, bounds_of(positions), coded.order, sample)
+
+
+def _as_read(positions: np.ndarray, header: Header) -> np.ndarray:
+    return round_to_step(positions, header.steps[0][1]) if header.reader_rounds else positions
 
 
 def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
@@ -123,7 +135,7 @@ def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box 
         for array, (name, dtype, shape) in zip(arrays, fields, strict=True):
             if array.dtype != dtype or array.shape != (chunk.points, *shape):
                 raise CorruptError(f"its streams do not give {name!r}")
-    cloud = from_arrays(arrays, (field.name for field in fields[1:]))
+    cloud = from_arrays([_as_read(positions, header), *arrays[1:]], (field.name for field in fields[1:]))
     if box is None:
         return Decoded(cloud, None)
     inside = box.indices_inside(cloud.positions)

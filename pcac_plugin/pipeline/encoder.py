@@ -9,6 +9,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from types import ModuleType
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,10 +19,11 @@ from pcac_plugin.container import layout, limits
 from pcac_plugin.container.builder import Builder
 from pcac_plugin.container.header import Header
 from pcac_plugin.model.arrays import CloudLike, as_cloud
-from pcac_plugin.model.cloud import Cloud, rows, true_metadata
+from pcac_plugin.model.cloud import Cloud, concatenate, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
+from pcac_plugin.pipeline.rounding import round_attributes, round_positions
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.properties import cached_property
 from pcac_plugin.runtime.tasks import Progress, TaskQueue
@@ -84,6 +86,11 @@ class FileEncoder:
         return builder
 
     def _cut(self, group: Cloud) -> Iterator[tuple[ChunkEncoder, codec.Origin]]:
+        step = None if self._header.reader_rounds else self._options.precision
+        group = round_positions(group, step) if step else group
+        may_sort = step and not self._header.keep_order and self._moves is None
+        if may_sort and (order := _repeats().order_by_brightness(group)) is not None:
+            group = rows(group, order)
         for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort_settings):
             may_be_large = self.total is None or self.total >= overviews.LEAST_POINTS
             sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if may_be_large else None
@@ -108,26 +115,48 @@ def faces_must_follow(metadata: Mapping[str, Any], options: Options) -> bool:
 
 
 def prepare(points: CloudLike, options: Options) -> Cloud:
-    """Check a user's cloud, and apply the options' colour range and rounding."""
+    """Check a user's cloud, and apply the options' colour range and their steps for attributes."""
     cloud = as_cloud(points)
     checked = Cloud(cloud.positions, cloud.attributes, true_metadata(cloud), options.color_range or cloud.color_range)
     limits.check_fields(codec.fields_of(checked))
-    if options.precision is None and not options.steps:
-        return checked
-    return lazy.load("pcac_plugin.pipeline.rounding").round_cloud(checked, options)
+    return round_attributes(checked, options) if options.steps else checked
+
+
+def settle(sample: Cloud, color_range: int, options: Options) -> Header:
+    """The header for a prepared cloud, or for dense patches of it. It says who is to round the positions."""
+    if options.precision is None:
+        return codec.settle_header(sample, color_range, options)
+    if _repeats().is_smaller_unrounded(sample, color_range, options):
+        return dataclasses.replace(codec.settle_header(sample, color_range, options), reader_rounds=True)
+    rounded = round_positions(sample, options.precision) if options.lossy_color else sample  # r follows their spacing
+    return codec.settle_header(rounded, color_range, options)
+
+
+def _repeats() -> ModuleType:
+    return lazy.load("pcac_plugin.pipeline.repeats")
 
 
 def write_cloud(
     file: BinaryIO, cloud: Cloud, options: Options, executor: Executor | None = None, progress: Progress | None = None
 ) -> None:
     """Write a whole, prepared cloud to an empty, seekable file."""
-    header = codec.settle_header(cloud, cloud.full_color(), options)
+    if options.size_bytes is not None:
+        write = functools.partial(write_cloud, executor=executor, progress=progress)
+        file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write))
+        return
+    metadata, color_range = cloud.metadata, cloud.full_color()
+    groups: Iterable[Cloud]
+    if options.resample is not None:
+        groups = lazy.load("pcac_plugin.pipeline.resampling").resample(cloud, options, executor)
+        cloud, metadata = concatenate(list(groups)), without_layout(metadata, whole=False)
+    else:
+        step = codec.group_points(codec.fields_of(cloud), metadata) if options.keep_order else max(len(cloud), 1)
+        groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))
+    header = settle(cloud, color_range, options)
     most = chunking.chunk_points(header.fields)
     if options.threads != 1 and chunking.chunk_count(len(cloud), most, header.fields, options.effort_settings) == 1:
         options = dataclasses.replace(options, threads=1)
-    step = codec.group_points(header.fields, cloud.metadata) if options.keep_order else max(len(cloud), 1)
-    groups = (rows(cloud, slice(start, start + step)) for start in range(0, len(cloud), step))
-    with contextlib.closing(FileEncoder(file, header, cloud.metadata, options, executor, progress)) as encoder:
+    with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress)) as encoder:
         encoder.total = len(cloud)
-        encoder.add(groups)
+        encoder.add(filter(len, groups))
         encoder.finish(header.color_range)

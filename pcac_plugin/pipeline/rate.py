@@ -22,13 +22,11 @@ from pcac_plugin.container.header import Field, Header, LossyColor
 from pcac_plugin.model.cloud import Cloud, rows
 from pcac_plugin.model.colors import RGB_TO_YUV
 from pcac_plugin.model.options import Options
+from pcac_plugin.pipeline.search import Goal, Search
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import map_in_order
 
-_TOLERANCE_AND_SLOPE = {"psnr": (0.095, -6.0), "bpp": (0.018, -1.2)}
-_MAX_TRIALS = 32
-_NUDGES = [1.005 ** ((step + 1) // 2 * (-1) ** step) for step in range(2 * _MAX_TRIALS)]
-_LONGEST_STRIDE = math.log(8)
+_GOALS = {"psnr": Goal(0.095, -6.0, STEP_RANGE), "bpp": Goal(0.018, -1.2, STEP_RANGE)}
 _PATCH_POINTS = 1024
 _MAX_PATCHES = 16
 _SAMPLE_SHARE = 1 / 16
@@ -39,8 +37,7 @@ class Target(NamedTuple):
 
     name: str
     value: float
-    tolerance: float
-    usual_slope: float  # of the miss against log q
+    goal: Goal
 
     def miss(self, psnr: float, bpp: float) -> float:
         return min(psnr - self.value, 30.0) if self.name == "psnr" else math.log(max(bpp / self.value, 1e-3))
@@ -83,8 +80,14 @@ def meet_target(chunks: Sequence[ChunkEncoder], header: Header, options: Options
     clouds = map_in_order(lambda chunk: chunk.exact_fields()[1], chunks, options.threads)
     q, slope = _estimate(clouds, header, target, options)
     measure = _measurer(clouds, lambda at, lossy: chunks[at].encode_colors(lossy), header, target, options.threads)
-    trials, _ = _solve(measure, target, q, slope)
-    usable = [trial for trial in trials if abs(trial.miss) <= target.tolerance or target.is_safe(trial.miss)]
+    trials: list[Trial] = []
+
+    def miss_at(q: float) -> float:
+        trials.append(measure(q))
+        return trials[-1].miss
+
+    Search(target.goal, slope).run(miss_at, q)
+    usable = [trial for trial in trials if abs(trial.miss) <= target.goal.tolerance or target.is_safe(trial.miss)]
     best = min(usable or trials, key=lambda trial: (abs(trial.miss), trial.bpp))
     if not usable:
         raise ValueError(
@@ -95,7 +98,7 @@ def meet_target(chunks: Sequence[ChunkEncoder], header: Header, options: Options
 
 
 def _target(options: Options) -> Target | None:
-    return Target(*options.target, *_TOLERANCE_AND_SLOPE[options.target[0]]) if options.target else None
+    return Target(*options.target, _GOALS[options.target[0]]) if options.target else None
 
 
 def _settle_paper(cloud: Cloud, lossy: LossyColor, options: Options, color_range: int) -> LossyColor:
@@ -121,10 +124,10 @@ def _estimate(clouds: Sequence[Cloud], header: Header, target: Target, options: 
     def encode(at: int, lossy: LossyColor) -> CodedField:
         return encode_lossy_colors(samples[at], header, options, lossy)
 
-    rough = target._replace(tolerance=2 * target.tolerance)
-    measure = _measurer(samples, encode, header, rough, options.threads)
-    trials, slope = _solve(measure, rough, header.lossy.q, target.usual_slope, max_trials=5)
-    return _next_q(trials, slope), slope
+    measure = _measurer(samples, encode, header, target, options.threads)
+    rough = target.goal._replace(tolerance=2 * target.goal.tolerance)
+    search = Search(rough).run(lambda q: measure(q).miss, header.lossy.q, most_trials=5)
+    return search.next_value(), search.slope
 
 
 def _sample(cloud: Cloud) -> Cloud:
@@ -168,35 +171,3 @@ def _luma_error(colors: np.ndarray, decoded: np.ndarray) -> np.ndarray:
         errors = np.subtract(colors, decoded, dtype=np.float64) @ RGB_TO_YUV[0]
     errors = errors[np.isfinite(errors)]
     return np.array([np.square(errors).sum(), len(errors)])
-
-
-def _solve(
-    measure: Callable[[float], Trial], target: Target, q: float, slope: float, max_trials: int = _MAX_TRIALS
-) -> tuple[list[Trial], float]:
-    """Secant steps in log q, until a trial is within the tolerance or there is no new q to try."""
-    trials = [measure(q)]
-    while abs(trials[-1].miss) > target.tolerance and len(trials) < max_trials:
-        q = _next_q(trials, slope)
-        if any(trial.q == q for trial in trials):
-            break
-        trials.append(measure(q))
-        before, last = trials[-2:]
-        secant = (last.miss - before.miss) / math.log(last.q / before.q)
-        slope = min(max(secant, 8 * target.usual_slope), target.usual_slope / 8)
-    return trials, slope
-
-
-def _next_q(trials: list[Trial], slope: float) -> float:
-    """A step from the last trial, or else a new q near the middle of what the trials leave open.
-
-    On a small cloud the miss is ragged, so a q just outside that gap may still hit.
-    """
-    last = trials[-1]
-    stride = min(max(-last.miss / slope, -_LONGEST_STRIDE), _LONGEST_STRIDE)
-    q = short_value(last.q * math.exp(stride), STEP_RANGE)
-    too_fine = max((trial.q for trial in trials if trial.miss > 0), default=None)
-    too_coarse = min((trial.q for trial in trials if trial.miss < 0), default=None)
-    if not (too_fine and too_coarse and last.miss) or too_fine < q < too_coarse:
-        return q
-    nearby = (short_value(math.sqrt(too_fine * too_coarse) * nudge, STEP_RANGE) for nudge in _NUDGES)
-    return next((each for each in nearby if all(each != trial.q for trial in trials)), q)

@@ -1,4 +1,4 @@
-"""The loss that `precision=` and the steps of `q={...}` ask for, applied before anything is coded."""
+"""The loss that `precision=` and the steps of `q={...}` ask for. A reader may have to round alike (spec/chunk.md)."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.options import Options
 
 
-def round_cloud(cloud: Cloud, options: Options) -> Cloud:
-    """The cloud with its positions, and its attributes other than colours, rounded to their steps."""
+def round_attributes(cloud: Cloud, options: Options) -> Cloud:
+    """The cloud with its attributes other than colours rounded to their steps."""
     steps = options.steps
     if missing := [name for name in steps if name not in cloud.attributes]:
         raise ValueError(f"q names {missing[0]!r}, but the cloud's attributes are {list(cloud.attributes)}")
-    if not steps and options.precision is None:
-        return cloud
-    positions = cloud.positions if options.precision is None else round_to_step(cloud.positions, options.precision)
     attributes = cloud.attributes | {name: round_to_step(cloud.attributes[name], step) for name, step in steps.items()}
-    return Cloud(positions, attributes, cloud.metadata, cloud.color_range)
+    return Cloud(cloud.positions, attributes, cloud.metadata, cloud.color_range)
+
+
+def round_positions(cloud: Cloud, step: float) -> Cloud:
+    return Cloud(round_to_step(cloud.positions, step), cloud.attributes, cloud.metadata, cloud.color_range)
 
 
 def round_to_step(values: np.ndarray, step: float) -> np.ndarray:

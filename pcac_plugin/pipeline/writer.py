@@ -20,7 +20,7 @@ from pcac_plugin.model.embedding import has_moved, has_other_count
 from pcac_plugin.model.errors import DataLossError, naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.pipeline import codec
-from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, write_cloud
+from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, settle, write_cloud
 from pcac_plugin.pipeline.spool import Batcher, Spool
 from pcac_plugin.runtime.tasks import Progress
 
@@ -29,8 +29,8 @@ class Writer:
     """A .pcac file that takes batches. It appears, whole, on `close` or at the end of a `with` block without error.
 
     An exact file in kept order is coded as the batches come. Lossy colour and a free order need to see every point
-    first, so beyond one group the points wait in a temporary file beside the output. Meeting `psnr` or
-    `bpp`, and reordering a mesh, take the whole cloud in memory.
+    first, so beyond one group the points wait in a temporary file beside the output. Meeting a target,
+    resampling and reordering a mesh take the whole cloud in memory.
     """
 
     def __init__(
@@ -134,7 +134,7 @@ class Writer:
         self._first.metadata, self._first.color_range = dict(batch.metadata), rounded.color_range
         self._metadata = dict(batch.metadata if self._given_metadata is None else self._given_metadata)
         self._group_points = codec.group_points(codec.fields_of(rounded), self._metadata)
-        hold_all = self._options.target or faces_must_follow(self._metadata, self._options)
+        hold_all = self._options.needs_whole_cloud or faces_must_follow(self._metadata, self._options)
         self._batcher = Batcher(1 << 62 if hold_all else self._group_points)
 
     def _conform(self, batch: Cloud, rounded: Cloud) -> Cloud:
@@ -165,7 +165,7 @@ class Writer:
 
     def _start_encoder(self, sample: Cloud) -> FileEncoder:
         assert self._file is not None
-        header = codec.settle_header(sample, self._color_range, self._options)
+        header = settle(sample, self._color_range, self._options)
         self._encoder = FileEncoder(self._file, header, self._metadata, self._options, self._executor, self._progress)
         self._resources.callback(self._encoder.close)
         return self._encoder
@@ -182,7 +182,8 @@ class Writer:
         self._add(self._batcher.rest())
         groups: Iterable[Cloud] = ()
         if self._spool is not None and self._first is not None:
-            self._start_encoder(self._spool.patches() if self._options.lossy_color else self._first)
+            needs_sample = self._options.lossy_color or self._options.precision
+            self._start_encoder(self._spool.patches() if needs_sample else self._first)
             groups = self._spool.runs() if self._options.keep_order else self._spool.regions()
         assert self._encoder is not None
         self._encoder.total = self.count

@@ -1,8 +1,10 @@
 """chunk.md: the streams of a chunk."""
 
+import math
+
 import numpy as np
 
-from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes
+from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes, upsampling
 from reference_decoder.columns import KnownColumn, Stream
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Unsupported, require
@@ -34,6 +36,9 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
     for number, (_, dtype, shape) in enumerate(header.fields):
         if number not in needed:
             chunk.arrays.append(None)
+        elif Coder.UPSAMPLING in dict(own[number]):
+            require(number == 0 and len(own[0]) == 1, "upsampling is not the only stream of the positions")
+            chunk.arrays.append(upsampling.decode(own[0][0][1], count, dtype, header))
         elif Coder.PLANES in dict(own[number]) or (number == lossy and header.profile == ROUNDED):
             require([coder for coder, _ in own[number]] == [Coder.PLANES], "a field of planes has not just that stream")
             require(number != lossy or header.profile == ROUNDED, "lossy colours have a stream of planes")
@@ -43,6 +48,23 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
         else:
             chunk.arrays.append(chunk.exact_field(own[number], (count, *shape), dtype))
     return chunk.arrays
+
+
+def rounded(positions: Array, step: float) -> Array:
+    if positions.dtype.kind != "f":
+        limits = np.iinfo(positions.dtype)
+        w = max(min(math.floor(step), limits.max), 1)
+        nearest = {v: (2 * v + w) // (2 * w) * w for v in positions.ravel().tolist()}
+        rows = [
+            [nearest[v] if limits.min <= nearest[v] <= limits.max else v for v in row] for row in positions.tolist()
+        ]
+        return np.array(rows, positions.dtype)
+    n = round(min(1 / step, 2.0**53))
+    factor, divisor = (1.0, float(n)) if n and 1 / n == step else (step, 1.0)
+    with np.errstate(all="ignore"):
+        m = np.rint(positions.astype(float) * divisor / factor)
+        result = (m * factor / divisor + 0.0).astype(positions.dtype)
+        return np.where(np.isfinite(result) & (abs(m) < 2**52), result, positions).astype(positions.dtype)
 
 
 class Chunk:

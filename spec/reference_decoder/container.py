@@ -15,6 +15,7 @@ from reference_decoder import chunk, models
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Corrupt, Limit, Unsupported, require
 from reference_decoder.header import Settings
+from reference_decoder.scalars import Real, Uint, parse, read_as
 
 
 class Cloud(NamedTuple):
@@ -65,6 +66,8 @@ def decode_parts(
     for rows, found in _place_chunks(body, entries, header):
         streams = [(*divmod(stream.kind, len(described)), stream.data) for stream in found.streams]
         decoded = chunk.decode(streams, found.count, settings, set(wanted))
+        if header.points >= 8:
+            decoded[0] = chunk.rounded(decoded[0], header.steps[0].step)
         for at in wanted:
             fields[at][rows] = decoded[at]
     return Cloud(fields[0], {header.names[at]: fields[at] for at in wanted[1:]}, metadata, header.full_color)
@@ -88,20 +91,6 @@ def as_text(data: bytes) -> str:
         raise Corrupt(f"malformed text: {error}") from None
 
 
-def _read_as(structure: cs.Construct, meaning: Any) -> cs.Construct:
-    return cs.ExprAdapter(structure, lambda found, _: meaning(found), None)
-
-
-def _uint(groups: list[int]) -> int:
-    require(len(groups) <= 9, "a uint has more than 9 bytes")
-    return sum((group & 127) << 7 * at for at, group in enumerate(groups))
-
-
-def _real(found: cs.Container) -> float:
-    s, p = divmod(found.v, 8)
-    return found.binary if p >= 6 else float(-(s // 2) if s % 2 else s // 2) / 10.0**p
-
-
 def _type(found: cs.Container) -> tuple[np.dtype, tuple[int, ...]]:
     form, name = found.byte >> 5, DTYPES[found.byte & 15]
     require(form <= 3, f"shape form {form}", Unsupported)
@@ -114,15 +103,13 @@ def _type(found: cs.Container) -> tuple[np.dtype, tuple[int, ...]]:
         raise Unsupported(f"this machine has no dtype {name}") from None
 
 
-Uint = _read_as(cs.RepeatUntil(lambda byte, groups, _: byte < 128 or len(groups) > 9, cs.Byte), _uint)
-Real = _read_as(cs.Struct(v=Uint, binary=cs.Switch(cs.this.v % 8, {6: cs.Float32l, 7: cs.Float64l})), _real)
 Tag = cs.Bytes(4)
 Blob = cs.Prefixed(Uint, cs.GreedyBytes)
-Name = _read_as(
+Name = read_as(
     cs.Struct(v=Uint, text=cs.If(cs.this.v >= 29, cs.Bytes(cs.this.v - 29))),
     lambda found: USUAL_NAMES[found.v] if found.v < 29 else as_text(found.text),
 )
-Type = _read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.PrefixedArray(cs.Byte, Uint))), _type)
+Type = read_as(cs.Struct(byte=cs.Byte, sides=cs.If(cs.this.byte >> 5 == 3, cs.PrefixedArray(cs.Byte, Uint))), _type)
 
 # Structures
 
@@ -138,7 +125,8 @@ Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=
 Header = cs.Struct(
     count=cs.Int64ul,
     color_range=code("color_range", FULL_COLORS),
-    keep_order=code("keep_order", (0, 1)),
+    points=code("points", (0, 1, 4, 8, 9)),
+    resample=cs.If(cs.this.points == 4, Real),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
@@ -169,13 +157,6 @@ Index = cs.Struct(
 )
 Embedding = cs.Struct(model=Blob, code=cs.GreedyBytes)
 Value = cs.Struct(text_bytes=Uint, data_bytes=Uint, packed=cs.GreedyBytes)
-
-
-def parse(structure: cs.Construct, data: bytes, what: str) -> Any:
-    try:
-        return cs.Sequence(structure, cs.Terminated).parse(data)[0]
-    except cs.ConstructError:
-        raise Corrupt(f"{what} does not fill its bytes exactly") from None
 
 
 def _inflate(packed: bytes, size: int) -> bytes:
@@ -239,7 +220,17 @@ def read_header(payload: bytes) -> cs.Container:
     require(len(set(header.names)) == len(header.names), "two attributes have one name")
     require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
     require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
-    settings = [header.q, header.r, header.alpha, header.beta, header.wanted, *(step.step for step in header.steps)]
+    can_round = header.steps and header.steps[0].field == 0 and header.positions[0].itemsize <= 8
+    require(header.points < 8 or can_round, "the positions cannot be rounded")
+    settings = [
+        header.q,
+        header.r,
+        header.alpha,
+        header.beta,
+        header.wanted,
+        header.resample,
+        *(step.step for step in header.steps),
+    ]
     require(all(value is None or 0 < value < math.inf for value in settings), "a setting is not finite and above 0")
     return header
 

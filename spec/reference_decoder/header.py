@@ -20,6 +20,7 @@ class Coder(enum.IntEnum):
     COLOR_FORM = 8
     EXACT_COLOR = 9
     PLANES = 10
+    UPSAMPLING = 13
 
 
 class Settings(NamedTuple):

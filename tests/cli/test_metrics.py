@@ -116,7 +116,7 @@ def test_d1_and_d2_are_those_of_pc_error():
 
 def test_fitted_normals_see_only_the_error_across_a_surface():
     sheet = np.indices((30, 30, 1)).reshape(3, -1).T * 1.0
-    result = pcac.compare(pcac.Cloud(sheet), pcac.Cloud(sheet + (0.5, 0, 0.1)), peak=100)
+    result = pcac.compare(pcac.Cloud(sheet), pcac.Cloud(np.add(sheet, (0.5, 0, 0.1))), peak=100)
     assert (result.d1_psnr, result.d2_psnr) == pytest.approx(10 * np.log10(3e4 / np.array([0.26, 0.01])))
 
 

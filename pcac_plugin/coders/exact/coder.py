@@ -14,7 +14,7 @@ from pcac_plugin.coders.exact import attributes
 from pcac_plugin.coders.exact.positions import PositionEncoder, decode_positions
 from pcac_plugin.coders.integers.hints import grid_hints
 from pcac_plugin.coders.integers.tables import to_integers, to_words, word_type
-from pcac_plugin.coders.interface import CodedField, FieldCoder
+from pcac_plugin.coders.interface import UPSAMPLED, CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
@@ -37,6 +37,8 @@ class ColumnCoder(FieldCoder):
         values = cloud.attributes[name]
         if not values.size:
             return CodedField([])
+        if UPSAMPLED in cloud.metadata:  # another coder took the positions
+            self._row_order, self._is_dense = RowOrder.SORTED, True
         self._chunk.positions = _searchable(cloud.positions)
         self._analysis = self._analysis or ChunkAnalysis(cloud.positions, options.effort_settings, self._row_order)
         hints = grid_hints(self.header, field, cloud)

@@ -1,0 +1,1 @@
+"""The recipe for the network of lossy geometry (docs/models.md)."""
