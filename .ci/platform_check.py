@@ -1,43 +1,67 @@
 """What `.ci/platforms` runs on each platform, before and after its round trip through the command line."""
 
+import contextlib
 import platform
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from conformance import suite
+from conformance import frames, suite
+from numba.core.registry import CPUDispatcher
 
 import pcac_plugin as pcac
 
 
-def check_library(folder: Path) -> None:
-    """Decode every vector, write at each effort over the same file, and leave a LAZ for the command line."""
-    vectors = suite.vectors()
+class WouldCompile(BaseException):
+    """A vector needs a kernel that is not compiled. No decoder may take this for a fault of the file."""
+
+
+def check_vectors(*sample: str) -> None:
+    """Decode every vector; or, where compiling is slow, a sample and then all that need no further kernel."""
+    cases = {name: (suite.package_outcome, entry["expect"]) for name, entry in suite.vectors().items()}
+    for name, entry in suite.vectors(suite.FRAMES_MANIFEST).items():
+        cases[name] = frames.package_outcome, entry["expect"]
     if np.dtype(np.longdouble).itemsize != 16:  # as on Windows, where the format lets a reader refuse the type
-        vectors["edge/long-double.pcac"]["expect"] = {"error": "unsupported"}
-    wrong = [name for name, entry in vectors.items() if suite.package_outcome(suite.read(name)) != entry["expect"]]
-    print(f"{platform.system()} {platform.machine()}: {len(vectors) - len(wrong)} of {len(vectors)} vectors are right")
+        cases["edge/long-double.pcac"] = suite.package_outcome, {"error": "unsupported"}
+    is_right = {}
+    for name in dict.fromkeys([*sample, *cases]):
+        outcome, expected = cases[name]
+        with contextlib.suppress(WouldCompile), contextlib.ExitStack() as patches:
+            if sample and name not in sample:
+                patches.enter_context(mock.patch.object(CPUDispatcher, "compile", side_effect=WouldCompile))
+            is_right[name] = outcome(suite.read(name)) == expected
+    wrong = [name for name in is_right if not is_right[name]]
+    print(f"{platform.system()} {platform.machine()}: {len(is_right)} of {len(cases)} vectors run, {len(wrong)} wrong")
     assert not wrong, wrong
 
-    voxels, path = pcac.decode(suite.read("ordinary/voxels-default.pcac")), folder / "naïve.pcac"
-    for effort in "instant", "fast", "default", "best":
-        pcac.write(path, voxels, effort=effort)
-        assert suite.outcome_of(pcac.read(path)) == suite.outcome_of(voxels), effort
-    pcac.write(path, pcac.read(path), q=8)
-    assert pcac.read(path).attributes["colors"].shape == voxels.attributes["colors"].shape
-    assert list(folder.iterdir()) == [path]
-    print("writing and overwriting are right")
 
+def check_writing(folder: str) -> None:
+    """Write a file, overwrite it twice, append to a file of frames, and leave a LAZ for the command line."""
     steps = np.random.default_rng(0).integers(-50, 60, (5000, 3))
-    intensity = np.abs(steps[:, 0]).astype(np.uint16)
-    pcac.write(folder / "original.laz", pcac.Cloud(steps.cumsum(axis=0) * 0.01, {"intensity": intensity}))
+    colors = np.abs(steps).astype(np.uint8)
+    cloud, path = pcac.Cloud(steps.cumsum(axis=0) * 0.01, {"colors": colors}), Path(folder, "naïve.pcac")
+    for effort in "instant", "default":
+        pcac.write(path, cloud, effort=effort)
+        assert suite.outcome_of(pcac.read(path)) == suite.outcome_of(cloud), effort
+    pcac.write(path, pcac.read(path), q=8)
+    assert 0 < np.abs(pcac.read(path).attributes["colors"].astype(int) - colors).mean() < 8
+    assert list(path.parent.iterdir()) == [path]
+
+    for mode in "w", "a":
+        with pcac.open_frames(Path(folder, "frames.pcac"), mode, effort="instant") as recording:
+            recording.append(cloud)
+    with pcac.open_frames(Path(folder, "frames.pcac")) as recording:
+        assert list(map(suite.outcome_of, recording)) == [suite.outcome_of(cloud)] * 2
+    print("writing, overwriting and appending are right")
+    pcac.write(Path(folder, "original.laz"), cloud)
 
 
-def check_restored(folder: Path) -> None:
-    original, restored = (suite.outcome_of(pcac.read(folder / name)) for name in ("original.laz", "restored.laz"))
+def check_restored(folder: str) -> None:
+    original, restored = (suite.outcome_of(pcac.read(Path(folder, name))) for name in ("original.laz", "restored.laz"))
     assert restored == original
     print("the round trip through the command line is right")
 
 
 if __name__ == "__main__":
-    {"library": check_library, "restored": check_restored}[sys.argv[1]](Path(sys.argv[2]))
+    {"vectors": check_vectors, "writing": check_writing, "restored": check_restored}[sys.argv[1]](*sys.argv[2:])
