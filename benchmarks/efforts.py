@@ -31,6 +31,7 @@ from pcac_plugin.model.efforts import EFFORTS
 
 SWEEPS, SWEEP, FRAME = "frames/kitti_moving", "frames/kitti_moving/00.pcac", "vox/test/longdress_vox10_1300.ply"
 PLOTTED = {"00.pcac": "A KITTI sweep", "autzen_trim.laz": "An aerial survey", Path(FRAME).name: "An 8i voxel frame"}
+LAS_SUFFIXES = ".las", ".laz"
 CALL_SECONDS = 0.0005  # added to zstd's times, for what any file format does on each call
 MOST_RUNS, ENOUGH_SECONDS = 9, 0.4
 WARMING_POINTS = 20_000
@@ -76,15 +77,23 @@ def with_pcac(cloud: pcac.Cloud, effort: str) -> Result:
     )
 
 
-def with_zstd(cloud: pcac.Cloud) -> Result:
+def stored_arrays(path: Path, cloud: pcac.Cloud) -> list[np.ndarray]:
+    """What the general coders are given. A LAS file's own integers and packed flags suit them better than floats."""
+    if path.suffix not in LAS_SUFFIXES:
+        return list(arrays_of(cloud))
+    records = laspy.read(path).points.array
+    return [records[name] for name in records.dtype.names]
+
+
+def with_zstd(arrays: list[np.ndarray]) -> Result:
     """Level 3 on rows that are already packed, and that stay so."""
-    rows = rows_of(cloud, True).tobytes()
+    rows = np.hstack([np.ascontiguousarray(each).view(np.uint8).reshape(len(each), -1) for each in arrays]).tobytes()
     return measure(lambda: zstd.compress(rows, 3), zstd.decompress, lambda found: found == rows)
 
 
-def with_pcodec(cloud: pcac.Cloud) -> Result:
+def with_pcodec(arrays: list[np.ndarray]) -> Result:
     """Each column by itself, at the default level. Bytes are widened, as pcodec advises against them."""
-    tables = [array.reshape(len(cloud), -1).T for array in arrays_of(cloud)]
+    tables = [array.reshape(len(array), -1).T for array in arrays]
     columns = [np.ascontiguousarray(each, "i2" if each.itemsize == 1 else None) for table in tables for each in table]
     return measure(
         lambda: [pcodec.standalone.simple_compress(column, pcodec.ChunkConfig()) for column in columns],
@@ -135,9 +144,10 @@ def measure_all(data: Path, efforts: Sequence[str]) -> tuple[Results, dict[str, 
     """The results, and each file's number of points."""
     results, counts = {}, {}
     for path, cloud in clouds_in(data):
-        found = {"zstd": with_zstd(cloud)} | {effort: with_pcac(cloud, effort) for effort in efforts}
-        found["pcodec"] = with_pcodec(cloud)
-        if path.suffix in (".las", ".laz") and len(cloud) >= TIMED_POINTS:
+        arrays = stored_arrays(path, cloud)
+        found = {"zstd": with_zstd(arrays)} | {effort: with_pcac(cloud, effort) for effort in efforts}
+        found["pcodec"] = with_pcodec(arrays)
+        if path.suffix in LAS_SUFFIXES and len(cloud) >= TIMED_POINTS:
             found["LAZ"] = with_laz(path)
         if path == data / FRAME:
             found["Draco"] = with_draco(cloud)
@@ -170,7 +180,8 @@ def print_means(results: Results, efforts: Sequence[str]) -> None:
         both = zip(found.mean(axis=0), found.max(axis=0), strict=True)
         rows.append([effort, *(f"{mean:.2f} ({worst:.2f})" for mean, worst in both)])
     print_table(["Against LAZ: mean (worst)", *heading], rows)
-    print_table(["Against Draco", *heading], [[each, *cells(ratios(results, each, "Draco")[0])] for each in efforts])
+    rows = [[effort, *cells(ratios(results, effort, "Draco")[0, ::2])] for effort in efforts]
+    print_table(["Against Draco", *heading[::2]], rows)
     rows = []
     for quicker, slower in itertools.pairwise(efforts):
         found = ratios(results, slower, quicker)[:, 1:]
