@@ -18,6 +18,8 @@ from pcac_plugin.model.selection import select_metadata, without_elements
 if TYPE_CHECKING:
     import pyproj
 
+_FEW_COLUMNS = 8  # NumPy copies fewer than this several times as fast one by one
+
 
 class Cloud:
     """Points, their attributes and facts about the whole.
@@ -100,6 +102,8 @@ class Cloud:
             raise ValueError(f"the cloud has no field {missing[0]!r}; it has {list(known)}")
         arrays = [known[name] for name in fields] if fields else arrays_of(self)
         tables = [array.reshape(len(self), math.prod(array.shape[1:])) for array in arrays]
+        if sum(table.shape[1] for table in tables) in range(2, _FEW_COLUMNS):
+            tables = [column[:, None] for table in tables for column in table.T]
         joined = np.concatenate(tables, axis=1, dtype=dtype, casting="unsafe")
         if dtype is None and joined.dtype.kind in "fc" and any(map(_has_huge_integers, arrays)):
             raise ValueError(f"{joined.dtype} would round integers past 2^53; leave their field out, or pass dtype=")

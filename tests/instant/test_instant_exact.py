@@ -11,8 +11,10 @@ from lossless.exactness import assert_same_bits, round_trip, walk
 from lossless.test_exact import FLOATS, INTEGERS, OTHERS, structured
 
 import pcac_plugin as pcac
+from pcac_plugin.coders.integers.grids import Grid
 from pcac_plugin.coders.planes.columns import Clues
 from pcac_plugin.coders.planes.field import decode_array, encode_array
+from pcac_plugin.coders.planes.prediction import differences, sums
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -78,6 +80,20 @@ def test_the_last_of_a_unit_vector_costs_little(dtype, text):
     assert bits_a_row(vectors) < bits_a_row(vectors[:, :2]) + 9
 
 
+@pytest.mark.parametrize("lags", [(1,), (2,), (4, 1), (5,), (255,), (256, 1), (700,), (1001,)])
+def test_sums_undo_differences_at_every_length_of_lag(lags):
+    values = np.random.default_rng(0).integers(-(2**31), 2**31, 1001, np.int32)
+    assert_same_bits(sums(differences(values, lags), lags), values)
+
+
+@pytest.mark.parametrize("divisor", [1, 3, 255, 1000, 2**24, 2**24 + 1, 0.3])
+@pytest.mark.parametrize("reach", [1000, 2**24, 2**25])
+def test_a_grid_of_float32_is_worked_out_as_if_in_float64(divisor, reach):
+    integers = np.random.default_rng(0).integers(-reach, reach, 50_000, endpoint=True)
+    found = Grid(divisor=float(divisor)).floats(integers, np.dtype(np.float32))
+    assert_same_bits(found, (integers / divisor).astype(np.float32))
+
+
 def test_views_and_read_only_arrays():
     table = walk(500, 8).astype(np.float32)
     table.flags.writeable = False
@@ -126,7 +142,8 @@ def test_scattered_points_are_sorted_if_their_order_may_go():
 
 def test_no_option_imports_numba(tmp_path):
     program = """if True:
-        import sys, numpy as np, pcac_plugin as pcac
+        import sys, numpy as np, pytest, pcac_plugin as pcac
+        from pcac_plugin.cli.program import pcac as command_line
         rng = np.random.default_rng(0)
         cloud = pcac.Cloud(rng.random((70_000, 3)), {"colors": rng.random((70_000, 3)), "time": rng.random(70_000)})
         for options in ({}, {"keep_order": False, "precision": 0.01}, {"q": {"colors": 8, "time": 0.1}}, {"psnr": 35}):
@@ -135,6 +152,16 @@ def test_no_option_imports_numba(tmp_path):
                 writer.write(cloud)
             for name in sys.argv[1:]:
                 assert 0 < len(pcac.read(name, bounds=([0, 0, 0], [1, 1, 0.5]), attributes=["time"])) < 70_000
+        with pcac.open_frames(frames := sys.argv[1] + "-frames.pcac", "w", effort="instant", q=8) as recording:
+            recording.append(cloud)
+            recording.append(cloud)
+        voxels = pcac.Cloud(np.indices((1, 90, 90)).reshape(3, -1).T)
+        assert len(pcac.decode(pcac.encode(voxels, effort="instant", resample=2))) < len(voxels)
+        ply = frames + ".ply"
+        for command in ["decode", frames, ply, "--frame=1"], ["encode", ply, sys.argv[1], "-f", "--effort=instant"]:
+            with pytest.raises(SystemExit, match="^$"):
+                command_line(command)
+        assert len(pcac.read(sys.argv[1])) == len(cloud)
         assert not {"numba", "llvmlite"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", program, tmp_path / "a.pcac", tmp_path / "b.pcac"], check=True)

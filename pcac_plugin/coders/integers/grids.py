@@ -9,6 +9,9 @@ import numpy as np
 from pcac_plugin.coders.integers.digits import LIMIT, Digits, from_ranks, to_ranks, units_of
 from pcac_plugin.model.errors import CorruptError
 
+_WHOLE_IN_FLOAT32 = 1 << 24  # it holds every integer up to here
+_WORTH_A_TEST = 1 << 14  # values: for fewer, finding their range takes as long as it saves
+
 
 class Grid(NamedTuple):
     """Integer k stands for `k * factor / divisor + offset`, worked out in float64, or for the float with ordinal k."""
@@ -34,6 +37,8 @@ class Grid(NamedTuple):
         """The values, in the narrow type, that the integers stand for."""
         if self.ordinal:
             return from_ordinals(integers, self.narrow(dtype))
+        if self._divides_in_float32(integers, dtype):
+            return np.divide(values := integers.astype(np.float32), np.float32(self.divisor), out=values)
         values = from_ranks(integers, self.significant) if self.significant else integers.astype(np.float64)
         if self.factor != 1:
             values *= self.factor
@@ -42,6 +47,15 @@ class Grid(NamedTuple):
         if self.offset or not self.factor / self.divisor:  # adding 0.0 changes nothing but an underflow to -0.0
             values += self.offset
         return values.astype(self.narrow(dtype), copy=False)
+
+    def _divides_in_float32(self, integers: np.ndarray, dtype: np.dtype) -> bool:
+        """Whether that gives the same bits, in half the time: a quotient of two float32 may be rounded twice."""
+        return (
+            integers.size >= _WORTH_A_TEST
+            and (self.narrow(dtype), self.factor, self.offset, self.significant) == (np.float32, 1, 0, 0)
+            and self.divisor % 1 == 0
+            and max(self.divisor, -int(integers.min()), int(integers.max())) <= _WHOLE_IN_FLOAT32
+        )
 
     def restore(self, integers: np.ndarray, corrections: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
         values = self.floats(integers, dtype)

@@ -18,6 +18,9 @@ from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.morton import curve_order
+from pcac_plugin.runtime.heap import keep_freed_memory
+
+keep_freed_memory()
 
 
 class PlanesCoder(FieldCoder):

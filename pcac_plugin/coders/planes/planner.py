@@ -96,14 +96,14 @@ class Sampler:
         gaps = residuals[:, 1:] - residuals[:, :-1]
         repeats = gaps == 0
         each = _bits(residuals[:, 1:] - residuals[:, size // 2, None])
-        np.minimum(each, _REPEAT_BITS, out=each, where=repeats)
-        costs = each.sum(axis=1) / size
-        if costs.min() > _WIDE_BITS:
+        np.putmask(each, repeats & (each > _REPEAT_BITS), _REPEAT_BITS)
+        costs = (each.sum(axis=1) / size).tolist()
+        if min(costs) > _WIDE_BITS:
             quantiles = residuals[:, :: size // _QUANTILES]
-            costs = _bits(quantiles[:, 1:] - quantiles[:, :-1]).mean(axis=1)
-        bits = dict(zip(self._candidates, costs.tolist(), strict=True))
+            costs = _bits(quantiles[:, 1:] - quantiles[:, :-1]).mean(axis=1).tolist()
+        bits = dict(zip(self._candidates, costs, strict=True))
         sparse_repeats = np.count_nonzero(repeats[0]) - _DENSE_REPEATS * np.count_nonzero(gaps[0] == 1)
-        return Estimate(bits, self._candidates[costs.argmin()], sparse_repeats / size)
+        return Estimate(bits, min(bits, key=bits.__getitem__), sparse_repeats / size)
 
 
 sampler_for = functools.lru_cache(16)(Sampler)  # the columns of a chunk share one

@@ -119,7 +119,9 @@ def _read_sparse(source: ItemReader, count: int, dtype: np.dtype, depth: int) ->
     values = np.full(count, source.signed(dtype), dtype)
     others = source.number("the number of other values", count // 2, 1)
     skips = read_sequence(source, others, INT32, depth + 1)
-    places = np.add.accumulate(skips + np.int64(1)) - 1
+    places = np.add(skips, 1, dtype=np.int64)
+    places[0] -= 1
+    np.add.accumulate(places, out=places)
     if skips.min() < 0 or places[-1] >= count:
         raise CorruptError(f"a sparse sequence has values outside its {count:,} places")
     values[places] = read_sequence(source, others, dtype, depth + 1)
@@ -173,6 +175,8 @@ def _read_window(source: ItemReader, count: int, dtype: np.dtype, depth: int) ->
 
 def _choose_table(values: np.ndarray, sample: np.ndarray, low_bytes: int, start: int) -> np.ndarray | None:
     """The commonest values in ascending order, if they cover more than a window would."""
+    if int(sample[-1]) - int(sample[0]) < _ESCAPE:
+        return None
     outside = sample if low_bytes else sample[_unsigned(sample - start) >= _ESCAPE]
     if np.count_nonzero(outside[1:] == outside[:-1]) < _WORTH_A_TABLE * len(sample):
         return None
