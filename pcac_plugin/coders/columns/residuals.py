@@ -15,7 +15,7 @@ from pcac_plugin.coders.columns.parameters import code_choice
 from pcac_plugin.coders.columns.records import Record, array, per_lane
 from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.numerics import simd
-from pcac_plugin.numerics.entropy.range_coder import RangeCoder, code_bits, is_writing
+from pcac_plugin.numerics.entropy.range_coder import RangeCoder, PROBABILITY_BITS, code_bits, code_few_bits, is_writing
 from pcac_plugin.numerics.jit import inline, inner
 
 ESCAPE, FIRST_MATCH, SECOND_MATCH = 29, 30, 31
@@ -26,7 +26,7 @@ PHASES, AT_LOW, AT_HIGH = 10, 8, 9
 
 _EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024])
 _FIRST_BINS = np.concatenate([1 - _EDGES[::-1], _EDGES])  # of each symbol, and then the end of the last
-_RAW_BITS = np.log2(np.diff(_FIRST_BINS)).astype(np.int64)
+_RAW_BITS = np.pad(np.log2(np.diff(_FIRST_BINS)).astype(np.int64), (0, SYMBOLS - ESCAPE))
 _REACH = int(_EDGES[-1])
 _SYMBOL_OF_BIN = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_FIRST_BINS)), [ESCAPE]])
 _FIRST_RATE = 0.3125
@@ -64,7 +64,7 @@ def _prior() -> np.ndarray:
     fraction = np.array([*range(-7, 8, 2), 0, 0], np.float32)[:, None] / 16 * is_fine
     distance = (np.float32(_FIRST_BINS[:-1] + _FIRST_BINS[1:] - 1) / 2 - fraction) / spread
     logits = np.full((GRADES, PHASES, SYMBOLS), _RARE_LOGIT, np.float32)
-    bell = np.float32(_RAW_BITS) - 2 * simd.rough_log2(1 + distance * distance)
+    bell = np.float32(_RAW_BITS[:ESCAPE]) - 2 * simd.rough_log2(1 + distance * distance)
     logits[..., :ESCAPE] = np.maximum(bell, _LEAST_LOGIT)
     return logits.reshape(-1, SYMBOLS)
 
@@ -81,25 +81,25 @@ def code_value(
         residual = (value if unit == 1 else value // unit) - center
         its_bin = (residual + (1 << shift >> 1)) >> shift
         symbol = _SYMBOL_OF_BIN[np.uint64(min(max(its_bin, -_REACH), _REACH) + _REACH)]
-        match = FIRST_MATCH if value == first else SECOND_MATCH if value == second else 0
-        if match:
-            sharing = 1 << (_RAW_BITS[symbol] + shift if symbol < ESCAPE else _ESCAPE_BITS)
-            if (
-                mixer.probabilities[lane, match] * np.float64(sharing)
-                > mixer.probabilities[lane, symbol] * _MATCH_MARGIN
-            ):
-                symbol = match
+        match = FIRST_MATCH if value == first else SECOND_MATCH
+        sharing = np.float64(1 << (_RAW_BITS[np.uint64(symbol)] + shift)) if symbol < ESCAPE else 2.0**_ESCAPE_BITS
+        chances = mixer.probabilities[np.uint64(lane)]
+        match_is_cheaper = chances[np.uint64(match)] * sharing > chances[np.uint64(symbol)] * _MATCH_MARGIN
+        symbol += (match - symbol) * (((value == first) | (value == second)) & match_is_cheaper)
     symbol = code_symbol(coder, mixer, lane, symbol)
-    if symbol > ESCAPE:
-        return first if symbol == FIRST_MATCH else second, symbol
+    is_binned = symbol < ESCAPE
+    start = (_FIRST_BINS[np.uint64(min(symbol, ESCAPE))] << shift) - (1 << shift >> 1)
+    raw_bits = (_RAW_BITS[np.uint64(symbol)] + shift) * is_binned
     if symbol == ESCAPE:
         residual = _code_escape(coder, residual)
+    elif raw_bits > PROBABILITY_BITS:
+        residual = start + code_bits(coder, raw_bits, residual - start)
     else:
-        start = (_FIRST_BINS[np.uint64(symbol)] << shift) - (1 << shift >> 1)
-        residual = start + code_bits(coder, _RAW_BITS[np.uint64(symbol)] + shift, residual - start)
-    if unit == 1:
-        return min(max(center + residual, -LIMIT), LIMIT), symbol
-    return _code_finer_digits(coder, bins, center + residual, unit, value), symbol
+        residual = start + code_few_bits(coder, raw_bits, residual - start)
+    if unit > 1 and symbol <= ESCAPE:
+        return _code_finer_digits(coder, bins, center + residual, unit, value), symbol
+    predicted, matched = min(max(center + residual, -LIMIT), LIMIT), first if symbol == FIRST_MATCH else second
+    return predicted + (matched - predicted) * (symbol > ESCAPE), symbol
 
 
 @inner

@@ -15,38 +15,57 @@ from pcac_plugin.numerics.jit import inline, inner
 PROBABILITY_BITS = 16
 ONE = 1 << PROBABILITY_BITS
 
-_WINDOW_BYTES, _SHIFT_BYTES = 7, 3
+_WINDOW_BYTES, _DIGIT_BYTES = 7, 3  # the coder works on a window of the stream, and moves it on by a digit at a time
+_DIGIT_BITS = 8 * _DIGIT_BYTES
+_DIGIT_MASK = (1 << _DIGIT_BITS) - 1
 _FULL = 1 << 8 * _WINDOW_BYTES
-_REFILL_BELOW = _FULL >> 8 * _SHIFT_BYTES
+_LEAST_RANGE_BITS = 8 * _WINDOW_BYTES - _DIGIT_BITS
+_LEAST_RANGE = 1 << _LEAST_RANGE_BITS
 _LOW, _RANGE, _POSITION, _WRITING = range(4)
 
 
 class RangeCoder(NamedTuple):
-    state: np.ndarray  # int64: low (for a reader, the code value less low), range, byte position, writing
-    data: np.ndarray  # uint8
+    state: np.ndarray  # int64: low (for a reader, the code value less low), range, digits passed, whether it writes
+    digits: np.ndarray  # uint32, and a spare one at the end. A writer leaves each carry in the digit that caused it.
 
 
 def writer(capacity_bytes: int) -> RangeCoder:
     """A coder that writes at most `capacity_bytes`. Unused capacity is never touched, so be generous."""
-    return RangeCoder(np.array([0, _FULL, 0, 1], np.int64), np.empty(capacity_bytes + _WINDOW_BYTES, np.uint8))
+    return RangeCoder(np.array([0, _FULL, 0, 1], np.int64), np.empty(capacity_bytes // _DIGIT_BYTES + 2, np.uint32))
 
 
 def reader(data: bytes) -> RangeCoder:
     """A coder that reads `data`, followed by endless zero bytes."""
-    code = int.from_bytes(bytes(data[:_WINDOW_BYTES]).ljust(_WINDOW_BYTES, b"\0"), "big")
-    return RangeCoder(np.array([code, _FULL, _WINDOW_BYTES, 0], np.int64), np.frombuffer(bytearray(data), np.uint8))
+    padded = bytes(data) + bytes(2 * _WINDOW_BYTES)
+    overlapping = np.ndarray(len(data) // _DIGIT_BYTES + 1, ">u4", padded, _WINDOW_BYTES, (_DIGIT_BYTES,))
+    code = int.from_bytes(padded[:_WINDOW_BYTES], "big")
+    return RangeCoder(np.array([code, _FULL, 0, 0], np.int64), overlapping.astype(np.uint32) >> 8)
 
 
 def finish(coder: RangeCoder) -> bytes:
     """The shortest bytes that read back as everything written."""
     low, width, position = coder.state[:_WRITING].tolist()
-    if position + _WINDOW_BYTES > len(coder.data):
-        raise OverflowError(f"a stream of {position} bytes outgrew its buffer")
+    if position >= len(coder.digits):
+        raise OverflowError(f"a stream of {position * _DIGIT_BYTES} bytes outgrew its buffer")
     unit = 1 << width.bit_length() - 1
-    written = coder.data[:position].tobytes()
-    settled = written.rstrip(b"\xff")[:-1]  # what no carry can reach
-    rest = (int.from_bytes(written[len(settled) :], "big") << 8 * _WINDOW_BYTES) + -(-low // unit) * unit
-    return (settled + rest.to_bytes(position - len(settled) + _WINDOW_BYTES, "big")).rstrip(b"\0")
+    carry, window = divmod(-(-low // unit) * unit, _FULL)
+    written = _as_bytes(coder.digits[:position], carry) if position else b""
+    return (written + window.to_bytes(_WINDOW_BYTES, "big")).rstrip(b"\0")
+
+
+def _as_bytes(digits: np.ndarray, last_carry: int) -> bytes:
+    settled = digits & _DIGIT_MASK
+    settled[:-1] += digits[1:] >> _DIGIT_BITS
+    settled[-1] += last_carry
+    for at in np.flatnonzero(settled > _DIGIT_MASK).tolist():  # a carry very seldom causes another
+        while settled[at] > _DIGIT_MASK:
+            settled[at] &= _DIGIT_MASK
+            at -= 1
+            settled[at] += 1
+    result = np.empty((len(digits), _DIGIT_BYTES), np.uint8)
+    for byte in range(_DIGIT_BYTES):
+        result[:, ~byte] = settled >> 8 * byte
+    return result.tobytes()
 
 
 @inline
@@ -67,7 +86,9 @@ def code_bit(coder: RangeCoder, probability: int, bit: int) -> int:
 @inline
 def peek(coder: RangeCoder) -> int:
     """For a reader: a point in 0..ONE-1 that lies in the next symbol's interval."""
-    return min(coder.state[_LOW] // (coder.state[_RANGE] >> PROBABILITY_BITS), ONE - 1)
+    # Both are scaled up, as the compiler would branch, unpredictably, to a shorter division for small numbers.
+    low, unit = np.uint64(coder.state[_LOW] << 7), np.uint64(coder.state[_RANGE] >> PROBABILITY_BITS << 7)
+    return min(np.int64(low // unit), ONE - 1)  # type: ignore[return-value]
 
 
 @inline
@@ -77,6 +98,15 @@ def code_interval(coder: RangeCoder, start: int, end: int) -> None:
     _narrow(coder, unit * start, coder.state[_RANGE] - unit * start if end == ONE else unit * (end - start))
 
 
+@inline
+def code_few_bits(coder: RangeCoder, count: int, value: int) -> int:
+    """The low `count` (0 to 16) bits of `value`, all equally likely."""
+    spare = PROBABILITY_BITS - count
+    group = value & ((1 << count) - 1) if is_writing(coder) else peek(coder) >> spare
+    code_interval(coder, group << spare, (group + 1) << spare)
+    return group
+
+
 @inner
 def code_bits(coder: RangeCoder, count: int, value: int) -> int:
     """The low `count` (0 to 64) bits of `value`, all equally likely, highest first in groups of 16."""
@@ -84,37 +114,21 @@ def code_bits(coder: RangeCoder, count: int, value: int) -> int:
     while count > 0:
         width = min(count, PROBABILITY_BITS)
         count -= width
-        spare = PROBABILITY_BITS - width
-        group = (value >> count) & ((1 << width) - 1) if is_writing(coder) else peek(coder) >> spare
-        code_interval(coder, group << spare, (group + 1) << spare)
-        result = (result << width) | group
+        result = (result << width) | code_few_bits(coder, width, value >> count)
     return result  # type: ignore[return-value]
 
 
 @inline
 def _narrow(coder: RangeCoder, offset: int, width: int) -> None:
-    state = coder.state
-    state[_LOW] += offset if is_writing(coder) else -offset
-    state[_RANGE] = width
-    if width < _REFILL_BELOW:
-        _shift(coder)
-
-
-@inner
-def _shift(coder: RangeCoder) -> None:
-    state, data = coder
-    low, position = state[_LOW], state[_POSITION]
-    if not is_writing(coder):
-        for at in range(position, position + _SHIFT_BYTES):
-            low = (low << 8) | (np.int64(data[at]) if at < len(data) else 0)
+    """Keep `width` of the range, from `offset`. Whether the window must move is unpredictable, so nothing branches."""
+    state, digits = coder
+    moves = (width - _LEAST_RANGE) >> 63  # all ones if it must
+    shift, position = moves & _DIGIT_BITS, state[_POSITION]
+    at = np.uint64(min(position, len(digits) - 1))
+    if is_writing(coder):
+        low = state[_LOW] + offset
+        digits[at] = low >> _LEAST_RANGE_BITS  # overwritten later, unless the window moves
+        state[_LOW] = (low & ~(moves << _LEAST_RANGE_BITS)) << shift
     else:
-        digits = low // _REFILL_BELOW  # the bytes that leave the window, and above them any carry
-        at = position + _SHIFT_BYTES - 1
-        while at < len(data) and (at >= position or digits):
-            digits += np.int64(data[at]) if at < position else 0
-            data[at] = digits & 255
-            digits >>= 8
-            at -= 1
-        low = (low % _REFILL_BELOW) << 8 * _SHIFT_BYTES
-    state[_LOW], state[_POSITION] = low, position + _SHIFT_BYTES
-    state[_RANGE] <<= 8 * _SHIFT_BYTES
+        state[_LOW] = (state[_LOW] - offset) << shift | np.int64(digits[at]) & moves
+    state[_RANGE], state[_POSITION] = width << shift, position - moves
