@@ -15,8 +15,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.registry import cpu_target
+
+from pcac_plugin.numerics import shortcuts
 
 OPTIONS = {
     "nopython": True,
@@ -50,9 +52,10 @@ class InnerLibrary(codegen.CodeLibrary):
 class KernelLibrary(codegen.JITCodeLibrary):
     """The machine code of a kernel and of everything that it calls."""
 
-    def __init__(self, generator: Any, name: str) -> None:
-        super().__init__(generator, name)
+    def __init__(self, generator: Any, function: Callable[..., Any]) -> None:
+        super().__init__(generator, function.__qualname__)
         self.enable_object_caching()
+        self._unrolls = getattr(function, "unrolls", True)
         self._inner_symbols: set[str] = set()
 
     def add_ir_module(self, module: Any) -> None:
@@ -86,6 +89,7 @@ class KernelLibrary(codegen.JITCodeLibrary):
         machine = llvm.Target.from_triple(triple).create_target_machine(cpu=processor, features=features, opt=3)
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization, tuning.slp_vectorization = True, False
+        tuning.loop_unrolling = tuning.loop_interleaving = self._unrolls
         builder = llvm.create_pass_builder(machine, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
 
@@ -95,10 +99,16 @@ class KernelCompiler(compiler.Compiler):
 
     def define_pipelines(self) -> list[Any]:
         if self.state.library is None:
-            self.state.library = KernelLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+            self.state.library = KernelLibrary(self.state.targetctx.codegen(), self.state.func_id.func)
         pipelines = super().define_pipelines()
         for pipeline in pipelines:
-            pipeline.passes = [(step, label) for step, label in pipeline.passes if step.name() not in _UNUSED_PASSES]
+            pipeline.add_pass_after(shortcuts.DirectBuiltins, untyped_passes.IRProcessing)
+            pipeline.passes = [
+                (shortcuts.Lowering if step is typed_passes.NativeLowering else step, label)
+                for step, label in pipeline.passes
+                if step.name() not in _UNUSED_PASSES
+            ]
+            pipeline.finalize()
         return pipelines
 
 

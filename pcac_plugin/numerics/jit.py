@@ -17,7 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import lower_builtin, type_callable
 
-from pcac_plugin.numerics import compiler
+from pcac_plugin.numerics import compiler, shortcuts
 from pcac_plugin.numerics.kernel_cache import KernelCache
 from pcac_plugin.runtime import lazy
 
@@ -29,6 +29,12 @@ lazy.make_forks_wait_for(global_compiler_lock)  # held while any thread compiles
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It takes arrays and scalars, releases the GIL and cannot allocate."""
     return function if numba.config.DISABLE_JIT else cast(Function, Kernel(function))
+
+
+def compact_kernel(function: Function) -> Function:
+    """A `kernel` that gains nothing from unrolled loops, and compiles sooner without them."""
+    vars(function)["unrolls"] = False
+    return kernel(function)
 
 
 def inner(function: Function, inlined: bool = False) -> Function:
@@ -72,7 +78,7 @@ class Kernel(CPUDispatcher):
                     with cache.locked():
                         if not self._load(cache):  # another process may have compiled it meanwhile
                             _announce_compiling()
-                            with compiler.without_garbage_collection():
+                            with compiler.without_garbage_collection(), shortcuts.remembering(self.typingctx):
                                 super().compile(types)
                             cache.save(self.overloads[types])
             return self.overloads[types].entry_point

@@ -15,7 +15,7 @@ from pcac_plugin.coders.columns.parameters import code_choice
 from pcac_plugin.coders.columns.records import Record, array, per_lane
 from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.numerics import simd
-from pcac_plugin.numerics.entropy.range_coder import RangeCoder, PROBABILITY_BITS, code_bits, code_few_bits, is_writing
+from pcac_plugin.numerics.entropy.range_coder import PROBABILITY_BITS, RangeCoder, code_bits, code_few_bits, is_writing
 from pcac_plugin.numerics.jit import inline, inner
 
 ESCAPE, FIRST_MATCH, SECOND_MATCH = 29, 30, 31
