@@ -68,6 +68,11 @@ def test_what_stands_in_a_survey_is_seen_from_the_side(source):
     assert viewpoint.view_axes(view, statue * [50, 50, 1])[2, 1] > -0.8
 
 
+@pytest.mark.parametrize(("frame_id", "up"), [("base_link", "z"), ("camera_depth_optical_frame", "-y")])
+def test_a_ros_frame_tells_what_is_up(frame_id, up):
+    assert viewpoint.view_of(pcac.Cloud(np.eye(3), metadata={"ros": {"frame_id": frame_id}})).up == up
+
+
 @pytest.mark.parametrize("has_colors", [True, False])
 def test_a_depth_cameras_steps_leave_no_contours_on_a_wall(has_colors):
     positions = wall()

@@ -44,7 +44,7 @@ def cloud_figure(cloud: Cloud, size: int = 1400, view: View = GUESSED_VIEW, colo
 def _with_unit(cloud: Cloud) -> tuple[Cloud, str]:
     """The points in one unit of length, and its name if the file tells it. Degrees become metres, like the heights."""
     if (system := cloud.crs) is None or not system.axis_info:
-        return cloud, "m" if {"e57", "sweep"} & cloud.metadata.keys() else ""
+        return cloud, "m" if {"e57", "sweep", "ros"} & cloud.metadata.keys() else ""
     if not system.is_geographic:
         return cloud, _UNITS.get(system.axis_info[0].unit_name, system.axis_info[0].unit_name)
     box = bounds_of(cloud.positions)

@@ -36,6 +36,8 @@ def view_of(cloud: Cloud, view: View = GUESSED_VIEW) -> View:
     positions = positions[np.isfinite(positions).all(axis=1)]
     if view.up or not len(positions):
         return view
+    if isinstance(facts := cloud.metadata.get("ros"), dict):  # ROS has z upwards, except in a camera's own frame
+        return view._replace(up="-y" if "optical" in str(facts.get("frame_id")) else "z")
     if _Z_UP_SOURCES & cloud.metadata.keys():
         return view._replace(up="z")
     x, y, z = positions.T
