@@ -101,6 +101,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def contents(points: int, frames: int | None) -> str:
+    return plural(points, "point") if frames is None else f"{plural(frames, 'frame')}, {plural(points, 'point')}"
+
+
 @contextlib.contextmanager
 def progress_bar(label: str, unit: str = "points", *, quiet: bool = False) -> Iterator[Progress]:
     """A function that moves a bar. The bar is drawn only on a terminal, from the first call until the block ends.

@@ -15,7 +15,7 @@ from pcac_plugin.cli import common, console, flags, paths, pipes
 files_argument = click.argument("names", metavar="FILE...", nargs=-1, required=True)
 
 
-@click.command(cls=common.SectionedCommand, short_help="Check files for damage, and name the bad chunks.")
+@click.command(cls=common.SectionedCommand, short_help="Check files for damage, and name the bad chunks or frames.")
 @files_argument
 @common.json_option
 @flags.threads
@@ -29,7 +29,7 @@ def verify(names: Sequence[str], as_json: bool, **settings: Any) -> None:
         if as_json:
             console.say_json({"file": path, "ok": report.ok, **dataclasses.asdict(report)})
         elif report.ok:
-            console.say(f"{path}: ok, {console.plural(report.count, 'point')}")
+            console.say(f"{path}: ok, {console.contents(report.count, report.frames)}")
         else:
             console.complain(f"{path}: damaged: {_problems(report)}; 'pcac recover' saves what is sound")
         return report.ok
@@ -37,14 +37,14 @@ def verify(names: Sequence[str], as_json: bool, **settings: Any) -> None:
     for_each(paths.find_inputs(names, paths.PCAC), check)
 
 
-@click.command(cls=common.SectionedCommand, short_help="Save the sound chunks of a damaged file.")
+@click.command(cls=common.SectionedCommand, short_help="Save the sound chunks or frames of a damaged file.")
 @click.argument("source", metavar="DAMAGED")
 @click.argument("target", metavar="OUTPUT")
 @common.force_option
 @flags.threads
 @flags.max_bytes
 def recover(source: str, target: str, force: bool, **settings: Any) -> None:
-    """Copy every sound chunk of DAMAGED to a new .pcac file, even if its end is cut off, and count what is gone."""
+    """Copy every sound chunk or frame of DAMAGED to a new .pcac file, even if it is cut off, and say what is gone."""
     if not paths.has_suffix(target, paths.PCAC) and not pipes.is_stream(target):
         raise click.UsageError(f"the output must be a .pcac file, not {target}")
     common.check_output(target, force, source)
@@ -55,8 +55,11 @@ def recover(source: str, target: str, force: bool, **settings: Any) -> None:
         console.progress_bar(os.path.basename(source)) as progress,
     ):
         report = pcac.recover(damaged, file, progress=progress, **settings)
-    saved = console.plural(report.count - report.lost_points, "point")
-    is_all_saved = not (report.lost_points or report.lost_metadata or report.bad_frames)
+    saved = console.contents(
+        report.count - report.lost_points, report.frames and report.frames - len(report.bad_frames)
+    )
+    # A file of frames may be torn where no index says what should follow.
+    is_all_saved = not (report.lost_points or report.lost_metadata) if report.frames is None else report.ok
     found = "; ".join(
         filter(None, ["none is lost" * is_all_saved, "metadata is lost" * report.lost_metadata, _problems(report)])
     )

@@ -96,7 +96,7 @@ def leading_parts(source: Source) -> Iterator[Part]:
         part = source.part(offset, "the header")
         offset, tag = part.end, part.tag
         if tag == layout.FRAMES:
-            raise FrameChoiceError("it holds frames: choose one with frame= (--frame), or use open_frames")
+            raise FrameChoiceError("it holds frames; choose one with frame=")
         if tag != layout.HEADER:
             _check_optional(tag)
         yield part

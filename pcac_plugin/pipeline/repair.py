@@ -31,6 +31,7 @@ class Report:
     problems: tuple[str, ...]
     lost_metadata: bool = False  # whether some is lost, or may be
     bad_frames: tuple[int, ...] = ()  # in a file of frames, numbered from 0
+    frames: int | None = None  # how many such a file lists or, without its index, has whole
 
     @property
     def ok(self) -> bool:
@@ -69,8 +70,8 @@ def _inspect(source: Source, **settings: Any) -> tuple[Report, Callable[[BinaryI
     first = next(scan_parts(source), None)
     if first is not None and first.tag in layout.FRAME_TAGS:
         found = FramesInspection(source, **settings)
-        report = Report(found.count, found.lost_points, (), tuple(found.problems), bad_frames=tuple(found.bad_frames))
-        return report, found.save
+        problems, bad_frames = tuple(found.problems), tuple(found.bad_frames)
+        return Report(found.count, found.lost_points, (), problems, False, bad_frames, found.frames), found.save
     saved, report = _inspect_clouds(source, **settings)
     return report, functools.partial(_save_clouds, saved)
 

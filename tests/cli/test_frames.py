@@ -126,6 +126,14 @@ def test_recover_says_that_frames_are_lost(run, packed):
     assert "1 of 4 frames are lost" in summary and "none is lost" not in summary
 
 
+def test_verify_and_recover_count_frames_and_a_torn_one_is_lost(run, packed):
+    assert "ok, 4 frames, 2,400 points" in run("verify in.pcac").stdout
+    os.truncate("in.pcac", os.path.getsize("in.pcac") * 7 // 8)
+    summary = run("recover in.pcac saved.pcac").stdout
+    assert "3 frames, 1,800 points recovered" in summary and "none is lost" not in summary
+    assert run("decode saved.pcac a.ply", code=1).stderr.endswith("it holds frames; choose one with --frame\n")
+
+
 def test_open3d_reads_a_frame_and_does_not_write_over_the_rest(run, packed):
     pcd = pcac.read_point_cloud("in.pcac", frame="10")
     assert np.array_equal(pcd.points, pcac.read("in/10.pcd").positions)

@@ -24,6 +24,7 @@ class FramesInspection:
         self._sound: dict[int, Label] = {}
         self._table = self._find_frames()
         labels, done = self._table.labels(source), 0
+        self.frames = len(labels)
         self.count = sum(label.points for label in labels)
         for index, label in enumerate(labels):
             self._check_frame(index, label)
