@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from pcac_plugin.api.bags import write_bag
 from pcac_plugin.api.batch import attempt
 from pcac_plugin.api.request import Conversion, Request
 from pcac_plugin.api.sequences import Frame, open_sequence
@@ -29,10 +30,14 @@ def unpack_frames(
     """Write the frames of a .pcac file or a ROS recording into a folder, and yield the outcomes as `convert_many` does.
 
     A file has its frame's name, or else its number. Its format is `to`, or else the one that the frame came from.
+    With to="rosbag2" the folder becomes one ROS 2 bag.
     progress: called with the frames done, and the frames in all.
     settings: the keywords of `convert`. `frame` may be a slice.
     """
     request, files = Request.of(**settings), _FileNames(os.fsdecode(folder))
+    if request.to == ros.BAG_FOLDER:
+        yield write_bag(source, files.folder, request, overwrite, progress)
+        return
     with open_sequence(source, request) as sequence:
         digits = max(len(str(sequence.source_count - 1)), _LEAST_DIGITS)
         for done, frame in enumerate(sequence.frames, 1):
@@ -67,7 +72,7 @@ class _FileNames:
 def _suffix_for(cloud: Cloud, frame: Frame) -> str:
     """PCD is the nearest to a ROS message among the formats of one cloud."""
     suffix = original_suffix(cloud, frame.name or "")
-    return ".pcd" if suffix in ros.SUFFIXES else suffix
+    return ".pcd" if suffix in (*ros.SUFFIXES, ros.BAG_FOLDER) else suffix
 
 
 def _for_one_frame(request: Request) -> Request:

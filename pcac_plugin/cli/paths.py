@@ -139,7 +139,7 @@ def split_output(
     last = paths[-1]
     if output or len(paths) == 1:
         return paths, output
-    is_input = not is_folder(last) if os.path.isdir(last) else has_suffix(last, suffixes)
+    is_input = ".db3" in suffixes and not is_folder(last) if os.path.isdir(last) else has_suffix(last, suffixes)
     if not is_input:
         return paths[:-1], last
     if len(paths) == 2 and not os.path.exists(last) and not is_url(last):

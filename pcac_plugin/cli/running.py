@@ -48,11 +48,10 @@ class Runner:
     def convert_many(
         self,
         pairs: list[tuple[str, str]],
-        sequences: Sequence[tuple[Any, str]] = (),
-        to: str | None = None,
+        sequences: Sequence[tuple[Any, str, str | None]] = (),
         is_note: Callable[[str], bool] = lambda path: False,
     ) -> None:
-        """Write a file for each of `pairs`, and a folder of files in the format `to` for each of `sequences`."""
+        """Write a file for each of `pairs`, and a folder for each source, folder and format of `sequences`."""
         totals = summaries.Totals()
         with (
             self._executor() as executor,
@@ -68,7 +67,7 @@ class Runner:
                     totals.passed_over += 1
                 else:
                     self._report([outcome], totals)
-            for source, folder in sequences:
+            for source, folder, to in sequences:
                 self._report(_unpacked(source, folder, keywords | {"to": to}), totals)
         if not self.quiet:
             console.say(totals.line(self.keywords))
@@ -82,7 +81,7 @@ class Runner:
     def _mention_topics(self, outcome: pcac.Conversion, name: str) -> None:
         """Even --quiet does not hide that the output is no full copy of a recording."""
         if outcome.other_topics:
-            console.say(f"{name}: left the other topics: {', '.join(outcome.other_topics)}", err=True)
+            console.say(summaries.of_topics(name, outcome.other_topics), err=True)
 
     def _report(self, outcomes: Iterable[pcac.Conversion], totals: summaries.Totals) -> None:
         for outcome in outcomes:

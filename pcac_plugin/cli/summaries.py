@@ -27,9 +27,7 @@ def of_file(
     target_bytes = outcome.target_bytes or _size_of_copy(outcome.target)
     encoded = paths.has_suffix(to or target, paths.PCAC)
     coded_bytes = target_bytes if encoded else source_bytes if paths.has_suffix(source, paths.PCAC) else 0
-    parts = [console.plural(outcome.count, "point"), _sizes(source_bytes, target_bytes)]
-    if outcome.frames is not None:
-        parts.insert(0, console.plural(outcome.frames, "frame"))
+    parts = [console.contents(outcome.count, outcome.frames), _sizes(source_bytes, target_bytes)]
     if outcome.count and coded_bytes:
         parts.append(f"{8 * coded_bytes / outcome.count:.2f} bits/point")
     remark = _remark_on_loss(outcome, keywords) if encoded else ""
@@ -38,6 +36,10 @@ def of_file(
 
 def of_note(path: str) -> str:
     return f"{path}: passed over, as it is not a table of points"
+
+
+def of_topics(path: str, left: Sequence[str]) -> str:
+    return f"{path}: left the other topics: {', '.join(left)}"
 
 
 def of_sidecars(left: Sequence[str]) -> str:

@@ -15,6 +15,8 @@ _SWEEPS: dict[tuple[str, ...], str] = {("intensity",): ".bin", ("intensity", "ri
 def original_suffix(cloud: Cloud, stem: str = "") -> str:
     """As far as the cloud's metadata tells, or a `stem` such as "a.pcd" of the file "a.pcd.pcac". Otherwise PLY's."""
     facts: dict[str, Any] = {key: value for key, value in cloud.metadata.items() if isinstance(value, dict)}
+    if facts.get("ros", {}).get("folder"):
+        return ros.BAG_FOLDER
     candidates = [suffix_of(stem), *(facts[key].get("suffix") for key in ("las", "text", "ros") if key in facts)]
     if "sweep" in facts:
         candidates.append(_SWEEPS.get(tuple(cloud.attributes)))

@@ -40,6 +40,7 @@ class Recording(NamedTuple):
     suffix: str  # of the kind of file that holds its messages
     topics: list[Topic]
     messages: Callable[[str], Iterator[_Message]]  # of one topic, in the order of their log times
+    is_folder: bool = False
 
     def choose(self, name: str | None) -> Topic:
         """The topic of this name, with or without its first slash, or else the only one that has clouds."""
@@ -71,7 +72,7 @@ class Recording(NamedTuple):
             deserialise = store.deserialize_ros1 if message.serialisation == ROS1 else store.deserialize_cdr
             cloud = from_pointcloud2(deserialise(message.data, MESSAGE_TYPE))
         origin = {"topic": topic.name, "suffix": self.suffix, "serialisation": message.serialisation}
-        cloud.metadata["ros"] |= origin | {"log_time": message.log_time}
+        cloud.metadata["ros"] |= origin | {"log_time": message.log_time} | ({"folder": True} if self.is_folder else {})
         return cloud
 
 
@@ -100,7 +101,8 @@ def _open_bag(path: Path, suffix: str, stack: contextlib.ExitStack) -> Recording
         connections = [each for each in reader.connections if (each.topic, each.msgtype) == (topic, MESSAGE_TYPE)]
         return (_Message(serialisation, time, data) for _, time, data in reader.messages(connections))
 
-    return Recording(suffix or (".db3" if any(path.glob("*.db3*")) else ".mcap"), _topics(counts), messages)
+    storage = suffix or (".db3" if any(path.glob("*.db3*")) else ".mcap")
+    return Recording(storage, _topics(counts), messages, is_folder=not suffix)
 
 
 def _open_mcap(file: BinaryIO) -> Recording:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import json
+import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
@@ -22,6 +24,7 @@ _PERIOD = 10**8  # nanoseconds between frames that have no time: 10 Hz, as most 
 
 _LAST_TIME = 2**31 * 10**9  # a header counts its seconds in 32 bits, which ROS 2 takes as signed
 _ROSBAG2_VERSION = 8  # the oldest that rosbags writes
+_DESCRIPTION_VERSION = 5  # that of ROS 2 Humble, which later releases read too
 
 
 class _Entry(NamedTuple):
@@ -40,6 +43,39 @@ def write_recording(
         _write_mcap(file, entries)
     else:
         _write_bag(file, suffix, entries)
+
+
+def storage_for(cloud: Cloud) -> str:
+    """The suffix of the file that holds this cloud's message in a ROS 2 bag's folder."""
+    facts = facts_of(cloud)
+    return ".mcap" if (facts.get("suffix"), facts.get("serialisation")) == (".mcap", ROS2) else ".db3"
+
+
+def describe_bag(storage: str) -> bytes:
+    """The metadata.yaml of a folder with this one file of messages. It is JSON, which is a form of YAML."""
+    with lazy.load("rosbags.rosbag2", extra="ros").Reader(Path(storage)) as reader:
+        span = {
+            "starting_time": {"nanoseconds_since_epoch": reader.start_time if reader.message_count else 0},
+            "duration": {"nanoseconds": max(reader.duration - 1, 0)},  # rosbags counts the last nanosecond too
+            "message_count": reader.message_count,
+        }
+        settings = {"type": MESSAGE_TYPE, "serialization_format": ROS2, "offered_qos_profiles": ""}
+        topics = [
+            {"topic_metadata": {"name": each.topic, **settings}, "message_count": each.msgcount}
+            for each in reader.connections
+        ]
+    name = os.path.basename(storage)
+    facts = {
+        "version": _DESCRIPTION_VERSION,
+        "storage_identifier": "mcap" if name.endswith(".mcap") else "sqlite3",
+        **span,
+        "topics_with_message_count": topics,
+        "compression_format": "",
+        "compression_mode": "",
+        "relative_file_paths": [name],
+        "files": [{"path": name, **span}],
+    }
+    return json.dumps({"rosbag2_bagfile_information": facts}, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
 def _entry(
