@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pcac_plugin.api import files
+from pcac_plugin.api import foreign
 from pcac_plugin.pipeline import chunking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -32,4 +32,4 @@ def shared_data():
 def small_chunks(monkeypatch):
     """Chunks of 100 points and so groups of 800, which lets small clouds take the paths of huge ones."""
     monkeypatch.setattr(chunking, "CHUNK_POINTS", 100)
-    monkeypatch.setattr(files, "BATCH_POINTS", 333)
+    monkeypatch.setattr(foreign, "BATCH_POINTS", 333)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ class Verdict(NamedTuple):
 class _Fingerprint:
     """Sums of 64-bit hashes. None depends on the batches' sizes, and only `of_order` on the points' order."""
 
-    def __init__(self, batches: Iterable[Cloud]) -> None:
+    def __init__(self, batches: Iterable[Cloud], names: Collection[str] | None = None) -> None:
+        self._names = names  # of the fields that count, if not all
         self.count = self.of_points = self.of_order = 0
         self.of_fields: Counter[str] = Counter()
         self.types: dict[str, Any] = {}
@@ -37,6 +38,8 @@ class _Fingerprint:
     def _add(self, batch: Cloud) -> None:
         points = np.zeros(len(batch), np.uint64)
         for name, values in sorted({**batch.attributes, "positions": batch.positions}.items()):
+            if self._names is not None and name not in self._names:
+                continue
             hashes = _row_hashes(values)
             self.types[name] = values.dtype.name, values.shape[1:]
             self.of_fields[name] = _added(self.of_fields[name], hashes)
@@ -49,9 +52,10 @@ class _Fingerprint:
 def check_copy(original: Iterable[Cloud], copy: Iterable[Cloud], *, with_metadata: bool) -> Verdict:
     """Compare the bits of every field, in any order of the points, and the coordinate system.
 
-    with_metadata: also compare all other metadata.
+    with_metadata: also compare all other metadata, and allow no further fields, such as those that LAS must have.
     """
-    first, second = _Fingerprint(original), _Fingerprint(copy)
+    first = _Fingerprint(original)
+    second = _Fingerprint(copy, None if with_metadata else first.types)
     if first.count != second.count:
         return Verdict(first.count, f"{second.count:,} points, not {first.count:,}")
     if missing := first.types.keys() - second.types.keys():

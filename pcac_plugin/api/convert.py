@@ -15,6 +15,7 @@ import numpy as np
 
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
+from pcac_plugin.api.foreign import ForeignReader
 from pcac_plugin.api.frames import convert_frames
 from pcac_plugin.api.request import Conversion, Request, size_of
 from pcac_plugin.api.sequences import holds_frames, open_sequence, read_one, recording_suffix
@@ -69,6 +70,8 @@ def carry_out(
     started = time.perf_counter()
     refuse_same_file(source, target)
     suffix = api.foreign_suffix(target, request.options, request.to)
+    if suffix == ros.BAG_FOLDER:
+        raise ValueError("a ROS 2 bag is a folder; for one file, choose the format mcap or db3")
     takes_frames = suffix in ros.SUFFIXES or (suffix is None and not _names_one_frame(request))
     with seekable(source) as file, contextlib.ExitStack() as stack:
         try:
@@ -120,7 +123,7 @@ def open_points(file: Any, request: Request, executor: Executor | None = None) -
         api.check_drop(cloud, request.drop if request.checks_drop and request.attributes is None else ())
         yield Points(iter([cloud]), len(cloud))
     elif api.reads_as_pcac(file, request.format):
-        with api.open_reader(file, executor=executor, **request.limits) as reader:
+        with api.open_any(file, None, request.columns, request.format, executor=executor, **request.limits) as reader:
             if request.drop and request.checks_drop:
                 api.check_drop(outline_of(reader), request.drop)
             selection = {"bounds": request.bounds, "attributes": request.attributes}
@@ -152,10 +155,8 @@ def _has_points(points: Points) -> bool:
 def _foreign_batches(file: File, request: Request) -> Batches:
     if request.drop and request.checks_drop and request.attributes is not None:  # the batches will lack some names
         api.check_drop(outline(file, request), request.drop)
-    selection = request.bounds, request.attributes
-    for number, cloud in enumerate(
-        api.foreign_batches(file, api.BATCH_POINTS, request.columns, request.format, *selection)
-    ):
+    reader = ForeignReader(file, request.columns, request.format)
+    for number, cloud in enumerate(reader.batches(bounds=request.bounds, attributes=request.attributes)):
         if number == 0 and request.checks_drop and request.attributes is None:
             api.check_drop(cloud, request.drop)
         yield cloud

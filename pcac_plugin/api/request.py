@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pcac_plugin.api.files import as_suffix
+from pcac_plugin.api.foreign import as_suffix
 from pcac_plugin.container.source import is_local
 from pcac_plugin.model.bounds import Box, as_box
 from pcac_plugin.model.cloud import as_names

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pcac_plugin.api import files as api
+from pcac_plugin.api.foreign import as_suffix, select
 from pcac_plugin.api.request import Request
 from pcac_plugin.api.streams import seekable
 from pcac_plugin.api.tiles import is_many
@@ -56,7 +57,7 @@ class FrameSequence:
 
 def recording_suffix(file: Any, format: str | None = None) -> str | None:
     """The format of a ROS recording, which is "" for a ROS 2 bag's folder, or None if the file is no recording."""
-    suffix = api.as_suffix(format) if format else suffix_of(name_of(file) or "")
+    suffix = as_suffix(format) if format else suffix_of(name_of(file) or "")
     if suffix in ros.SUFFIXES:
         return suffix
     if hasattr(file, "read") and not format:
@@ -126,7 +127,7 @@ def _of_recording(file: Any, suffix: str, request: Request) -> Iterator[FrameSeq
 
     def read(convert_message: Callable[[], Cloud]) -> Cloud:
         with naming(name):
-            return _thinned(api.select(convert_message(), request.bounds, request.attributes, name), request)
+            return _thinned(select(convert_message(), request.bounds, request.attributes, name), request)
 
     def frames(messages: Iterator[Callable[[], Cloud]], chosen: range) -> Iterator[Frame]:
         with naming(name):

@@ -11,6 +11,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Self
 
+from pcac_plugin.api.foreign import ForeignReader, as_suffix, formats, is_foreign
 from pcac_plugin.api.merging import TileMerger, check_same_crs
 from pcac_plugin.container.source import File, is_local, name_of
 from pcac_plugin.container.summary import Info, StreamSize
@@ -20,6 +21,8 @@ from pcac_plugin.model.errors import CorruptError, PcacError
 from pcac_plugin.pipeline import codec, overviews, sampling
 from pcac_plugin.pipeline.reader import Batches, Reader
 from pcac_plugin.runtime.properties import cached_property
+
+_ALSO_FOR_OTHER_DATA = {".txt", ".csv", ".npy", ".npz"}  # such as notes and labels
 
 
 def is_many(source: object) -> bool:
@@ -49,23 +52,27 @@ class _Tile:
 
 
 class Tiles:
-    """The .pcac files of a folder and its subfolders, or of a list, read as a `Reader` reads one.
+    """The files of a folder and its subfolders, or of a list, read as a `Reader` reads one.
 
-    Opening reads each file's header, index and metadata, and refuses files whose coordinate systems differ.
+    Opening reads each .pcac file's header, index and metadata, and any other file's points too. It refuses files whose
+    coordinate systems differ.
     """
 
     def __init__(
         self,
         source: Any,
         *,
+        columns: Any = None,
+        format: str | None = None,
         threads: int | None = None,
         executor: Executor | None = None,
         max_bytes: float | None = None,
     ) -> None:
-        self._open = functools.partial(Reader, threads=threads, executor=executor, max_bytes=max_bytes)
-        self._tiles = [self._inspect(file, number) for number, file in enumerate(_files_of(source))]
+        self._open_pcac = functools.partial(Reader, threads=threads, executor=executor, max_bytes=max_bytes)
+        self._columns, self._format = columns, format
+        self._tiles = [self._inspect(file, number) for number, file in enumerate(_files_of(source, format))]
         if not self._tiles:
-            raise PcacError(f"{name_of(source) or 'the list'} holds no .pcac files")
+            raise PcacError(f"{name_of(source) or 'the list'} holds no point clouds")
         sound = (tile for tile in self._tiles if tile.info.count and isinstance(tile.metadata, dict))
         check_same_crs({tile.name: tile.outline().metadata for tile in sound})
 
@@ -146,6 +153,10 @@ class Tiles:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _open(self, file: File) -> Any:
+        is_other = is_foreign(file, self._format)
+        return ForeignReader(file, self._columns, self._format) if is_other else self._open_pcac(file)
+
     def _inspect(self, file: File, number: int) -> _Tile:
         with self._open(file) as reader:
             metadata: dict[str, Any] | CorruptError
@@ -197,16 +208,24 @@ def _thinned(batch: Cloud) -> Cloud:
     return thinned
 
 
-def _files_of(source: Any) -> Iterator[File]:
+def _files_of(source: Any, format: str | None) -> Iterator[File]:
     """Each file once. Hidden files, such as the ._ companions that macOS leaves, are passed over."""
     seen = set()
     for entry in source if isinstance(source, list | tuple) else [source]:
-        for file in _in_folder(Path(os.fsdecode(entry))) if is_many(entry) else [entry]:
+        for file in _in_folder(Path(os.fsdecode(entry)), format) if is_many(entry) else [entry]:
             if (identity := os.path.realpath(file) if is_local(file) else file) not in seen:
                 seen.add(identity)
                 yield file
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    found = (path for path in folder.rglob("*") if path.suffix.lower() == ".pcac" and path.is_file())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+def _in_folder(folder: Path, format: str | None) -> list[Path]:
+    """The files with the suffix of `format`. Without one, the .pcac files or, if there are none, the other clouds."""
+    found = (path for path in folder.rglob("*") if path.is_file())
+    files = sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+    def ending_in(*suffixes: str) -> list[Path]:
+        return [path for path in files if path.name.lower().endswith(suffixes)]
+
+    if format is not None:
+        return ending_in(as_suffix(format))
+    return ending_in(".pcac") or ending_in(*set(formats().READABLE) - _ALSO_FOR_OTHER_DATA)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import pcac_plugin as pcac
-from pcac_plugin.cli import common, console, flags, paths, pictures, pipes, sources
+from pcac_plugin.cli import common, console, flags, paths, pictures, pipes, sources, summaries
 from pcac_plugin.model.errors import naming
 
 if TYPE_CHECKING:
@@ -69,7 +69,8 @@ class _Comparer:
     results: list[pcac.Comparison] = dataclasses.field(default_factory=list)
 
     def folders(self, reference: str, other: str) -> bool:
-        originals = paths.by_stem(sources.cloud_files([reference], self.patterns))
+        left: list[str] = []
+        originals = paths.by_stem(sources.cloud_files([reference], self.patterns, left))
         copies = paths.by_stem(sources.cloud_files([other], self.patterns._replace(include=["*"]), prefer_pcac=True))
         failed = 0
         for stem, original in originals.items():
@@ -80,8 +81,12 @@ class _Comparer:
             except BrokenPipeError:
                 raise
             except Exception as error:
-                console.complain(console.describe(error, original, copies.get(stem, original)))
+                console.complain(cause := console.describe(error, original, copies.get(stem, original)))
+                if self.check and self.as_json:
+                    console.say_json({"reference": original, "other": copies.get(stem), "ok": False, "error": cause})
                 failed += 1
+        if left and self.check:  # the archive does not stand in for them
+            console.say(summaries.of_sidecars(left), err=True)
         if extra := len(copies.keys() - originals.keys()):
             console.say(f"{other}: {console.plural(extra, 'file')} with no original in {reference}", err=True)
         outcome = f"{len(originals) - failed:,} exact" if self.check else _summed_up(self.results)
@@ -144,6 +149,8 @@ class _Comparer:
                 raise click.ClickException(
                     f"{reference} has {console.plural(first.count, 'frame')}, and {other} has {second.count:,}"
                 )
+            if first.other_topics and self.check:
+                console.say(summaries.of_topics(reference, first.other_topics), err=True)
             for done, (old, new) in enumerate(zip(first.frames, second.frames, strict=True)):
                 progress(done, first.count)
                 yield old.number, old.read(), new.read()
@@ -178,9 +185,8 @@ class _Comparer:
         elif bad:
             console.complain(f"{other}: not an exact copy of {reference}: {difference}")
         else:
-            console.say(
-                f"{reference} against {other}: {console.plural(count, 'point')}, exact{' in another order' * reordered}"
-            )
+            amount = console.contents(count, len(frames) if frames else None)
+            console.say(f"{reference} against {other}: {amount}, exact{' in another order' * reordered}")
         return not bad
 
 

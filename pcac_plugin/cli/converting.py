@@ -18,7 +18,7 @@ class Result(NamedTuple):
     """What an input becomes."""
 
     suffix: str
-    is_folder: bool = False  # of files with that suffix, one for each frame
+    is_folder: bool = False  # of files with that suffix, one for each frame; or a ROS 2 bag's
 
 
 quiet_option = click.option("--quiet", is_flag=True, help="Print only errors.")
@@ -109,8 +109,8 @@ def decode(
     pairs = paths.pair_outputs(
         found, output, lambda path: "" if result_for(path).is_folder else result_for(path).suffix
     )
-    sequences = [pair for pair in pairs if result_for(pair[0]).is_folder]
-    runner.convert_many([pair for pair in pairs if not result_for(pair[0]).is_folder], sequences, suffix)
+    sequences = [(*pair, _format_of(result_for(pair[0]), suffix)) for pair in pairs if result_for(pair[0]).is_folder]
+    runner.convert_many([pair for pair in pairs if not result_for(pair[0]).is_folder], sequences)
 
 
 @click.command(cls=common.SectionedCommand, short_help="Convert a file between any two formats.")
@@ -149,13 +149,20 @@ def _convert_one(
             runner.convert(name, source, pipes.STANDARD, result_for(source).suffix)
         elif (result := result_for(source)).is_folder:
             [(_, beside)] = paths.pair_outputs([paths.named_input(name)], None, lambda _: "")
-            runner.convert_many([], [(source, output or beside)], to)
+            runner.convert_many([], [(source, output or beside, _format_of(result, to))])
         elif is_nameless:
             raise click.UsageError(f"{name} has no name to give a file in {output}; name the output file")
         else:
             [(_, target)] = paths.pair_outputs([paths.named_input(name)], output, lambda _: result.suffix)
             is_new_clip = is_folder and "bounds" in runner.keywords and not os.path.exists(target)
             runner.convert(name, source, target, write_empty=not is_new_clip)
+
+
+def _format_of(folder: Result, to: str | None) -> str | None:
+    """None lets each frame go back to its own format."""
+    from pcac_plugin.formats.ros import BAG_FOLDER
+
+    return BAG_FOLDER if folder.suffix == BAG_FOLDER else to
 
 
 def _pack(runner: Runner, names: Sequence[str], output: str | None, patterns: paths.Patterns) -> None:
@@ -198,14 +205,14 @@ def _is_nameless(output: str) -> bool:
 def _writable() -> tuple[str, ...]:
     from pcac_plugin.formats import WRITABLE, ros
 
-    return (*WRITABLE, *ros.SUFFIXES)
+    return (*WRITABLE, *ros.SUFFIXES, ros.BAG_FOLDER)
 
 
 def _chosen_suffix(to: str | None, output: str | None, also: tuple[str, ...]) -> str | None:
     """The suffix that --to names, if it was given. It may be that of any other format, or one of `also`."""
     if to is None:
         return None
-    from pcac_plugin.api.files import as_suffix
+    from pcac_plugin.api.foreign import as_suffix
 
     suffix, known = as_suffix(to), (*also, *_writable())
     if suffix not in known:
@@ -228,4 +235,6 @@ def _decoded(source: Any, suffix: str | None, frame: str | slice | None) -> Resu
     with contextlib.suppress(Exception):  # converting it will say what is wrong
         has_frames, stem = holds_frames(source, "pcac"), paths.stem_of(getattr(source, "name", source))
         suffix = suffix or origin.original_suffix(outline(source, Request.of(format="pcac", frame=frame)), stem)
+    if suffix == ros.BAG_FOLDER:
+        return Result(suffix, is_folder=True)
     return Result(suffix or ".ply", is_folder=has_frames and suffix not in ros.SUFFIXES)

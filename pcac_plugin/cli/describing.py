@@ -14,6 +14,7 @@ from pcac_plugin.cli import common, console, flags, paths, sources
 from pcac_plugin.cli.inspecting import files_argument, for_each
 
 if TYPE_CHECKING:
+    from pcac_plugin.api.foreign import ForeignReader
     from pcac_plugin.api.request import Request
 
 Facts = dict[str, Any]  # as --json prints them
@@ -71,7 +72,7 @@ def _facts_of(file: Any, request: Request) -> Facts:
         return _cloud_facts(frames.open(chosen[0])) if isinstance(request.frame, str) else _frames_facts(frames, chosen)
 
 
-def _cloud_facts(reader: pcac.Reader) -> Facts:
+def _cloud_facts(reader: pcac.Reader | ForeignReader) -> Facts:
     """The members of Info under their own names, with bits per point beside each size."""
     from pcac_plugin.model import crs
 
@@ -106,22 +107,10 @@ def _frames_facts(frames: pcac.FrameReader, chosen: range) -> Facts:
 
 
 def _foreign_facts(file: Any, request: Request) -> Facts:
-    from pcac_plugin.model import bounds, crs
-    from pcac_plugin.pipeline.codec import fields_of
+    from pcac_plugin.api.foreign import ForeignReader
 
-    count, boxes = 0, []
-    with sources.batches(file, request) as batches:
-        for batch in batches:
-            count += len(batch)
-            boxes.append(bounds.bounds_of(batch.positions))
-    return {
-        "count": count,
-        "size_bytes": _size_of(file),
-        "fields": [field._asdict() for field in fields_of(batch)],
-        "bounds": bounds.union(boxes),
-        "color_range": batch.full_color() if "colors" in batch.attributes else None,
-        "crs": crs.describe(batch.metadata),
-    }
+    facts = _cloud_facts(ForeignReader(file, request.columns, request.format))
+    return {name: facts[name] for name in ("count", "size_bytes", "fields", "bounds", "color_range", "crs")}
 
 
 def _recording_facts(file: Any, suffix: str) -> Facts:
@@ -188,7 +177,9 @@ def _print_cloud(facts: Facts) -> None:
         rows.append(("colour", ", ".join([*coding, *settings, f"range {facts['color_range']}"])))
     if steps := ({"positions": facts["precision"]} if facts.get("precision") else {}) | facts.get("steps", {}):
         rows.append(("rounded", ", ".join(f"{name} to steps of {step:g}" for name, step in steps.items())))
-    console.say_table([*rows, ("model", facts["model"])] if is_pcac else rows, text_columns=2, indent="  ")
+    if facts.get("model"):
+        rows.append(("model", facts["model"]))
+    console.say_table(rows, text_columns=2, indent="  ")
     console.say()
     types = [("field", "type"), *((field["name"], _type_of(field)) for field in facts["fields"])]
     console.say_table(_size_rows(facts) if is_pcac else types, text_columns=3, indent="  ")

@@ -45,7 +45,7 @@ def view(
     force: bool,
     **settings: Any,
 ) -> None:
-    """Show a file in any format, or several .pcac tiles or their folder as one cloud.
+    """Show a file in any format, or several tiles or their folder as one cloud.
 
     A cloud without colours is coloured by intensity or by height. Frames are played, or drawn as an animated .gif, .png
     or .webp picture.
@@ -60,7 +60,7 @@ def view(
         if as_frames:
             source = paths.frame_names(sources.cloud_files(names))
         elif len(names) > 1 or paths.is_folder(name):
-            source = [each.path for each in paths.find_inputs(names, paths.PCAC)]
+            source = [each.path for each in sources.cloud_files(names, prefer_pcac=True)]
         moves = sources.has_frames(source, request) and not isinstance(request.frame, str)
         if png:
             pictures.check_path(
@@ -76,11 +76,11 @@ def view(
 def _enough_to_draw(source: Any, request: Request) -> pcac.Cloud:
     """A picture cannot show more than a few million points, and a large .pcac file has them in its overview."""
     from pcac_plugin.analysis.pictures import render
-    from pcac_plugin.api.files import reads_as_pcac
+    from pcac_plugin.api.files import open_any, reads_as_pcac
 
     request = sources.request_for(source, request)
     if request.max_points is None and not sources.has_frames(source, request) and reads_as_pcac(source, request.format):
-        with pcac.open(source, **request.limits) as reader:
+        with open_any(source, None, request.columns, request.format, **request.limits) as reader:
             cloud = reader.read(bounds=request.bounds, max_points=render.points_to_draw(reader))
         return sources.with_color_range(cloud, request)
     return sources.read(source, dataclasses.replace(request, max_points=request.max_points or render.MAX_POINTS))

@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pcac_plugin.formats import ros
 from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.source import Columns, SourceFile
 from pcac_plugin.model.cloud import Cloud
@@ -133,6 +134,8 @@ def write_batches(
 
 
 def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
+    if suffix in ros.SUFFIXES:
+        raise UnsupportedError("a ROS recording holds frames, so it takes pcac.convert to or from a .pcac file")
     if suffix not in known:
         advice = "; if it is one of these, pass format=" if verb == "read" else ""
         raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}{advice}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from typing import Any
@@ -46,6 +47,7 @@ def interpret(stated: Any) -> pyproj.CRS | None:
     return None if is_bare_name and _letters(stated) != _letters(system.name) else system
 
 
+@functools.lru_cache(64)  # a search takes a tenth of a second, and a thousand tiles may have one system
 def epsg_code(system: pyproj.CRS) -> int | None:
     """The code, which a datum shift that comes with the system (TOWGS84) does not change."""
     return (system.source_crs if system.is_bound and system.source_crs else system).to_epsg()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _MISSPELT = 0.85  # the likeness of two names, from 0 to 1, at one wrong letter 
 
 
 def read_point_cloud(
-    filename: atomic.FilePath,
+    filename: atomic.FilePath | Sequence[atomic.FilePath],
     format: str = "auto",
     remove_nan_points: bool = False,
     remove_infinite_points: bool = False,
@@ -37,7 +37,10 @@ def read_point_cloud(
     format: "pcac", "xyz", "ply" or another format's suffix, to read the file as that whatever its name.
     selection: the keywords of `read`, such as `bounds`, `attributes` and `frame`.
     """
-    cloud = _read(os.fsdecode(filename), format, tensor, selection)
+    if isinstance(filename, str | bytes | os.PathLike):
+        cloud = _read(os.fsdecode(filename), format, tensor, selection)
+    else:
+        cloud = api.read(filename, format=None if format == "auto" else format, **selection)
     return to_open3d(remove_points(cloud, remove_nan_points, remove_infinite_points), tensor=tensor)
 
 
@@ -138,12 +141,10 @@ def drops_for(cloud: Cloud, drop: Collection[str]) -> list[str]:
 def _read(path: str, format: str, tensor: bool, selection: dict[str, Any]) -> Cloud:
     if (suffix_of(path) if format == "auto" else f".{format}") == ".xyzi":
         return api.read(path, **_XYZI | selection)
-    frame = selection.get("frame")
     named = None if format == "auto" else format
     if not tensor and os.path.isfile(path) and api.reads_as_pcac(path, named):  # the others need not be decoded
-        selection = {
-            "attributes": [name for name in api.info(path, frame=frame).attributes if name in LEGACY_SHAPES]
-        } | selection
+        present = api.info(path, frame=selection.get("frame"), format=named).attributes
+        selection = {"attributes": [name for name in present if name in LEGACY_SHAPES]} | selection
     return api.read(path, format=named, **selection)
 
 

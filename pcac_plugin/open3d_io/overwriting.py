@@ -13,6 +13,7 @@ import numpy as np
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
 from pcac_plugin.api.convert import outline_of
+from pcac_plugin.api.foreign import ForeignReader
 from pcac_plugin.formats import names, notes
 from pcac_plugin.formats.job import ALL, WriteJob
 from pcac_plugin.model.cloud import Cloud
@@ -63,7 +64,7 @@ def _contents(path: str, new: Cloud) -> Cloud:
     if api.reads_as_pcac(path):
         with api.open(path) as reader:
             return outline_of(reader)
-    batches = formats.read_batches(path, api.BATCH_POINTS)
+    batches = ForeignReader(path).batches()
     first = next(batches)
     unused = {name for name in first.attributes if _is_shed(name, first, new) and _is_filler(name, first)}
     while unused and (batch := next(batches, None)) is not None:

@@ -16,8 +16,9 @@ def run(tmp_path, monkeypatch):
     def run(line, code=0, errors=1, input=None):
         result = CliRunner().invoke(cli.pcac, shlex.split(line), input, prog_name="pcac", catch_exceptions=False)
         assert result.exit_code == code, result.output
-        if code:
-            assert [line[:6] for line in result.stderr.splitlines()] == ["pcac: "] * errors
+        if code and errors is not None:
+            lines = [line for line in result.stderr.splitlines() if not line.startswith("left ")]  # about sidecars
+            assert [line[:6] for line in lines] == ["pcac: "] * errors
         return result
 
     return run

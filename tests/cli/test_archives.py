@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import pcac_plugin as pcac
-from pcac_plugin.api import files
 
 CRS = "EPSG:32610"
 
@@ -92,8 +91,35 @@ def test_info_of_any_format_and_of_a_folder(run, archive):
         assert lines[3].startswith("3 files: 1,200 points") and "to (59, 19, 3.61)" in lines[4] and CRS in lines[5]
 
 
+def test_tiles_may_be_in_any_format(run, archive):
+    box = [15, 5, -9], [25, 9, 9]
+    expected = pcac.read("out", bounds=box)
+    for source in ("in", ["in/0.laz", "out/1.pcac"]):
+        assert len(expected) == 55 and pcac.compare(pcac.read(source, bounds=box), expected).identical
+    assert (pcac.info("in").count, pcac.info("in/1.laz").bounds) == (1200, pcac.info("out/1.pcac").bounds)
+    assert len(pcac.read_point_cloud(["in/0.laz", "in/1.laz"]).points) == 800
+    assert "1,200 points" in run("view in --png a.png --size 100").stdout
+    assert "55 points" in run("convert in clip.las --bounds 15,5,25,9").stdout
+    pcac.write("in/3.laz", tile(60, "EPSG:32611"))
+    assert "coordinate systems differ" in run("view in --png b.png", code=1).stderr
+
+
+def test_a_check_names_what_the_archive_lacks(run, archive):
+    os.remove("out/0.pcac")
+    result = run("compare in out --check --json", code=1, errors=None)
+    assert [json.loads(line)["ok"] for line in result.stdout.splitlines()] == [False, True, True]
+    assert "left 3 other files: in/0.prj" in result.stderr
+
+
+def test_a_copy_in_another_format_may_have_more_fields(run):
+    pcac.write("a.pcac", np.arange(30.0).reshape(10, 3), effort="instant")
+    run("decode a.pcac a.laz")
+    run("compare a.pcac a.laz --check")
+    assert "return_number" in run("compare a.laz a.pcac --check", code=1).stderr
+
+
 def test_a_sound_archive_passes_its_check_in_any_order_and_in_any_batches(run, archive, monkeypatch):
-    monkeypatch.setattr(files, "BATCH_POINTS", 70)
+    monkeypatch.setattr("pcac_plugin.api.foreign.BATCH_POINTS", 70)
     assert run("compare in out --check").stdout.endswith("3 files: 3 exact\n")
     pcac.write("out/1.pcac", pcac.read("out/1.pcac").take(np.arange(400)[::-1]), effort="instant")
     assert "exact in another order" in run("compare in out --check").stdout

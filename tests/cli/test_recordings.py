@@ -14,7 +14,7 @@ import pcac_plugin as pcac
 from pcac_plugin.formats.ros.messages import MESSAGE_TYPE, build_message
 
 STRING = "std_msgs/msg/String"
-RECORDINGS = {"a.bag": "a.bag", "a-sqlite3": "a-sqlite3.db3", "a-mcap": "a-mcap.mcap"}  # and what each comes back as
+RECORDINGS = {"a.bag": "back/a.bag", "a-sqlite3": "back", "a-mcap": "back"}  # and what each comes back as
 
 
 def record(name, topics=("/points",)):
@@ -58,9 +58,27 @@ def test_a_recordings_clouds_come_back_byte_for_byte(run, name, restored):
     packed = Path(name).with_suffix(".pcac")
     assert pcac.open_frames(packed).times.tolist() == [10**8, 2 * 10**8, 3 * 10**8]
     run(f"decode {packed} back/")
-    assert clouds_in(f"back/{restored}") == clouds_in(name)
-    run(f"compare {name} {packed} --check")
-    run(f"compare back/{restored} {packed} --check")
+    assert clouds_in(restored) == clouds_in(name)
+    assert "left the other topics: /chatter" in run(f"compare {name} {packed} --check").stderr
+    assert "3 frames, 123 points, exact" in run(f"compare {restored} {packed} --check").stdout
+
+
+def test_a_ros2_bag_is_a_folder_that_replaces_no_other(run):
+    record("a-mcap")
+    description = Path("a-mcap/metadata.yaml").read_bytes()
+    run("encode a-mcap --effort instant")
+    assert "describes another bag" in run("decode a-mcap.pcac", code=1).stderr
+    assert Path("a-mcap/metadata.yaml").read_bytes() == description
+    run("decode a-mcap.pcac back")
+    assert sorted(os.listdir("back")) == ["back_0.mcap", "metadata.yaml"]
+    assert "1 skipped" in run("decode a-mcap.pcac back").stdout
+    record("b.bag")
+    run("encode b.bag --effort instant")
+    run("decode b.pcac new --to rosbag2")
+    with rosbag2.Reader(Path("new")) as bag:
+        assert (bag.message_count, bag.start_time, bag.end_time) == (3, 10**9, 10**9 + 3)
+    with pytest.raises(pcac.UnsupportedError, match=r"b\.bag: a ROS recording holds frames"):
+        pcac.read("b.bag")
 
 
 @pytest.mark.parametrize("suffix", [".bag", ".mcap", ".db3"])

@@ -95,7 +95,7 @@ def test_a_cloud_may_always_replace_its_own_file(tmp_path, tensor, suffix):
 
 
 def test_a_field_that_is_used_only_late_in_a_file_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(overwriting.api, "BATCH_POINTS", 2)
+    monkeypatch.setattr("pcac_plugin.api.foreign.BATCH_POINTS", 2)
     path = tmp_path / "tile.laz"
     pcac.write(path, pcac.Cloud(POINTS.round(2), {"classification": np.uint8([0, 0, 0, 0, 0, 2])}, {"crs": WKT}))
     with pytest.raises(pcac.DataLossError, match=r"lose 'classification', 'crs'\."):
