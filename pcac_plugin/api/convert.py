@@ -17,8 +17,9 @@ from pcac_plugin import formats
 from pcac_plugin.api import files as api
 from pcac_plugin.api.foreign import ForeignReader
 from pcac_plugin.api.frames import convert_frames
+from pcac_plugin.api.recordings import recording_suffix
 from pcac_plugin.api.request import Conversion, Request, size_of
-from pcac_plugin.api.sequences import holds_frames, open_sequence, read_one, recording_suffix
+from pcac_plugin.api.sequences import holds_frames, open_sequence, read_one
 from pcac_plugin.api.streams import on_disk, seekable
 from pcac_plugin.api.tiles import is_many
 from pcac_plugin.container.source import File, created, name_of

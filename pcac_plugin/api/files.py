@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from typing import Any, Literal, overload
 
 from pcac_plugin.api.foreign import ForeignReader, as_suffix, formats, is_foreign
+from pcac_plugin.api.recordings import MessageReader, recording_suffix
 from pcac_plugin.api.streams import seekable
 from pcac_plugin.api.tiles import Tiles, is_many
 from pcac_plugin.container.source import File, created, is_local, name_of
@@ -54,6 +55,7 @@ def read(
     columns: Any = None,
     format: str | None = None,
     frame: FrameKey | None = None,
+    topic: str | None = None,
     max_points: int | None = None,
     threads: int | None = None,
     max_bytes: float | None = None,
@@ -66,13 +68,14 @@ def read(
     attributes: the names of those to read, if not all.
     columns: what the columns of a text file or a raw sweep mean.
     format: a suffix such as "xyz" or "pcac", where neither the name nor the first bytes tell the format.
-    frame: the index or the name of the one to read, in a file of frames.
+    frame: the index or the name of the one to read, in a file of frames or a ROS recording.
+    topic: that of a recording, if it has clouds in several.
     max_points: to read no more than so many of the points, evenly spread.
     max_bytes: how much a .pcac file may decode to, if the default limit is too low.
     """
     with (
         seekable(file) as source,
-        open_any(source, frame, columns, format, threads=threads, max_bytes=max_bytes) as reader,
+        open_any(source, frame, columns, format, topic, threads=threads, max_bytes=max_bytes) as reader,
     ):
         return reader.read(bounds=bounds, attributes=attributes, max_points=max_points)
 
@@ -140,15 +143,22 @@ def open_reader(file: Any, frame: FrameKey | None = None, executor: Executor | N
 
 
 def open_any(
-    file: Any, frame: FrameKey | None = None, columns: Any = None, format: str | None = None, **options: Any
+    file: Any,
+    frame: FrameKey | None = None,
+    columns: Any = None,
+    format: str | None = None,
+    topic: str | None = None,
+    **options: Any,
 ) -> Any:
     """`open_reader` for files in any format."""
-    if is_many(file) and frame is None:
-        return Tiles(file, columns=columns, format=format, **options)
-    if not is_many(file) and reads_as_pcac(file, format):
+    if not is_many(file) and not is_foreign(file, format):
         return open_reader(file, frame, **options)
+    if (suffix := recording_suffix(file, format)) is not None:
+        return MessageReader(file, suffix, topic, frame)
     if frame is not None:
-        raise ValueError(f"{name_of(file) or 'the list'}: frame applies only to a .pcac file of frames")
+        raise ValueError(f"{name_of(file) or 'the list'}: frame applies only to a file of frames or a ROS recording")
+    if is_many(file):
+        return Tiles(file, columns=columns, format=format, **options)
     return ForeignReader(file, columns, format)
 
 

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.api import files as api
+from pcac_plugin.api.frame_choice import FrameSequence
 from pcac_plugin.api.request import Conversion, Request, size_of
-from pcac_plugin.api.sequences import FrameSequence, open_sequence
+from pcac_plugin.api.sequences import open_sequence
 from pcac_plugin.container.frame import Time
 from pcac_plugin.container.source import File, created, name_of
 from pcac_plugin.formats import ros, suffix_of

@@ -3,67 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
-import itertools
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pcac_plugin.api import files as api
-from pcac_plugin.api.foreign import as_suffix, select
+from pcac_plugin.api.foreign import select
+from pcac_plugin.api.frame_choice import Frame, FrameSequence, chosen_frames, only_frame
+from pcac_plugin.api.recordings import open_topic, recording_suffix
 from pcac_plugin.api.request import Request
 from pcac_plugin.api.streams import seekable
 from pcac_plugin.api.tiles import is_many
 from pcac_plugin.container import frame_table
-from pcac_plugin.container.frame import Time
-from pcac_plugin.container.source import is_local, name_of, opened
-from pcac_plugin.formats import ros, suffix_of
+from pcac_plugin.container.source import name_of, opened
 from pcac_plugin.model.cloud import Cloud
-from pcac_plugin.model.errors import FrameChoiceError, naming
 from pcac_plugin.pipeline.frames.reader import FrameReader
 from pcac_plugin.pipeline.sampling import sample
-from pcac_plugin.runtime import lazy
-
-_RECORDING_MAGIC = {b"#ROSBAG": ".bag", b"\x89MCAP0\r": ".mcap"}
-
-
-class Frame(NamedTuple):
-    """One frame, which is read on request."""
-
-    number: int  # in its source, from 0
-    name: str | None
-    time: Time | None  # a recording's is in its cloud: see `time_of`
-    read: Callable[[], Cloud]  # the part that the request asks for
-
-    def time_of(self, cloud: Cloud) -> Time | None:
-        """The frame's own time, or else its message's: the header's stamp, or the time of recording if that is 0."""
-        facts = cloud.metadata.get("ros")
-        if self.time is not None or not isinstance(facts, dict):
-            return self.time
-        return facts.get("stamp") or facts.get("log_time")
-
-
-@dataclass
-class FrameSequence:
-    """The frames that a request chooses from a source."""
-
-    frames: Iterator[Frame]
-    count: int
-    source_count: int  # before the choice
-    other_topics: tuple[str, ...] = ()
-
-
-def recording_suffix(file: Any, format: str | None = None) -> str | None:
-    """The format of a ROS recording, which is "" for a ROS 2 bag's folder, or None if the file is no recording."""
-    suffix = as_suffix(format) if format else suffix_of(name_of(file) or "")
-    if suffix in ros.SUFFIXES:
-        return suffix
-    if hasattr(file, "read") and not format:
-        file.seek(0)
-        return _RECORDING_MAGIC.get(file.read(7))
-    return "" if is_local(file) and ros.is_bag_folder(os.fsdecode(file)) else None
 
 
 def holds_frames(file: Any, format: str | None = None) -> bool:
@@ -88,14 +44,13 @@ def open_sequence(source: Any, request: Request) -> Iterator[FrameSequence]:
             with FrameReader(file, **request.limits) as reader:
                 yield _of_reader(reader, name_of(file), request)
         else:
-            with _of_recording(file, suffix, request) as sequence:
-                yield sequence
+            with open_topic(file, suffix, request.topic, request.frame) as sequence:
+                yield _of_recording(sequence, name_of(file), request)
 
 
 def read_one(source: Any, request: Request) -> Cloud:
     """The one frame that the request names."""
-    if request.frame is None or isinstance(request.frame, slice):
-        raise FrameChoiceError(f"{name_of(source) or 'the file'}: it holds frames; choose one with frame=")
+    only_frame(request.frame, name_of(source))
     with open_sequence(source, request) as sequence:
         return next(sequence.frames).read()
 
@@ -121,48 +76,13 @@ def _of_reader(reader: FrameReader, name: str | None, request: Request) -> Frame
     return FrameSequence(frames, len(chosen), len(names))
 
 
-@contextlib.contextmanager
-def _of_recording(file: Any, suffix: str, request: Request) -> Iterator[FrameSequence]:
-    name = name_of(file)
+def _of_recording(whole: FrameSequence, name: str | None, request: Request) -> FrameSequence:
+    def read(frame: Frame) -> Cloud:
+        return _thinned(select(frame.read(), request.bounds, request.attributes, name), request)
 
-    def read(convert_message: Callable[[], Cloud]) -> Cloud:
-        with naming(name):
-            return _thinned(select(convert_message(), request.bounds, request.attributes, name), request)
-
-    def frames(messages: Iterator[Callable[[], Cloud]], chosen: range) -> Iterator[Frame]:
-        with naming(name):
-            for at, message in itertools.islice(enumerate(messages), chosen.start, chosen.stop, chosen.step):
-                yield Frame(at, None, None, functools.partial(read, message))
-
-    with contextlib.ExitStack() as stack:
-        with naming(name):
-            recording = stack.enter_context(lazy.load("pcac_plugin.formats.ros.reading").open_recording(file, suffix))
-            topic = recording.choose(request.topic)
-        chosen = chosen_frames(request.frame, [None] * topic.messages, name)
-        others = tuple(each.name for each in recording.topics if each is not topic and each.messages)
-        yield FrameSequence(frames(recording.clouds(topic), chosen), len(chosen), topic.messages, others)
-
-
-def chosen_frames(frame: int | str | slice | None, names: list[str | None], source: str | None) -> range:
-    """Text is a frame's name or, if no frame has that name, its number."""
-    every = range(len(names))
-    if isinstance(frame, str):
-        frame = names.index(frame) if frame in names else _parsed(frame)
-    if frame is None:
-        return every
-    if isinstance(frame, slice) and every[frame] and every[frame].step > 0:
-        return every[frame]
-    if not isinstance(frame, slice | str) and -len(every) <= frame < len(every):
-        return range(every[frame], every[frame] + 1)
-    what = "in that range" if isinstance(frame, slice) else repr(frame)
-    raise FrameChoiceError(
-        f"{source or 'the input'}: there is no frame {what} among its {len(every):,}, numbered from 0"
-    )
+    frames = (frame._replace(read=functools.partial(read, frame)) for frame in whole.frames)
+    return dataclasses.replace(whole, frames=frames)
 
 
 def _thinned(cloud: Cloud, request: Request) -> Cloud:
     return cloud if request.max_points is None else sample([cloud], request.max_points)
-
-
-def _parsed(text: str) -> int | str:
-    return int(text) if re.fullmatch(r"-?[0-9]+", text) else text

@@ -9,8 +9,9 @@ from typing import Any
 
 from pcac_plugin.api.bags import write_bag
 from pcac_plugin.api.batch import attempt
+from pcac_plugin.api.frame_choice import Frame
 from pcac_plugin.api.request import Conversion, Request
-from pcac_plugin.api.sequences import Frame, open_sequence
+from pcac_plugin.api.sequences import open_sequence
 from pcac_plugin.container.source import File, name_of
 from pcac_plugin.formats import names, ros
 from pcac_plugin.formats.origin import original_suffix

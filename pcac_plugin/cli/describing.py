@@ -57,10 +57,10 @@ def info(names: Sequence[str], as_json: bool, **settings: Any) -> None:
 
 
 def _facts_of(file: Any, request: Request) -> Facts:
-    from pcac_plugin.api import files, sequences
+    from pcac_plugin.api import files, frame_choice, recordings
 
     request = sources.request_for(file, request)
-    if (suffix := sequences.recording_suffix(file, request.format)) is not None:
+    if (suffix := recordings.recording_suffix(file, request.format)) is not None:
         return _recording_facts(file, suffix)
     if not files.reads_as_pcac(file, request.format):
         return _foreign_facts(file, request)
@@ -68,7 +68,7 @@ def _facts_of(file: Any, request: Request) -> Facts:
         with contextlib.suppress(pcac.FrameChoiceError), pcac.open(file, max_bytes=request.max_bytes) as reader:
             return _cloud_facts(reader)
     with pcac.open_frames(file, max_bytes=request.max_bytes) as frames:
-        chosen = sequences.chosen_frames(request.frame, frames.names, getattr(file, "name", file))
+        chosen = frame_choice.chosen_frames(request.frame, frames.names, getattr(file, "name", file))
         return _cloud_facts(frames.open(chosen[0])) if isinstance(request.frame, str) else _frames_facts(frames, chosen)
 
 

@@ -15,8 +15,8 @@ import pcac_plugin as pcac
 from pcac_plugin.cli import console, paths, summaries
 
 if TYPE_CHECKING:
+    from pcac_plugin.api.frame_choice import FrameSequence
     from pcac_plugin.api.request import Request
-    from pcac_plugin.api.sequences import FrameSequence
 
 
 def cloud_files(

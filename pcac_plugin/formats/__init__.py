@@ -135,7 +135,7 @@ def write_batches(
 
 def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
     if suffix in ros.SUFFIXES:
-        raise UnsupportedError("a ROS recording holds frames, so it takes pcac.convert to or from a .pcac file")
+        raise UnsupportedError("a ROS recording holds frames; pcac.convert writes one from a .pcac file")
     if suffix not in known:
         advice = "; if it is one of these, pass format=" if verb == "read" else ""
         raise UnsupportedError(f"cannot {verb} {suffix or 'nameless'} files, only .pcac, {', '.join(known)}{advice}")

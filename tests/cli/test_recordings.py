@@ -77,8 +77,16 @@ def test_a_ros2_bag_is_a_folder_that_replaces_no_other(run):
     run("decode b.pcac new --to rosbag2")
     with rosbag2.Reader(Path("new")) as bag:
         assert (bag.message_count, bag.start_time, bag.end_time) == (3, 10**9, 10**9 + 3)
-    with pytest.raises(pcac.UnsupportedError, match=r"b\.bag: a ROS recording holds frames"):
-        pcac.read("b.bag")
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_python_and_open3d_read_one_message(run, name):
+    record(name, ["/front", "/rear"])
+    cloud = pcac.read(name, frame=-1, topic="rear", attributes=[], max_points=99)
+    assert (len(cloud), cloud.attributes, cloud.metadata["ros"]["frame_id"]) == (42, {}, "/rear")
+    assert len(pcac.read_point_cloud(name, frame=1, topic="/front").points) == 41
+    with pytest.raises(pcac.FrameChoiceError, match="choose one with frame="):
+        pcac.read(name)
 
 
 @pytest.mark.parametrize("suffix", [".bag", ".mcap", ".db3"])

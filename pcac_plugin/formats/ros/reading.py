@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -54,7 +54,7 @@ class Recording(NamedTuple):
         cause = "it has several PointCloud2 topics" if found else f"it has no PointCloud2 topic {name!r}"
         raise FrameChoiceError(f"{cause}; pass topic= with one of {', '.join(topic.name for topic in offered)}")
 
-    def clouds(self, topic: Topic) -> Iterator[Callable[[], Cloud]]:
+    def clouds(self, topic: Topic) -> Generator[Callable[[], Cloud], None, None]:
         """For each message, a function that converts it, so that those which are not wanted cost little."""
         found = 0
         with _reporting_damage():
