@@ -1,6 +1,9 @@
-"""What an overview costs and saves: `python -m benchmarks.overviews TILE [POINTS [EFFORT]]`.
+"""What an overview costs and saves, and what commands use on a large file.
 
-The start of a file is laid side by side into one large cloud. Times are CPU time on one thread.
+    python -m benchmarks.overviews TILE [POINTS [EFFORT]]
+
+The start of a file is laid side by side into one large cloud. Times are CPU time: on one thread,
+except for the commands, which are whole processes.
 """
 
 from __future__ import annotations
@@ -15,11 +18,14 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 import pcac_plugin as pcac
+from benchmarks import usage
 from benchmarks.surveys import BATCH_POINTS, tiles
 from pcac_plugin import formats
 from pcac_plugin.coders.chunk import ChunkEncoder
-from pcac_plugin.pipeline import sampling
+from pcac_plugin.pipeline import overviews, sampling
 from pcac_plugin.pipeline.overviews import OverviewMaker
 
 
@@ -53,14 +59,31 @@ def overview_times() -> Iterator[list[float]]:
         yield spent
 
 
+def print_commands(path: Path, bare: Path) -> None:
+    """`bare` holds the same cloud without an overview."""
+    low, high = np.array(pcac.info(path).bounds)
+    box = ",".join(map(str, [*(low + 0.45 * (high - low))[:2], *(low + 0.55 * (high - low))[:2]]))
+    commands = {
+        "info": ["info", path],
+        "view": ["view", path, "--png", path.with_suffix(".png")],
+        "clip of 1% to LAZ": ["decode", path, path.with_suffix(".laz"), f"--bounds={box}"],
+        "decode to COPC": ["decode", path, path.with_suffix(".copc.laz")],
+        "compare --check": ["compare", path, bare, "--check"],
+        "overviews": ["overviews", bare],
+    }
+    for name, arguments in commands.items():
+        used = usage.of_pcac(*arguments)
+        print(f"{name}: {used.cpu_seconds:.1f} s, {used.peak_bytes / 1e6:.0f} MB", flush=True)
+
+
 def main(source: str, count: int, effort: str) -> None:
     tile = next(formats.read_batches(source, BATCH_POINTS))
     pcac.decode(pcac.encode(tile, effort=effort))  # loads the kernels
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "cloud.pcac")
+        path, bare = Path(folder, "cloud.pcac"), Path(folder, "bare.pcac")
 
-        def write() -> None:
-            with pcac.open(path, "w", effort=effort, threads=1) as writer:
+        def write(target: Path = path) -> None:
+            with pcac.open(target, "w", effort=effort, threads=1) as writer:
                 for batch in tiles(tile, count):
                     writer.write(batch)
 
@@ -79,7 +102,10 @@ def main(source: str, count: int, effort: str) -> None:
         for max_points in dict.fromkeys([info.count // 100, info.count // 200]):
             seconds, found = min(timed(lambda: read(max_points)) for _ in range(3))  # noqa: B023
             print(f"max_points={max_points:,}: {found:,} points in {seconds:.3f} s, {seconds / whole:.1%} of a read")
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f} MB")
+        print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f} MB", flush=True)
+        with mock.patch.object(overviews, "LEAST_POINTS", count + 1):
+            write(bare)
+        print_commands(path, bare)
 
 
 if __name__ == "__main__":
