@@ -27,6 +27,7 @@ from pcac_plugin.formats import ros
 from pcac_plugin.model.cloud import Cloud, without
 from pcac_plugin.model.errors import FrameChoiceError, naming
 from pcac_plugin.model.options import Options
+from pcac_plugin.model.selection import indexed_elements
 from pcac_plugin.pipeline.codec import allocate
 from pcac_plugin.pipeline.encoder import prepare
 from pcac_plugin.pipeline.reader import Batches, Reader
@@ -167,9 +168,12 @@ def _write_pcac(
     points: Points, target: File, request: Request, progress: Progress | None, executor: Executor | None
 ) -> int:
     report = None if progress is None else lambda done, total: progress(done, total or points.count)
-    with Writer(target, executor=executor, progress=report, **request.options) as writer:
-        for cloud in points.batches:
-            writer.write(without(cloud, request.drop))
+    batches = (without(cloud, request.drop) for cloud in points.batches)
+    first = next(batches)
+    metadata = first.metadata if indexed_elements(first.metadata) else None  # the faces are those of all batches
+    with Writer(target, metadata=metadata, executor=executor, progress=report, **request.options) as writer:
+        for cloud in itertools.chain([first], batches):
+            writer.write(cloud)
     return writer.count
 
 

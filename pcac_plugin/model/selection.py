@@ -21,6 +21,14 @@ def indexed_elements(metadata: Mapping[str, Any]) -> list[str]:
     return [name for name, table in elements.items() if isinstance(table, Mapping) and table.keys() & POINT_INDICES]
 
 
+def points_indexed(metadata: Mapping[str, Any]) -> int:
+    """How many points a cloud must have for these elements' indices."""
+    tables = [metadata["elements"][name] for name in indexed_elements(metadata)]
+    columns = [table[key] for table in tables for key in table.keys() & POINT_INDICES]
+    arrays = [np.asarray(column.get("values") if isinstance(column, Mapping) else column) for column in columns]
+    return max((int(array.max()) + 1 for array in arrays if array.size and array.dtype.kind in "iu"), default=0)
+
+
 def select_metadata(metadata: Mapping[str, Any], indices: np.ndarray, count: int) -> dict[str, Any]:
     """The metadata that is true of the points at `indices`, in that order, of a cloud of `count`."""
     if len(indices) == count and _is_whole(metadata, count) and np.array_equal(indices, np.arange(count)):

@@ -19,6 +19,7 @@ from pcac_plugin.model.colors import JointRange
 from pcac_plugin.model.embedding import has_moved, has_other_count
 from pcac_plugin.model.errors import DataLossError, naming
 from pcac_plugin.model.options import Options
+from pcac_plugin.model.selection import points_indexed
 from pcac_plugin.pipeline import codec
 from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, settle, write_cloud
 from pcac_plugin.pipeline.spool import Batcher, Spool
@@ -150,6 +151,14 @@ class Writer:
                 raise DataLossError(
                     f"a batch's metadata {key!r} differs from the first batch's; pass metadata= to say what to keep"
                 )
+        if (
+            self._given_metadata is None
+            and self.count == len(batch)
+            and 0 < points_indexed(batch.metadata) <= len(batch)
+        ):
+            raise DataLossError(
+                "a second mesh's faces would be lost, even if like the first's; pass metadata= with those of both"
+            )
         attributes = {name: rounded.attributes[name] for name in self._first.attributes}
         return Cloud(rounded.positions, attributes, color_range=rounded.color_range)
 

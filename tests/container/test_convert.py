@@ -54,6 +54,18 @@ def test_a_streamed_mesh_keeps_its_faces_in_any_order(small_chunks, tmp_path):
     assert np.array_equal(corner_ids(pcac.read(tmp_path / "a.pcac")), corner_ids(cloud))
 
 
+def test_two_meshes_with_equal_faces_are_not_taken_for_batches_of_one(small_chunks, tmp_path):
+    cloud = mesh(333)
+    with pytest.raises(pcac.DataLossError, match="second mesh"), pcac.open(tmp_path / "a.pcac", "w") as writer:
+        writer.write(cloud)
+        writer.write(pcac.Cloud(cloud.positions + 1, cloud.attributes, cloud.metadata))
+    with_loose_points = cloud.take(np.arange(666) % 333)
+    with_loose_points.metadata = cloud.metadata
+    pcac.write(tmp_path / "a.ply", with_loose_points)
+    pcac.convert(tmp_path / "a.ply", tmp_path / "a.pcac", effort="instant")
+    assert np.array_equal(corner_ids(pcac.read(tmp_path / "a.pcac")), corner_ids(cloud))
+
+
 def test_a_box_of_a_streamed_mesh_keeps_its_faces(small_chunks, tmp_path):
     pcac.write(tmp_path / "a.ply", mesh(1000, scanned))
     pcac.convert(tmp_path / "a.ply", tmp_path / "a.pcac", bounds=((500, 0, 0), (1000, 1000, 99)))
