@@ -109,13 +109,13 @@ class _Picture(NamedTuple):
         from pcac_plugin.analysis.pictures import animation
         from pcac_plugin.open3d_io import window
 
-        camera = animation.aim_at_frames(film.clouds(_AIMED_AT), self.size or _ANIMATION_PIXELS, self.angle)
+        scene = animation.Scene(film.clouds(_AIMED_AT), self.size or _ANIMATION_PIXELS, self.angle, self.color_by)
         seconds = 1 / fps if fps else film.seconds_a_frame()
         if self.png is None:
-            loop = (cloud for _ in itertools.count() for cloud in film.clouds(film.count))
-            window.play(loop, seconds, os.path.basename(self.name), camera, self.color_by)
+            loop = ((cloud, scene.coloring(cloud).rgb) for _ in itertools.count() for cloud in film.clouds(film.count))
+            window.play(loop, seconds, os.path.basename(self.name), scene.camera)
             return
-        images = animation.photograph_frames(film.clouds(_MOST_ANIMATED, show_progress=True), camera, self.color_by)
+        images = scene.images(film.clouds(_MOST_ANIMATED, show_progress=True))
         drawn = animation.save_animation(images, seconds * film.step_for(_MOST_ANIMATED), self.png)
         share = f" of {film.count:,}" if drawn < film.count else ""
         console.say(f"{self.name} -> {self.png}: {console.plural(drawn, 'frame')}{share}")

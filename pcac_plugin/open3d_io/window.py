@@ -19,13 +19,12 @@ from pcac_plugin.open3d_io.library import import_open3d
 
 def show(cloud: Cloud, title: str, view: render.View = render.GUESSED_VIEW, color_by: str | None = None) -> None:
     """Open a window, and return when it is closed."""
-    play([cloud], math.inf, title, render.aim_camera(cloud.positions, 1000, render.view_of(cloud, view)), color_by)
+    camera = render.aim_camera(cloud.positions, 1000, render.view_of(cloud, view))
+    play([(cloud, render.display_colors(cloud, color_by))], math.inf, title, camera)
 
 
-def play(
-    clouds: Iterable[Cloud], seconds: float, title: str, camera: render.Camera, color_by: str | None = None
-) -> None:
-    """Open a window that shows each cloud for `seconds`, and return when it is closed or the clouds end."""
+def play(frames: Iterable[tuple[Cloud, np.ndarray]], seconds: float, title: str, camera: render.Camera) -> None:
+    """Show each cloud in its colours for `seconds`, and return when the window is closed or the frames end."""
     no_window = OSError("no window can be opened here; --png FILE draws the cloud without one")
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise no_window
@@ -34,8 +33,8 @@ def play(
         raise no_window
     try:
         due = time.monotonic()
-        for cloud in clouds:
-            points = _centered(cloud, camera, color_by)
+        for cloud, rgb in frames:
+            points = _centered(cloud, rgb, camera)
             if shown is None:
                 window.add_geometry(shown := points)
                 _aim(window, camera)
@@ -51,10 +50,10 @@ def play(
         window.destroy_window()
 
 
-def _centered(cloud: Cloud, camera: render.Camera, color_by: str | None) -> Any:
+def _centered(cloud: Cloud, rgb: np.ndarray, camera: render.Camera) -> Any:
     """OpenGL's floats cannot hold map coordinates."""
     finite = np.isfinite(cloud.positions).all(axis=1)
-    colors = np.nan_to_num(render.display_colors(cloud, color_by)[finite]).clip(0, 1)
+    colors = np.nan_to_num(rgb[finite]).clip(0, 1)
     return to_open3d(Cloud(cloud.positions[finite] - camera.center, {"colors": colors}, color_range=1))
 
 

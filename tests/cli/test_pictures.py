@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import pcac_plugin as pcac
-from pcac_plugin.analysis.pictures import coloring, figures, render, still, viewpoint
+from pcac_plugin.analysis.pictures import animation, coloring, figures, render, still, viewpoint
 
 FRONT = render.View("y", 0, 0)
 
@@ -66,6 +66,19 @@ def test_what_stands_in_a_survey_is_seen_from_the_side(source):
     down = viewpoint.view_axes(view, statue)[:, 1]
     assert view.up == "z" and down[2] < -0.9
     assert viewpoint.view_axes(view, statue * [50, 50, 1])[2, 1] > -0.8
+
+
+def test_a_value_has_one_color_in_every_frame():
+    frames = [
+        pcac.Cloud(wall(), {"intensity": np.linspace(0, top, 6000), "label": np.arange(6000) % 2 + top})
+        for top in (1, 2)
+    ]
+    by_intensity, by_label = (animation.Scene(frames, 300, FRONT, name) for name in ("intensity", "label"))
+    assert np.array_equal(by_intensity.coloring(frames[0]).rgb[3000], by_intensity.coloring(frames[1]).rgb[1500])
+    assert np.array_equal(by_label.coloring(frames[0]).rgb[1], by_label.coloring(frames[1]).rgb[0])
+    first, second = by_intensity.images(frames)
+    band = np.s_[by_intensity.camera.height :]
+    assert max(first.shape) <= 300 and first[band].min() < 255 and np.array_equal(first[band], second[band])
 
 
 @pytest.mark.parametrize(("frame_id", "up"), [("base_link", "z"), ("camera_depth_optical_frame", "-y")])

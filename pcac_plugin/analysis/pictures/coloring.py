@@ -53,8 +53,11 @@ class Coloring(NamedTuple):
     is_real: bool = False  # whether these are the colours of the thing itself
 
 
-def color_points(cloud: Cloud, color_by: str | None = None, up: str = "z") -> Coloring:
-    """By an attribute or by "x", "y" or "z". By default: the cloud's own colours, else intensity, else height."""
+def color_points(cloud: Cloud, color_by: str | None = None, up: str = "z", like: Coloring | None = None) -> Coloring:
+    """By an attribute or by "x", "y" or "z". By default: the cloud's own colours, else intensity, else height.
+
+    like: the colours of another frame, whose ramp to keep.
+    """
     name = _default_name(cloud, up) if color_by is None else _find_name(cloud, color_by)
     values = cloud.attributes[name].real if name in cloud.attributes else cloud.positions[:, "xyz".index(name)]
     if name == "colors" and has_rgb(cloud):
@@ -67,11 +70,11 @@ def color_points(cloud: Cloud, color_by: str | None = None, up: str = "z") -> Co
         axes = tuple((axis, tuple(0.5 + 0.5 * np.eye(3)[at])) for at, axis in enumerate(("+x", "+y", "+z")))
         return Coloring(0.5 + 0.5 * values, name, swatches=axes)
     if values[:1].size > 1:
-        return _by_number(np.linalg.norm(values.reshape(len(values), -1), axis=1), f"length of {name}")
-    values = values.ravel()
-    return (
-        _by_label(values, name) if name in cloud.attributes and _are_labels(values, name) else _by_number(values, name)
-    )
+        return _by_number(np.linalg.norm(values.reshape(len(values), -1), axis=1), f"length of {name}", like)
+    values, keeps_ramp = values.ravel(), like is not None and like.ramp is not None
+    if name in cloud.attributes and not keeps_ramp and _are_labels(values, name):
+        return _by_label(values, name)
+    return _by_number(values, name, like)
 
 
 def _default_name(cloud: Cloud, up: str) -> str:
@@ -105,7 +108,9 @@ def _by_label(values: np.ndarray, name: str) -> Coloring:
     """The key lists the commonest labels."""
     labels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     numbers, standard = list(map(int, labels)), LAS_CLASSES if name.lower().endswith("classification") else {}
-    palette = _DISTINCT[np.arange(len(labels)) % len(_DISTINCT)]
+    own_colors = [number % len(_DISTINCT) for number in numbers]  # which a label has in every frame and tile
+    are_distinct = len(set(own_colors)) == len(numbers)
+    palette = _DISTINCT[own_colors if are_distinct else np.arange(len(labels)) % len(_DISTINCT)]
     for at, number in enumerate(numbers):
         palette[at] = to_rgb(standard[number][1]) if number in standard else palette[at]
     listed = np.sort(np.argsort(-counts, kind="stable")[: len(_DISTINCT)])
@@ -114,12 +119,16 @@ def _by_label(values: np.ndarray, name: str) -> Coloring:
     return Coloring(palette[places], title, swatches=tuple(zip(captions, map(tuple, palette[listed]), strict=True)))
 
 
-def _by_number(values: np.ndarray, name: str) -> Coloring:
-    """The colours spread over the bulk of the values."""
+def _by_number(values: np.ndarray, name: str, like: Coloring | None) -> Coloring:
     values = values.astype(np.float64)
+    ramp = like.ramp if like is not None and like.ramp is not None and like.title == name else _ramp_for(values)
+    return Coloring(ramp.to_rgba(values.clip(*ramp.get_clim()), bytes=True)[:, :3] / np.float32(255), name, ramp)
+
+
+def _ramp_for(values: np.ndarray) -> ScalarMappable:
+    """The colours spread over the bulk of the values."""
     finite = values[np.isfinite(values)]
     low, high = np.percentile(finite, (2, 98)) if len(finite) else (0, 0)
     if low == high and len(finite):
         low, high = finite.min(), finite.max()
-    ramp = ScalarMappable(Normalize(low, high if high > low else low + max(1, abs(low))), _RAMP)
-    return Coloring(ramp.to_rgba(values.clip(low, high), bytes=True)[:, :3] / np.float32(255), name, ramp)
+    return ScalarMappable(Normalize(low, high if high > low else low + max(1, abs(low))), _RAMP)

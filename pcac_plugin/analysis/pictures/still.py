@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -27,26 +28,41 @@ _LEAST_LETTERED_PIXELS = 200
 def cloud_figure(cloud: Cloud, size: int = 1400, view: View = GUESSED_VIEW, color_by: str | None = None) -> Figure:
     """The figure has `size` pixels on its longer side. `color_by` is as for `color_points`."""
     view = view_of(cloud, view)
-    coloring, dots_per_inch = color_points(cloud, color_by, view.up or "z"), size / _INCHES
+    coloring = color_points(cloud, color_by, view.up or "z")
     cloud, unit = _with_unit(cloud)
+    camera = render.aim_camera(cloud.positions, size, view, max_height=size - band_height(coloring, size))
+    return with_band(render.photograph(cloud, camera, coloring), size, camera, coloring, unit)
+
+
+def band_height(coloring: Coloring, size: int) -> int:
+    """In pixels. A small picture has no band."""
     lines = 1.6 + max(math.ceil(len(coloring.swatches) / _SWATCHES_A_ROW), 1.4 * bool(coloring.ramp), 0.4)
-    band = round(lines * _LINE_INCHES * dots_per_inch) if size >= _LEAST_LETTERED_PIXELS else 0
-    camera = render.aim_camera(cloud.positions, size, view, max_height=size - band)
+    return round(lines * _LINE_INCHES * size / _INCHES) if size >= _LEAST_LETTERED_PIXELS else 0
+
+
+def with_band(image: np.ndarray, size: int, camera: render.Camera, coloring: Coloring, unit: str) -> Figure:
+    """The camera's image at the top, in the middle, and the band beneath it."""
+    band, dots_per_inch = band_height(coloring, size), size / _INCHES
     width, height = max(camera.width, round(_LEAST_WIDTH * size)), camera.height + band
     figure = Figure(((width + 0.01) / dots_per_inch, (height + 0.01) / dots_per_inch), dots_per_inch, facecolor="white")
-    figure.figimage(render.photograph(cloud, camera, coloring), (width - camera.width) // 2, band)
+    figure.figimage(image, (width - camera.width) // 2, band)
     if band:
         _draw_scale_bar(figure, camera.pixels_a_unit / dots_per_inch, unit)
         _draw_key(figure, coloring)
     return figure
 
 
-def _with_unit(cloud: Cloud) -> tuple[Cloud, str]:
-    """The points in one unit of length, and its name if the file tells it. Degrees become metres, like the heights."""
+def unit_of(cloud: Cloud) -> str:
+    """That of its positions, if its source tells."""
     if (system := cloud.crs) is None or not system.axis_info:
-        return cloud, "m" if {"e57", "sweep", "ros"} & cloud.metadata.keys() else ""
-    if not system.is_geographic:
-        return cloud, _UNITS.get(system.axis_info[0].unit_name, system.axis_info[0].unit_name)
+        return "m" if {"e57", "sweep", "ros"} & cloud.metadata.keys() else ""
+    return _UNITS.get(system.axis_info[0].unit_name, system.axis_info[0].unit_name)
+
+
+def _with_unit(cloud: Cloud) -> tuple[Cloud, str]:
+    """The points in one unit of length, and its name. Degrees become metres, like the heights."""
+    if (system := cloud.crs) is None or not system.is_geographic:
+        return cloud, unit_of(cloud)
     box = bounds_of(cloud.positions)
     if box is None or max(-box.low[1], box.high[1]) > 90:  # no latitudes, whatever the file says
         return cloud, ""
