@@ -18,6 +18,8 @@ def original_suffix(cloud: Cloud, stem: str = "") -> str:
     if facts.get("ros", {}).get("folder"):
         return ros.BAG_FOLDER
     candidates = [suffix_of(stem), *(facts[key].get("suffix") for key in ("las", "text", "ros") if key in facts)]
+    if "las" in facts and stem.lower().endswith(".copc"):  # release 1.0.0 kept no other sign of it
+        candidates.append(".copc.laz")
     if "sweep" in facts:
         candidates.append(_SWEEPS.get(tuple(cloud.attributes)))
     if "entries" in facts.get("arrays", ()):

@@ -82,6 +82,15 @@ def test_copc_by_its_name(run, archive):
     assert "exact" in run("compare in/0.laz web/0.copc.laz --check").stdout
 
 
+def test_a_copc_file_of_the_first_release_is_known_by_its_name(run, archive):
+    cloud = pcac.read("in/0.laz")
+    del cloud.metadata["las"]["suffix"]
+    for name in ("old.pcac", "web.copc.pcac"):
+        pcac.write(name, cloud, effort="instant")
+    run("decode old.pcac web.copc.pcac -o back")
+    assert sorted(os.listdir("back")) == ["old.laz", "web.copc.laz"]
+
+
 def test_info_of_any_format_and_of_a_folder(run, archive):
     facts = [json.loads(run(f"info {name} --json").stdout) for name in ("in/1.laz", "out/1.pcac")]
     assert all(facts[0][key] == facts[1][key] for key in ("count", "bounds", "fields", "crs"))
