@@ -32,7 +32,7 @@ def pack_frames(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Conversion:
-    """Make each file a frame of `target`, in the order given. A failure leaves the old file.
+    """Make each file a frame of `target`, or as many as it holds, in the order given. A failure leaves the old file.
 
     sources: paths, whose names less their suffixes name the frames, or a dictionary of paths by name.
     progress: called with the frames done, and the frames in all.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ def open_sequence(source: Any, request: Request) -> Iterator[FrameSequence]:
     with seekable(source) as file:
         if isinstance(file, Cloud):
             yield FrameSequence(iter([Frame(0, None, None, lambda: file)]), 1, 1)
+        elif isinstance(file, Mapping) and any(holds_frames(each, request.format) for each in file.values()):
+            yield _joined(file, request)
         elif isinstance(file, Mapping) or not holds_frames(file, request.format):
             yield _of_files(file if isinstance(file, Mapping) else {None: file}, request)
         elif (suffix := recording_suffix(file, request.format)) is None:
@@ -63,6 +66,27 @@ def _of_files(files: Mapping[Any, Any], request: Request) -> FrameSequence:
     chosen = chosen_frames(request.frame, names, name_of(files.get(None)))
     frames = (Frame(at, names[at], None, functools.partial(api.read, files[names[at]], **keywords)) for at in chosen)
     return FrameSequence(frames, len(chosen), len(names))
+
+
+def _joined(files: Mapping[str, Any], request: Request) -> FrameSequence:
+    """The frames of one file after another's, as of a recording that was split. They are chosen by number."""
+    whole, count, others = dataclasses.replace(request, frame=None), 0, set[str]()
+    for file in files.values():
+        with open_sequence(file, whole) as part:
+            count, others = count + part.count, others | set(part.other_topics)
+
+    def frames() -> Iterator[Frame]:
+        numbers = itertools.count()
+        for name, file in files.items():
+            own_name = None if holds_frames(file, request.format) else name
+            with open_sequence(file, whole) as part:
+                for frame in part.frames:
+                    yield frame._replace(number=next(numbers), name=f"{name}/{frame.name}" if frame.name else own_name)
+
+    chosen = chosen_frames(request.frame, [None] * count, None)
+    return FrameSequence(
+        itertools.islice(frames(), chosen.start, chosen.stop, chosen.step), len(chosen), count, tuple(sorted(others))
+    )
 
 
 def _of_reader(reader: FrameReader, name: str | None, request: Request) -> FrameSequence:

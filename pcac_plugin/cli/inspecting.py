@@ -75,10 +75,14 @@ def overviews(names: Sequence[str], **settings: Any) -> None:
 
     Large files get one when they are written, so this is for those of release 1.0.0.
     """
+    from pcac_plugin.api.sequences import holds_frames
 
     def add(path: str, file: Any) -> bool:
         if file is not path or paths.is_url(path):
             raise ValueError("an overview is added in place, so it needs a local file")
+        if holds_frames(path, "pcac"):
+            console.say(f"{path}: holds frames, which get no overview")
+            return True
         with console.progress_bar(os.path.basename(path)) as progress:
             points = pcac.add_overviews(path, progress=progress, **settings)
         console.say(f"{path}: " + (f"has an overview of {points:,} points" if points else "too small for an overview"))

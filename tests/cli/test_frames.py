@@ -113,6 +113,12 @@ def test_view_draws_a_moving_picture(run, packed, line):
         assert (picture.n_frames, picture.info["duration"]) == (4, 200)
 
 
+def test_files_of_frames_are_joined_under_their_names(run, packed):
+    os.rename("in/1.pcd", "last.pcd")
+    run("encode in.pcac last.pcd -o more.pcac --frames --effort instant")
+    assert pcac.open_frames("more.pcac").names == [*(f"in/{name}" for name in NAMES), "last"]
+
+
 def test_view_of_one_frame_is_still(run, packed):
     assert "600 points" in run("view in.pcac --frame 0 --png a.jpg --size 64").stdout
     run("view in.pcac --png b.jpg", code=2)

@@ -125,6 +125,14 @@ def test_a_folder_of_recordings_is_a_batch_that_can_be_run_again(run, monkeypatc
     assert "3 exact" in run("compare in out --check").stdout
 
 
+def test_a_split_recording_is_packed_as_one(run):
+    record("a_9.bag")
+    record("a_10.bag")
+    result = run("encode a_10.bag a_9.bag a.pcac --frames --frame 2: --effort instant")
+    assert "left the other topics: /chatter" in result.stderr
+    assert pcac.open_frames("a.pcac").counts.tolist() == [42, 40, 41, 42]
+
+
 def test_one_message_or_all_go_to_other_formats(run):
     record("a.bag")
     assert "choose one with --frame" in run("convert a.bag a.ply", code=1).stderr
