@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
+from pcac_plugin.analysis import bjontegaard
 from pcac_plugin.analysis.metrics import Psnr
 
 LEAST_OVERLAP = 0.7  # of the anchor's PSNR range; a mean over less would say little about the whole curve
@@ -21,18 +21,13 @@ class RatePoint(NamedTuple):
 
 
 def bd_rate(anchor: Iterable[tuple[float, float]], tested: Iterable[tuple[float, float]]) -> float:
-    """Bjøntegaard delta: how many per cent more bits `tested` spends than `anchor` at equal quality.
-
-    Curves are (bits per point, dB) pairs. Log rate is interpolated by PCHIP and averaged where both are defined.
-    """
-    old, new = log_rate(anchor), log_rate(tested)
-    start, stop = max(old.x[0], new.x[0]), min(old.x[-1], new.x[-1])
-    overlap = (stop - start) / (old.x[-1] - old.x[0])
+    """That of `pcac curve`, for pairs of bits per point and dB, if the curves share enough of the anchor's range."""
+    anchor, tested = list(anchor), list(tested)
+    start, stop = bjontegaard.shared_range(anchor, tested) or (0, 0)
+    overlap = (stop - start) / np.ptp([quality for _, quality in anchor])
     if overlap < LEAST_OVERLAP:
-        raise ValueError(
-            f"the curves share {max(overlap, 0):.0%} of the anchor's PSNR range; {LEAST_OVERLAP:.0%} needed"
-        )
-    return 100 * float(np.expm1((new.integrate(start, stop) - old.integrate(start, stop)) / (stop - start)))
+        raise ValueError(f"the curves share {overlap:.0%} of the anchor's PSNR range; {LEAST_OVERLAP:.0%} needed")
+    return bjontegaard.bd_rate(anchor, tested)
 
 
 def bd_rates(anchor: Sequence[RatePoint], tested: Sequence[RatePoint]) -> tuple[float, float]:
@@ -48,9 +43,3 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]], text_c
     for row in (heading, rule, *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
-
-
-def log_rate(curve: Iterable[tuple[float, float]]) -> PchipInterpolator:
-    """The logarithm of the rate as a function of PSNR."""
-    decibels, rates = zip(*sorted((quality, rate) for rate, quality in curve), strict=True)
-    return PchipInterpolator(decibels, np.log(rates))

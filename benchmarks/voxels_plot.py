@@ -13,7 +13,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from benchmarks.gpcc import Sizes
-from benchmarks.scores import RatePoint, bd_rates, log_rate
+from benchmarks.scores import RatePoint, bd_rates
+from pcac_plugin.analysis.bjontegaard import log_rate
 from pcac_plugin.analysis.pictures import figures
 
 EFFORT_COLORS = {"fast": figures.PALETTE[2], "default": figures.PALETTE[0], "best": figures.PALETTE[1]}

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.datasets import load_sample_image
 
-from pcac_plugin.analysis.curve import curve_point
-from pcac_plugin.analysis.pictures import figures, render
+from pcac_plugin.analysis.curve import COLOR, curve_point
+from pcac_plugin.analysis.pictures import curves, figures, render
 from pcac_plugin.model.cloud import Cloud
 
 SHOWN_Q = 32
@@ -33,6 +33,7 @@ def save_picture(cloud: Cloud, decoded: Cloud, titles: Sequence[str], path: str 
     *places, plot = figure.subplots(2, 2).flat
     for axes, panel in zip(places, figures.comparison_panels(cloud, decoded, titles, camera), strict=True):
         figures.draw_panel(figure, axes, panel)
-    figures.draw_curve(plot, [curve_point(cloud, q) for q in (8, 16, 32, 64, 128)], "Quality against size")
+    points = [curve_point(cloud, q) for q in (8, 16, 32, 64, 128)]
+    curves.draw_curves(plot, {"pcac": points}, {}, COLOR, "Quality against size")
     figure.supxlabel(CREDIT, color=figures.MUTED, fontsize=8)
     figures.save_figure(figure, path)

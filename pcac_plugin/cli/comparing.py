@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @click.argument("other")
 @click.option("--check", is_flag=True, help="Only test that OTHER holds REFERENCE exactly, and exit with 1 if not.")
 @click.option("--png", metavar="FILE", help="Also draw both clouds side by side, with an error map.")
+@flags.peak
 @common.force_option
 @common.json_option
 @flags.threads
@@ -50,7 +51,8 @@ def compare(
         raise click.UsageError("--png draws one pair of clouds, so it goes with neither --check nor two folders")
     if png:
         pictures.check_path(png, force, reference, other)
-    comparer = _Comparer(Request.of(**flags.given(settings)), patterns, check, as_json, png, camera)
+    peak = settings.pop("peak")
+    comparer = _Comparer(Request.of(**flags.given(settings)), patterns, check, as_json, png, camera, peak)
     passed = comparer.folders(reference, other) if are_folders else comparer.pair(reference, other)
     if not passed:
         raise click.exceptions.Exit(1)
@@ -66,6 +68,7 @@ class _Comparer:
     as_json: bool
     png: str | None
     camera: tuple[Any, ...]
+    peak: float | None
     results: list[pcac.Comparison] = dataclasses.field(default_factory=list)
 
     def folders(self, reference: str, other: str) -> bool:
@@ -117,10 +120,12 @@ class _Comparer:
         result = self._measured(clouds, {"reference": reference, "other": other})
         if not self.as_json:
             console.say(f"{reference} against {other}: {verdict(result)}")
+            _print_deviations(result)
         if self.png:
             from pcac_plugin.analysis.pictures import figures, render
 
             detail = f"\nY PSNR {result.psnr.y:.2f} dB" if result.psnr and result.psnr.y < math.inf else ""
+            detail += f"\nD1 PSNR {result.d1_psnr:.2f} dB" if result.peak else ""
             titles = os.path.basename(reference), os.path.basename(other) + detail
             color_range = self.request.options.get("color_range")
             with naming(f"{reference} and {other}"):
@@ -157,7 +162,7 @@ class _Comparer:
 
     def _measured(self, clouds: list[pcac.Cloud], subject: dict[str, Any]) -> pcac.Comparison:
         with naming("{reference} and {other}".format(**subject)):
-            result = pcac.compare(clouds[0], clouds[1], **self.request.options)
+            result = pcac.compare(clouds[0], clouds[1], peak=self.peak, **self.request.options)
         if self.as_json:
             deviations = {name: deviation._asdict() for name, deviation in result.attributes.items()}
             facts = {"psnr": plain_psnr(result.psnr), "attributes": deviations, "identical": result.identical}
@@ -200,12 +205,20 @@ def verdict(result: pcac.Comparison) -> str:
     parts = [" and ".join(f"{count:,}" for count in dict.fromkeys(result.points)) + " points"]
     spread = f" RMS, {result.position_max:.4g} at most" if result.position_max else ""
     parts.append(f"position error {result.position_rms:.4g}{spread}")
+    if result.peak is not None:
+        parts.append(f"D1 {result.d1_psnr:.2f}, D2 {result.d2_psnr:.2f} dB for a peak of {result.peak:g}")
     if result.psnr is not None:
         parts.append("PSNR Y {:.2f}, U {:.2f}, V {:.2f} dB".format(*result.psnr))
     others = [name for name in result.differing if name != "colors" or result.psnr is None]
     if others and "positions" not in others:  # only then do the rows correspond
         parts.append(f"differences in {', '.join(others)}")
     return "; ".join(parts)
+
+
+def _print_deviations(result: pcac.Comparison) -> None:
+    for name, (rms, greatest, changed) in result.attributes.items():
+        if changed:
+            console.say(f"  {name}: error {rms:.4g} RMS, {greatest:.4g} at most; {100 * changed:.3g}% of points differ")
 
 
 def _summed_up(results: list[pcac.Comparison]) -> str:
@@ -217,6 +230,8 @@ def _summed_up(results: list[pcac.Comparison]) -> str:
     rms, most = statistics.fmean(each.position_rms for each in results), max(each.position_max for each in results)
     parts = [f"{points}, {len(results) - len(different):,} identical"]
     parts.append(f"position error {rms:.4g}" + (f" mean RMS, {most:.4g} at most" if most else ""))
+    if moved := [(result.d1_psnr, result.d2_psnr) for result in results if result.peak]:
+        parts.append("mean D1 {:.2f}, D2 {:.2f} dB".format(*map(statistics.fmean, zip(*moved, strict=True))))
     if lossy := [result.psnr for result in results if result.psnr and result.psnr.y < math.inf]:
         means = "mean PSNR Y {:.2f}, U {:.2f}, V {:.2f} dB".format(*map(statistics.fmean, zip(*lossy, strict=True)))
         parts.append(f"{means}, lowest Y {min(psnr.y for psnr in lossy):.2f} dB")

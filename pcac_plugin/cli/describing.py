@@ -175,6 +175,8 @@ def _print_cloud(facts: Facts) -> None:
             f"{name} = {facts[name]:.6g}" for name in ("psnr", "bpp", "q", "r", "alpha", "beta") if facts.get(name)
         ]
         rows.append(("colour", ", ".join([*coding, *settings, f"range {facts['color_range']}"])))
+    if facts.get("resample"):
+        rows.append(("resampled", f"on a grid with steps of {facts['resample']:g}"))
     if steps := ({"positions": facts["precision"]} if facts.get("precision") else {}) | facts.get("steps", {}):
         rows.append(("rounded", ", ".join(f"{name} to steps of {step:g}" for name, step in steps.items())))
     if facts.get("model"):

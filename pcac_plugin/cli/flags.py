@@ -71,6 +71,8 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     keywords = {name: value for name, value in flags.items() if value is not None}
     if keywords.pop("any_order", False):
         keywords["keep_order"] = False
+    if keywords.pop("no_upsample", False):
+        keywords["upsample"] = False
     try:
         Options(**{name: value for name, value in keywords.items() if hasattr(Options, name)})
     except ValueError as error:
@@ -174,14 +176,50 @@ quality = stacked(
     option(LOSS, "--psnr", type=float, metavar="DB", help="Find the q that gives this luma PSNR."),
     option(LOSS, "--bpp", type=float, metavar="BITS", help="Find the q that spends this many colour bits a point."),
 )
-coding = stacked(
+sizing = stacked(
+    option(
+        LOSS,
+        "--resample",
+        type=float,
+        metavar="STEP",
+        help="Code the cloud on a grid with this step. Points may merge and appear, in any order.",
+    ),
+    option(
+        LOSS,
+        "--size",
+        "size_bytes",
+        metavar="SIZE",
+        callback=parsed(byte_count, "a size such as 200k or 1.5M"),
+        help="Find the step and q for a file of at most this many bytes, such as 200k.",
+    ),
+)
+positions = stacked(
+    option(
+        LOSS,
+        "--no-upsample",
+        is_flag=True,
+        help="When resampling, leave even a voxel surface with one point a cell.",
+    ),
     option(LOSS, "--precision", type=float, metavar="STEP", help="Round positions to a grid with this step."),
     option(LOSS, "--any-order", is_flag=True, help="Let the points change order, which often saves much."),
+)
+paper = stacked(
+    option(PAPER, "-r", type=float, help="The distance between reference points. Default: search for the best."),
+    option(PAPER, "--alpha", type=float, help=f"The weight of smoothness in a Laplacian. Default: {Options.alpha:g}."),
+    option(PAPER, "--beta", type=float, help=f"The weight of the Laplacian's norm. Default: {Options.beta:g}."),
+)
+coding = stacked(
+    sizing,
+    positions,
     option(
         CODING, "--effort", type=click.Choice(list(EFFORTS)), help="More time for a smaller file, in both directions."
     ),
     option(CODING, "--profile", type=click.Choice(PROFILES), help="The lossy colour coder. Default: multiscale."),
-    option(PAPER, "-r", type=float, help="The distance between reference points. Default: search for the best."),
-    option(PAPER, "--alpha", type=float, help=f"The weight of smoothness in a Laplacian. Default: {Options.alpha:g}."),
-    option(PAPER, "--beta", type=float, help=f"The weight of the Laplacian's norm. Default: {Options.beta:g}."),
+    paper,
+)
+peak = click.option(
+    "--peak",
+    type=click.FloatRange(0, math.inf, min_open=True, max_open=True),
+    metavar="LENGTH",
+    help="The peak of D1 and D2 PSNR. Default: the last voxel of the grid, such as 1023, or the longest side.",
 )

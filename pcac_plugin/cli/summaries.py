@@ -30,7 +30,7 @@ def of_file(
     parts = [console.contents(outcome.count, outcome.frames), _sizes(source_bytes, target_bytes)]
     if outcome.count and coded_bytes:
         parts.append(f"{8 * coded_bytes / outcome.count:.2f} bits/point")
-    remark = _remark_on_loss(outcome, keywords) if encoded else ""
+    remark = _remark_on_size(outcome, keywords) + _remark_on_loss(outcome, keywords) if encoded else ""
     return f"{route}: {', '.join(parts)}, {outcome.seconds:.2f} s{remark}"
 
 
@@ -98,6 +98,15 @@ def _takes_a_part(keywords: Mapping[str, Any]) -> bool:
     return not keywords.keys().isdisjoint(["bounds", "attributes", "frame", "max_points"])
 
 
+def _remark_on_size(outcome: pcac.Conversion, keywords: Mapping[str, Any]) -> str:
+    """The settings that a size was met with."""
+    if keywords.get("size_bytes") is None or outcome.frames is not None:
+        return ""
+    info = pcac.info(outcome.target)
+    found = [f"{name} = {value:g}" for name in ("resample", "q") if (value := getattr(info, name))]
+    return f"; {', '.join(found) or 'it fits with no further loss'}"
+
+
 def _remark_on_loss(outcome: pcac.Conversion, keywords: Mapping[str, Any]) -> str:
     """Says so if lossy colour was asked for and not used."""
     if not pcac.Options(q=keywords.get("q"), psnr=keywords.get("psnr"), bpp=keywords.get("bpp")).lossy_color:
@@ -105,7 +114,7 @@ def _remark_on_loss(outcome: pcac.Conversion, keywords: Mapping[str, Any]) -> st
     if outcome.frames == 0:
         return ""
     info = pcac.info(outcome.target, frame=0 if outcome.frames else None)
-    is_rounded = info.precision is not None or bool(info.steps)
+    is_rounded = info.precision is not None or info.resample is not None or bool(info.steps)
     if "colors" not in info.attributes or not info.count:
         return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours"
     coders = {stream.coder for stream in info.streams if stream.field == "colors"}

@@ -28,7 +28,7 @@ Function = Callable[..., Any]
 
 ENTRY_POINT = f"{__name__}:patch"  # the hooks that are installed in users' environments name it, so it must stay
 
-_RATE_OPTIONS = {"q", "psnr", "bpp"}  # three ways to say one thing
+_RIVAL_OPTIONS = {"q", "psnr", "bpp", "size_bytes"}, {"precision", "resample"}  # ways to say one thing
 
 _slots: dict[Function, str] = {}  # each wrapper's place under `open3d`
 _originals: dict[Function, Function] = {}  # never emptied, as a wrapper can outlive `unregister`
@@ -96,7 +96,7 @@ def _inherited_settings() -> dict[str, Any]:
 
 
 def _with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
-    overridden = _RATE_OPTIONS if _RATE_OPTIONS & options.keys() else set()
+    overridden = {name for rivals in _RIVAL_OPTIONS if rivals & options.keys() for name in rivals}
     return {name: value for name, value in _defaults.items() if name not in overridden} | dict(options)
 
 

@@ -37,7 +37,7 @@ def test_compare_says_when_nothing_differs(run, cloud):
 
 def test_compare_names_other_attributes_that_differ(run, cloud):
     pcac.write("b.ply", pcac.Cloud(cloud.positions, {"label": np.zeros(2500, np.uint8)}))
-    assert run("compare a.ply b.ply").stdout.endswith("position error 0; differences in colors, label\n")
+    assert run("compare a.ply b.ply").stdout.splitlines()[0].endswith("position error 0; differences in colors, label")
 
 
 def test_the_error_map_is_bright_where_the_error_is(cloud):

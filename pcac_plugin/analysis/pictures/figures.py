@@ -15,7 +15,6 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure, FigureBase
 
 from pcac_plugin.analysis import metrics
-from pcac_plugin.analysis.curve import CurvePoint
 from pcac_plugin.analysis.pictures import render
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.runtime.atomic import replacing
@@ -62,31 +61,6 @@ def draw_image(axes: Axes, image: np.ndarray, title: str = "") -> None:
     axes.imshow(image, interpolation="hanning")
     axes.set_title(title, color=INK, fontsize=10, parse_math=False)
     axes.set_axis_off()
-
-
-def draw_curve(axes: Axes, curve: Sequence[CurvePoint], title: str) -> None:
-    """PSNR against colour bits per point, with each point's q beside it."""
-    shown = [point for point in curve if point.color_bpp > 0]
-    rates = [point.color_bpp for point in shown]
-    for channel in (2, 1, 0):
-        width = 2.2 if channel == 0 else 1.1
-        decibels = [point.psnr[channel] for point in shown]
-        axes.plot(rates, decibels, "o-", color=PALETTE[channel], lw=width, ms=2.6 * width, label="YUV"[channel])
-    for point in shown:
-        place = point.color_bpp, point.psnr.y
-        axes.annotate(f"q = {point.q:g}", place, (6, -11), textcoords="offset points", color=PALETTE[0], fontsize=9)
-    style_plot(axes, title, "colour bits per point", "PSNR, dB")
-    axes.set_xscale("log")
-    axes.margins(0.12, 0.1)
-    use_log_rate(axes)
-    axes.legend(frameon=False, labelcolor=INK, loc="lower right", reverse=True)
-
-
-def curve_figure(curve: Sequence[CurvePoint], title: str) -> Figure:
-    """The rate-distortion plot of one cloud."""
-    figure = new_figure(7.5, 4.8)
-    draw_curve(figure.subplots(), curve, title)
-    return figure
 
 
 def comparison_figure(
