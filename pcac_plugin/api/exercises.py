@@ -12,6 +12,7 @@ import numpy as np
 
 from pcac_plugin.api.files import decode, encode
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.splats import SHAPES, Splats
 from pcac_plugin.runtime import lazy
 
 _SIDE = 72  # its square is enough points for the encoder to try everything that it does on large clouds
@@ -49,6 +50,17 @@ def _multiscale() -> None:
     _round_trip(_surface(), q=16, effort="best")
 
 
+def _splats() -> None:
+    """Their harmonics come from a palette."""
+    random = np.random.default_rng(0)
+    attributes = {name: random.standard_normal((99, *shapes[0])) for name, shapes in SHAPES.items()}
+    attributes["f_rest"] = random.standard_normal((9, 3, 3)).repeat(11, axis=0)
+    cloud = Cloud(9 * random.standard_normal((99, 3)), attributes)
+    _round_trip(cloud, splat_q=1)
+    splatting = lazy.load("pcac_plugin.numerics.splatting")
+    splatting.draw(Splats.of(cloud), splatting.Pinhole(np.zeros(3), np.eye(3), 9.0, 9, 9, 1.0))
+
+
 def _resampled() -> None:
     _round_trip(Cloud(_surface().positions, {"label": np.zeros(_SIDE**2, np.uint8)}), resample=3)
 
@@ -63,6 +75,7 @@ EXERCISES = {
     "columns": _columns,
     "voxels": _voxels,
     "resampled": _resampled,
+    "splats": _splats,
     "paper": _paper,
 }
 

@@ -39,7 +39,7 @@ from pcac_plugin.runtime.tasks import Progress
 
 # The members of Info that follow from an option, each with the option's name.
 _SETTINGS = {name: name for name in ("keep_order", "precision", "profile", "psnr", "bpp", "q", "r", "alpha", "beta")}
-_SETTINGS |= {"resample": "resample", "steps": "q", "color_range": "color_range", "model": "effort"}
+_SETTINGS |= {name: name for name in ("resample", "splat_q", "color_range")} | {"steps": "q", "model": "effort"}
 # Facts about the source file that release 1.0.0 did not keep. Its outputs are no less finished for that.
 _LATER_FACTS = {
     "e57": {"scans", "extensions"},

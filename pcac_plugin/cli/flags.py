@@ -175,6 +175,13 @@ quality = stacked(
     ),
     option(LOSS, "--psnr", type=float, metavar="DB", help="Find the q that gives this luma PSNR."),
     option(LOSS, "--bpp", type=float, metavar="BITS", help="Find the q that spends this many colour bits a point."),
+    option(
+        LOSS,
+        "--splat-q",
+        type=float,
+        metavar="Q",
+        help="The quality of Gaussian splats: 1 is indistinguishable, 4 is like SPZ and 16 is small.",
+    ),
 )
 sizing = stacked(
     option(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders import table
-from pcac_plugin.coders.interface import UPSAMPLED, CodedField, FieldCoder
+from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
-from pcac_plugin.model.cloud import Cloud, rows
+from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
 
@@ -50,12 +50,15 @@ class ChunkEncoder:
         """The streams of all but lossy colour, and the points in the order in which they decode."""
         if self._exact is None:
             coder = table.CODERS[self.options.effort_settings.exact_coder].start(self.header, len(self.cloud))
-            is_upsampled = UPSAMPLED in self.cloud.metadata
-            first = table.CODERS["upsampling"].start(self.header, len(self.cloud)) if is_upsampled else coder
-            streams, order, _ = first.encode(0, self.cloud, self.options)
+            first = table.row_for_positions(self.cloud.metadata)
+            placer = first.start(self.header, len(self.cloud)) if first else coder
+            streams, order, _, changed = placer.encode(0, self.cloud, self.options)
             cloud = self.cloud if order is None else rows(self.cloud, order)
+            if changed:
+                arrays = [changed.get(field, array) for field, array in enumerate(arrays_of(cloud))]
+                cloud = from_arrays(arrays, cloud.attributes)
             for field in range(1, len(self.header.fields)):
-                if field != self.header.lossy_field:
+                if field != self.header.lossy_field and field not in (changed or ()):
                     streams += coder.encode(field, cloud, self.options).streams
             self._exact = CodedChunk(streams, order), cloud
         return self._exact

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.options import Options
 
 UPSAMPLED = "upsampled"  # in the metadata of a chunk's cloud: the stream that its positions were decoded from
+SCENE = "scene"  # there too: the `Scene` that its splats are a part of
 
 
 class CodedField(NamedTuple):
@@ -21,6 +22,7 @@ class CodedField(NamedTuple):
     streams: list[Stream]
     order: np.ndarray | None = None  # positions only: the chunk decodes to its points in this order
     decoded: Callable[[], np.ndarray] | None = None  # lossy colour only: the RGB that a reader will get
+    changed: Mapping[int, np.ndarray] | None = None  # positions only: the fields that were coded with them, as decoded
 
 
 class FieldCoder(ABC):

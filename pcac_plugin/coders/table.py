@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pcac_plugin.coders.interface import FieldCoder
+from pcac_plugin.coders.interface import SCENE, UPSAMPLED, FieldCoder
 from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
 from pcac_plugin.runtime import lazy
@@ -38,6 +38,7 @@ CODERS = {
     ),
     "planes": Row("planes.coder", "PlanesCoder", frozenset({Coder.PLANES}), ("rounded",)),
     "upsampling": Row("upsampling.coder", "UpsamplingCoder", frozenset({Coder.UPSAMPLING})),
+    "splats": Row("splats.coder", "SplatCoder", frozenset({Coder.SPLATS})),
 }
 
 _KNOWN_NUMBERS = frozenset(Coder)
@@ -45,6 +46,11 @@ _KNOWN_NUMBERS = frozenset(Coder)
 
 def row_for_profile(profile: str) -> Row:
     return next(row for row in CODERS.values() if profile in row.profiles)
+
+
+def row_for_positions(hints: Collection[str]) -> Row | None:
+    """The lossy coder of positions that the keys of a chunk's metadata ask for."""
+    return CODERS["upsampling"] if UPSAMPLED in hints else CODERS["splats"] if SCENE in hints else None
 
 
 def row_for_streams(header: Header, field: int, streams: Sequence[Stream]) -> Row:

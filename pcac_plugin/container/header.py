@@ -12,8 +12,8 @@ from pcac_plugin.runtime.properties import cached_property
 # What the header's bytes mean. A released code never changes, and 3 stays unknown for the conformance vectors.
 COLOR_RANGE_CODES = {1: 0, 255: 1, 65535: 2, 511: 9, 1023: 10, 2047: 11, 4095: 12, 8191: 13, 16383: 14}
 PROFILE_CODES = {"multiscale": 1, "paper": 2, "rounded": 4}  # 0: the colours are exact
-KEEPS_ORDER, RESAMPLED, READER_ROUNDS = 1, 4, 8  # bits of one byte; that of value 2 stays unknown
-POINTS_CODES = (0, KEEPS_ORDER, RESAMPLED, READER_ROUNDS, READER_ROUNDS | KEEPS_ORDER)
+KEEPS_ORDER, RESAMPLED, READER_ROUNDS, LOSSY_SPLATS = 1, 4, 8, 16  # bits of one byte; that of value 2 stays unknown
+POINTS_CODES = (0, KEEPS_ORDER, RESAMPLED, READER_ROUNDS, READER_ROUNDS | KEEPS_ORDER, LOSSY_SPLATS)
 TARGET_CODES = {"psnr": 1, "bpp": 2}  # 0: q was given
 
 
@@ -53,6 +53,7 @@ class Header:
     target: tuple[str, float] | None = None  # "psnr" or "bpp" and its value, if q was found for one: a record too
     resample: float | None = None  # the step of the grid that the points were resampled on: a record too
     reader_rounds: bool = False  # the positions were coded as they came, and a reader rounds them to the first step
+    splat_q: float | None = None  # the quality of lossy splats: a record too
 
     def as_exact(self) -> Header:
         """The header under which exact colours in a lossy file are coded."""
@@ -78,6 +79,7 @@ class Coder(IntEnum):
     EXACT_COLOR = 9  # empty: in this chunk of a lossy file, the colours are exact
     PLANES = 10
     UPSAMPLING = 13
+    SPLATS = 19
 
 
 class Stream(NamedTuple):

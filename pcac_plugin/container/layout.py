@@ -9,7 +9,14 @@ from typing import Any
 import construct as cs
 from construct import this
 
-from pcac_plugin.container.header import COLOR_RANGE_CODES, POINTS_CODES, PROFILE_CODES, RESAMPLED, TARGET_CODES
+from pcac_plugin.container.header import (
+    COLOR_RANGE_CODES,
+    LOSSY_SPLATS,
+    POINTS_CODES,
+    PROFILE_CODES,
+    RESAMPLED,
+    TARGET_CODES,
+)
 from pcac_plugin.container.records import ListOf, Record, Repeated
 from pcac_plugin.container.scalars import Blob, Code, Name, Real, Type, Uint
 from pcac_plugin.model.errors import CorruptError
@@ -38,6 +45,7 @@ Header = Record(
     "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
     "points" / Code("points", POINTS_CODES),
     "resample" / cs.If(this.points == RESAMPLED, Real),
+    "splat_q" / cs.If(this.points == LOSSY_SPLATS, Real),
     "model" / Blob,
     "positions" / Type,
     "attributes" / ListOf(Attribute),

@@ -15,6 +15,7 @@ from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.container.header import (
     COLOR_RANGE_CODES,
     KEEPS_ORDER,
+    LOSSY_SPLATS,
     PROFILE_CODES,
     READER_ROUNDS,
     RESAMPLED,
@@ -70,9 +71,8 @@ def _build_description(header: Header) -> bytes:
             **lossy,
             "count": 0,
             "color_range": COLOR_RANGE_CODES[header.color_range],
-            "points": RESAMPLED
-            if header.resample
-            else KEEPS_ORDER * header.keep_order | READER_ROUNDS * header.reader_rounds,
+            "points": _points_code(header),
+            "splat_q": header.splat_q,
             "resample": header.resample,
             "model": header.model,
             "positions": positions[1:],
@@ -83,6 +83,12 @@ def _build_description(header: Header) -> bytes:
             "wanted": header.target[1] if header.target else None,
         },
     )[layout.Count.sizeof() :]
+
+
+def _points_code(header: Header) -> int:
+    if header.resample or header.splat_q:
+        return RESAMPLED if header.resample else LOSSY_SPLATS
+    return KEEPS_ORDER * header.keep_order | READER_ROUNDS * header.reader_rounds
 
 
 @functools.lru_cache(_REMEMBERED_HEADERS)
@@ -104,10 +110,13 @@ def parse_description(description: bytes) -> Header:
         raise CorruptError("the header asks for positions to be rounded, but has no step that can do it")
     if parsed.resample is not None and not 0 < parsed.resample < math.inf:
         raise CorruptError("the header has a bad resampling step")
+    if parsed.splat_q is not None and not 0 < parsed.splat_q < math.inf:
+        raise CorruptError("the header has a bad splat_q")
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
     color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.points & KEEPS_ORDER)
-    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, parsed.resample, reader_rounds)
+    geometry = parsed.resample, reader_rounds, parsed.splat_q
+    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, *geometry)
 
 
 def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:

@@ -36,6 +36,7 @@ class Info:
     precision: float | None  # the step that positions were rounded to
     steps: dict[str, float]  # and those of attributes
     resample: float | None = None  # the step of the grid that the points were resampled on
+    splat_q: float | None = None
     profile: str | None = None
     q: float | None = None
     r: float | None = None
@@ -80,5 +81,6 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
         precision=dict(header.steps).get(0),
         steps={header.fields[field].name: step for field, step in header.steps if field},
         resample=header.resample,
+        splat_q=header.splat_q,
         **{name: value for name, value in settings.items() if value},
     )

@@ -12,6 +12,7 @@ from pcac_plugin.model.efforts import EFFORTS, Effort
 # 1, and 8 to 16 bits. Nothing records 15, and 16-bit colours often stay under half.
 COLOR_RANGES = (1, *(2**bits - 1 for bits in (8, 9, 10, 11, 12, 13, 14, 16)))
 PROFILES = ("multiscale", "paper")
+SPLAT_Q_RANGE = 0.01, 1000.0
 TARGETS = ("psnr", "bpp")
 
 
@@ -34,11 +35,13 @@ class Options:
     resample: float | None = None
     upsample: bool = True
     size_bytes: int | None = None
+    splat_q: float | None = None
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_choices()
         self._check_geometry()
+        self._check_splats()
         if sum(goal is not None for goal in (self.color_step, self.psnr, self.bpp)) > 1:
             raise ValueError("q, psnr and bpp each set the colours' quality: give only one")
         may_lose_color = self.lossy_color or self.size_bytes is not None
@@ -83,7 +86,7 @@ class Options:
 
     def _check_numbers(self) -> None:
         """Also makes each a Python float, so that a NumPy scalar gives the same file."""
-        for name in ("q", "psnr", "bpp", "precision", "resample", "size_bytes", "r", "alpha", "beta"):
+        for name in ("q", "psnr", "bpp", "precision", "resample", "size_bytes", "splat_q", "r", "alpha", "beta"):
             value = getattr(self, name)
             if name == "q" and isinstance(value, Mapping):
                 value = {key: _positive(f"q[{key!r}]", step) for key, step in value.items()}
@@ -105,6 +108,18 @@ class Options:
             raise ValueError(f"size_bytes and {self.target[0]} each set the colours' quality: give only one")
         if self.color_step is not None and (self.resample or self.precision):
             raise ValueError("size_bytes finds resample, q or both, so it needs one of them left open")
+
+    def _check_splats(self) -> None:
+        """Also lets the order go, since splats are drawn in order of depth whatever order they are in."""
+        if self.splat_q is None:
+            return
+        if not SPLAT_Q_RANGE[0] <= self.splat_q <= SPLAT_Q_RANGE[1]:
+            raise ValueError(f"splat_q must be from {SPLAT_Q_RANGE[0]:g} to {SPLAT_Q_RANGE[1]:g}, not {self.splat_q:g}")
+        if rivals := [name for name in ("precision", "resample", "size_bytes") if getattr(self, name) is not None]:
+            raise ValueError(f"splat_q and {rivals[0]} each set how the splats' positions are kept: give only one")
+        if not self.effort_settings.learned:
+            raise ValueError(f"effort {self.effort!r} has no coder for splat_q; every other effort has")
+        object.__setattr__(self, "keep_order", False)
 
     def _check_choices(self) -> None:
         for name, choices in (("effort", tuple(EFFORTS)), ("profile", PROFILES)):

@@ -20,6 +20,7 @@ from pcac_plugin.container.layout import MAGIC
 from pcac_plugin.formats import suffix_of
 from pcac_plugin.model.cloud import as_names
 from pcac_plugin.model.options import Options
+from pcac_plugin.model.splats import are_splats
 from pcac_plugin.open3d_io import convert, faces, files, splats, startup
 from pcac_plugin.open3d_io.library import import_open3d
 from pcac_plugin.runtime.atomic import FilePath
@@ -242,6 +243,6 @@ def write_point_cloud_to_bytes(
 def read_file_geometry_type(filename: FilePath, /) -> Any:
     kinds = import_open3d().io.FileGeometry
     contents = outline(os.fsdecode(filename), Request.of())
-    if splats.are_splats(contents.attributes) and splats.known_to_open3d():
+    if are_splats(contents.attributes) and splats.known_to_open3d():
         return kinds.CONTAINS_POINTS | kinds.CONTAINS_GAUSSIAN_SPLATS
     return kinds.CONTAINS_POINTS | kinds.CONTAINS_TRIANGLES if faces.has_faces(contents) else kinds.CONTAINS_POINTS

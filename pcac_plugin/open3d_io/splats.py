@@ -6,23 +6,16 @@ column for each PLY field, so there `scale` is a logarithm. The metadata entry "
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from pcac_plugin.formats.names import group, splat_places
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.splats import are_splats
 from pcac_plugin.open3d_io.library import import_open3d
 
 Arrays = dict[str, np.ndarray]
-
-_NEEDED = {"f_dc", "opacity", "rot", "scale"}
-
-
-def are_splats(names: Collection[str]) -> bool:
-    """Whether attributes with these names make Gaussian splats."""
-    return _NEEDED.issubset(names)
 
 
 def known_to_open3d() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,9 +69,8 @@ def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
         lossy = lazy.load("pcac_plugin.pipeline.rate").settle_lossy(sample, options, color_range)
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
     rounded = tuple((field, step) for field, step in steps if step is not None)
-    return Header(
-        fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded, resample=options.resample
-    )
+    header = Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
+    return replace(header, resample=options.resample, splat_q=options.splat_q)
 
 
 def row_points(metadata: Mapping[str, Any], most: int) -> int:
@@ -116,7 +116,7 @@ def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints:
 
 def encode_piece(chunk: ChunkEncoder, lossy: LossyColor | None) -> Encoded:
     coded = chunk.encode(None) if lossy is None else smaller_of_lossy_and_exact(chunk, lossy)
-    positions, sample = _as_read(chunk.cloud.positions, chunk.header), chunk.sample(coded, lossy)
+    positions, sample = _as_read(chunk.exact_fields()[1].positions, chunk.header), chunk.sample(coded, lossy)
     if sample is not None:
         sample.positions = _as_read(sample.positions, chunk.header)
     return Encoded(len(positions), coded.streams, bounds_of(positions), coded.order, sample)

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.coders.chunk import ChunkEncoder
+from pcac_plugin.coders.interface import SCENE
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.builder import Builder
 from pcac_plugin.container.header import Header
@@ -22,6 +23,7 @@ from pcac_plugin.model.arrays import CloudLike, as_cloud
 from pcac_plugin.model.cloud import Cloud, concatenate, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
+from pcac_plugin.model.splats import SHAPES, Scene, can_be_seen, check_splats
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
 from pcac_plugin.pipeline.rounding import round_attributes, round_positions
 from pcac_plugin.runtime import lazy
@@ -41,7 +43,9 @@ class FileEncoder:
         executor: Executor | None,
         progress: Progress | None,
     ) -> None:
-        self.total: int | None = None  # the points in all, if known
+        self._total: int | None = None  # the points in all, if known
+        self._left_out = 0  # splats that no view could show
+        self._scene: Scene | None = None
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
         self._file = file
@@ -49,6 +53,12 @@ class FileEncoder:
         self._waiting: deque[codec.Origin] = deque()
         self._overview = overviews.OverviewMaker()
         self._queue = TaskQueue[codec.Encoded](options.threads, executor)
+
+    def expect(self, count: int, sample: Cloud) -> None:
+        """Tell how many points will come. Lossy splats need this first, with all of them or an even sample."""
+        self._total = count
+        if self._options.splat_q is not None:
+            self._scene = Scene.of(Cloud(sample.positions, sample.attributes, self._scale_kind()), count)
 
     def add(self, groups: Iterable[Cloud]) -> None:
         """Cut, code and store groups of points. A target's q is found from all of them, so they must come at once."""
@@ -68,7 +78,7 @@ class FileEncoder:
             self._builder.withdraw_embedding()
         if self._moves is not None:
             order = np.concatenate([np.arange(0), *self._moves])
-            self._builder.add_metadata(select_metadata(self._metadata, order, len(order)))
+            self._builder.add_metadata(select_metadata(self._metadata, order, len(order) + self._left_out))
         if (count := self._builder.count) >= overviews.LEAST_POINTS:
             for payload in self._overview.payloads(self._header, self._metadata, count, self._file.tell()):
                 self._builder.add_part(layout.OVERVIEW, payload)
@@ -92,9 +102,26 @@ class FileEncoder:
         if may_sort and (order := _repeats().order_by_brightness(group)) is not None:
             group = rows(group, order)
         for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort_settings):
-            may_be_large = self.total is None or self.total >= overviews.LEAST_POINTS
+            if self._scene is not None:
+                cloud, origin = self._visible_part(cloud, origin)
+            if not len(cloud):
+                continue
+            may_be_large = self._total is None or self._total >= overviews.LEAST_POINTS
             sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if may_be_large else None
             yield ChunkEncoder(cloud, self._header, self._options, sampled), origin
+
+    def _visible_part(self, cloud: Cloud, origin: codec.Origin) -> codec.Piece:
+        """A chunk without the splats that no view could show, marked for their coder."""
+        assert origin.indices is not None
+        cloud.metadata = self._scale_kind()
+        seen = np.flatnonzero(can_be_seen(cloud))
+        self._left_out += len(cloud) - len(seen)
+        part = rows(cloud, seen) if len(seen) < len(cloud) else cloud
+        part.metadata, part.color_range = self._scale_kind() | {SCENE: self._scene}, self._header.color_range
+        return codec.Piece(part, codec.Origin(origin.indices[seen]))
+
+    def _scale_kind(self) -> dict[str, Any]:
+        return {"splat_scale": self._metadata.get("splat_scale")}
 
     def _store(self, results: Iterable[codec.Encoded]) -> None:
         for points, streams, bounds, order, sample in results:
@@ -107,7 +134,7 @@ class FileEncoder:
             if self._moves is not None and indices is not None:
                 self._moves.append(indices if order is None else indices[order])
             if self._progress is not None:
-                self._progress(self._builder.count, self.total)
+                self._progress(self._builder.count + self._left_out, self._total)
 
 
 def faces_must_follow(metadata: Mapping[str, Any], options: Options) -> bool:
@@ -119,6 +146,10 @@ def prepare(points: CloudLike, options: Options) -> Cloud:
     cloud = as_cloud(points)
     checked = Cloud(cloud.positions, cloud.attributes, true_metadata(cloud), options.color_range or cloud.color_range)
     limits.check_fields(codec.fields_of(checked))
+    if options.splat_q is not None:
+        check_splats(checked, "splat_q")
+        if rounded := [name for name in options.steps if name in SHAPES]:
+            raise ValueError(f"splat_q and q each set the steps of {rounded[0]!r}: give only one")
     return round_attributes(checked, options) if options.steps else checked
 
 
@@ -157,6 +188,6 @@ def write_cloud(
     if options.threads != 1 and chunking.chunk_count(len(cloud), most, header.fields, options.effort_settings) == 1:
         options = dataclasses.replace(options, threads=1)
     with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress)) as encoder:
-        encoder.total = len(cloud)
+        encoder.expect(len(cloud), cloud)
         encoder.add(filter(len, groups))
         encoder.finish(header.color_range)

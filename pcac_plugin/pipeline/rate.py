@@ -151,7 +151,7 @@ def _measurer(
     assert lossy is not None
 
     def cost(at: int, q: float) -> list[float]:
-        streams, _, decoded = encode(at, lossy._replace(q=q))
+        streams, _, decoded, _ = encode(at, lossy._replace(q=q))
         assert decoded is not None
         size_bytes = sum(len(stream.data) for stream in streams)
         return [size_bytes, *_luma_error(clouds[at].attributes["colors"][:, :3], decoded())]

@@ -190,12 +190,16 @@ class Writer:
             return
         self._add(self._batcher.rest())
         groups: Iterable[Cloud] = ()
-        if self._spool is not None and self._first is not None:
-            needs_sample = self._options.lossy_color or self._options.precision
-            self._start_encoder(self._spool.patches() if needs_sample else self._first)
+        assert self._first is not None
+        sample = self._first
+        if self._spool is not None:
+            needs_sample = self._options.lossy_color or self._options.precision or self._options.splat_q
+            sample = self._spool.patches() if needs_sample else sample
+            self._start_encoder(sample)
             groups = self._spool.runs() if self._options.keep_order else self._spool.regions()
         assert self._encoder is not None
-        self._encoder.total = self.count
+        self._encoder.expect(self.count, sample)
+        del sample  # which may be as large as a group
         self._encoder.add(groups)
         self._encoder.finish(self._color_range, keep_embedding=not is_stale)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes, upsampling
+from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes, splats, upsampling
 from reference_decoder.columns import KnownColumn, Stream
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Unsupported, require
@@ -33,12 +33,18 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
                 needed |= {number - back for back in needs}
 
     chunk = Chunk(count, header)
-    for number, (_, dtype, shape) in enumerate(header.fields):
+    of_splats: dict[str | None, Array] = {}
+    for number, (name, dtype, shape) in enumerate(header.fields):
         if number not in needed:
             chunk.arrays.append(None)
         elif Coder.UPSAMPLING in dict(own[number]):
             require(number == 0 and len(own[0]) == 1, "upsampling is not the only stream of the positions")
             chunk.arrays.append(upsampling.decode(own[0][0][1], count, dtype, header))
+        elif Coder.SPLATS in dict(own[number]) and number != lossy:
+            require(len(own[number]) == 1, "a field of splats has another stream")
+            of_splats = of_splats if number else splats.decode(own[0][0][1], count, header)
+            require(name in of_splats and not (number and own[number][0][1]), "an attribute is not of the splats")
+            chunk.arrays.append(of_splats[name])
         elif Coder.PLANES in dict(own[number]) or (number == lossy and header.profile == ROUNDED):
             require([coder for coder, _ in own[number]] == [Coder.PLANES], "a field of planes has not just that stream")
             require(number != lossy or header.profile == ROUNDED, "lossy colours have a stream of planes")

@@ -66,7 +66,7 @@ def decode_parts(
     for rows, found in _place_chunks(body, entries, header):
         streams = [(*divmod(stream.kind, len(described)), stream.data) for stream in found.streams]
         decoded = chunk.decode(streams, found.count, settings, set(wanted))
-        if header.points >= 8:
+        if header.points in (8, 9):
             decoded[0] = chunk.rounded(decoded[0], header.steps[0].step)
         for at in wanted:
             fields[at][rows] = decoded[at]
@@ -125,8 +125,9 @@ Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=
 Header = cs.Struct(
     count=cs.Int64ul,
     color_range=code("color_range", FULL_COLORS),
-    points=code("points", (0, 1, 4, 8, 9)),
+    points=code("points", (0, 1, 4, 8, 9, 16)),
     resample=cs.If(cs.this.points == 4, Real),
+    splat_q=cs.If(cs.this.points == 16, Real),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
@@ -221,7 +222,7 @@ def read_header(payload: bytes) -> cs.Container:
     require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
     require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
     can_round = header.steps and header.steps[0].field == 0 and header.positions[0].itemsize <= 8
-    require(header.points < 8 or can_round, "the positions cannot be rounded")
+    require(header.points not in (8, 9) or can_round, "the positions cannot be rounded")
     settings = [
         header.q,
         header.r,
@@ -229,6 +230,7 @@ def read_header(payload: bytes) -> cs.Container:
         header.beta,
         header.wanted,
         header.resample,
+        header.splat_q,
         *(step.step for step in header.steps),
     ]
     require(all(value is None or 0 < value < math.inf for value in settings), "a setting is not finite and above 0")
