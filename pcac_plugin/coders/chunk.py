@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.coders import table
+from pcac_plugin.coders.camera.recognition import camera_coder
 from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
 from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows
@@ -51,6 +52,8 @@ class ChunkEncoder:
         if self._exact is None:
             coder = table.CODERS[self.options.effort_settings.exact_coder].start(self.header, len(self.cloud))
             first = table.row_for_positions(self.cloud.metadata)
+            if not first:
+                coder = camera_coder(self.cloud.positions, self.header) or coder
             placer = first.start(self.header, len(self.cloud)) if first else coder
             streams, order, _, changed = placer.encode(0, self.cloud, self.options)
             cloud = self.cloud if order is None else rows(self.cloud, order)
@@ -116,9 +119,12 @@ def _coders_of(
     """The coder of each needed field, and of each that those need in turn."""
     started: dict[table.Row, FieldCoder] = {}
     coders = {}
+    has_camera = any(stream.coder == Coder.CAMERA for stream in by_field[0])
     for field in reversed(by_field):
         if field in needed:
             row = table.row_for_streams(header, field, by_field[field])
+            if has_camera and field not in (0, header.lossy_field):  # exact attributes are in the image's rows
+                row = table.CODERS["camera"]
             coders[field] = started[row] = started.get(row) or row.start(header, count)
             needed.update(coders[field].needs(field, by_field[field]) if field else ())
     return coders

@@ -38,6 +38,7 @@ CODERS = {
     ),
     "planes": Row("planes.coder", "PlanesCoder", frozenset({Coder.PLANES}), ("rounded",)),
     "upsampling": Row("upsampling.coder", "UpsamplingCoder", frozenset({Coder.UPSAMPLING})),
+    "camera": Row("camera.coder", "CameraCoder", frozenset({Coder.CAMERA})),
     "splats": Row("splats.coder", "SplatCoder", frozenset({Coder.SPLATS})),
 }
 
@@ -64,3 +65,10 @@ def row_for_streams(header: Header, field: int, streams: Sequence[Stream]) -> Ro
         if row.exact and numbers <= row.streams:
             return row
     raise CorruptError(f"field {field} cannot have streams of coders {sorted(map(int, numbers))}")
+
+
+def plain_row_for_streams(header: Header, field: int, streams: Sequence[Stream]) -> Row:
+    """The same, where only a coder of any array may have written them, as within a camera's chunk."""
+    if (row := row_for_streams(header, field, streams)) not in (CODERS["columns"], CODERS["planes"]):
+        raise CorruptError(f"an array cannot have streams of coders {sorted({int(each.coder) for each in streams})}")
+    return row

@@ -79,6 +79,7 @@ class Coder(IntEnum):
     EXACT_COLOR = 9  # empty: in this chunk of a lossy file, the colours are exact
     PLANES = 10
     UPSAMPLING = 13
+    CAMERA = 17
     SPLATS = 19
 
 

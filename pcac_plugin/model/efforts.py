@@ -24,6 +24,7 @@ class Effort:
     learned: bool = True  # it has a model for the learned coders
     estimator: str = "fast"  # the effort that codes a sample when only its rough size is wanted
     spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
+    spread_pixels: bool = True  # give a camera's empty pixels rows too, so that each value has one above it
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
     plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
@@ -40,6 +41,7 @@ EFFORTS = {
             color_profile="rounded",
             learned=False,
             estimator="instant",
+            spread_pixels=False,
             plain_chunks=True,
         ),
         Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),

@@ -1,10 +1,11 @@
 """chunk.md: the streams of a chunk."""
 
+import functools
 import math
 
 import numpy as np
 
-from reference_decoder import columns, fields, learned_color, lossy_color, octree, planes, splats, upsampling
+from reference_decoder import camera, columns, fields, learned_color, lossy_color, octree, planes, splats, upsampling
 from reference_decoder.columns import KnownColumn, Stream
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Unsupported, require
@@ -32,28 +33,49 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
                 needs = fields.read_dependencies(Stream(dict(own[number]).get(Coder.COLUMNS, b"")))
                 needed |= {number - back for back in needs}
 
-    chunk = Chunk(count, header)
+    chunk, arrays, rows = Chunk(count, header), [], slice(None)
     of_splats: dict[str | None, Array] = {}
     for number, (name, dtype, shape) in enumerate(header.fields):
+        array = None
         if number not in needed:
-            chunk.arrays.append(None)
+            pass
         elif Coder.UPSAMPLING in dict(own[number]):
             require(number == 0 and len(own[0]) == 1, "upsampling is not the only stream of the positions")
-            chunk.arrays.append(upsampling.decode(own[0][0][1], count, dtype, header))
+            array = upsampling.decode(own[0][0][1], count, dtype, header)
         elif Coder.SPLATS in dict(own[number]) and number != lossy:
             require(len(own[number]) == 1, "a field of splats has another stream")
             of_splats = of_splats if number else splats.decode(own[0][0][1], count, header)
             require(name in of_splats and not (number and own[number][0][1]), "an attribute is not of the splats")
-            chunk.arrays.append(of_splats[name])
-        elif Coder.PLANES in dict(own[number]) or (number == lossy and header.profile == ROUNDED):
-            require([coder for coder, _ in own[number]] == [Coder.PLANES], "a field of planes has not just that stream")
-            require(number != lossy or header.profile == ROUNDED, "lossy colours have a stream of planes")
-            chunk.arrays.append(planes.decode(own[number][0][1], (count, *shape), dtype))
+            array = of_splats[name]
+        elif Coder.CAMERA in dict(own[number]):
+            require(number == 0 and len(own[0]) == 1, "a camera is not the only stream of the positions")
+            items = camera.Nesting(own[0][0][1], functools.partial(_only_attribute, header))
+            array, row_positions, rows = camera.decode(items, count, dtype)
+            chunk = Chunk(len(row_positions), header, row_positions)
+        elif number == lossy and header.profile == ROUNDED:
+            array = _planes(own[number], (count, *shape), dtype)
         elif number == lossy:
-            chunk.arrays.append(lossy_color.decode(own[number], chunk.arrays[0], shape, dtype, header))
+            require(Coder.PLANES not in dict(own[number]), "lossy colours have a stream of planes")
+            array = lossy_color.decode(own[number], arrays[0], shape, dtype, header)
         else:
-            chunk.arrays.append(chunk.exact_field(own[number], (count, *shape), dtype))
-    return chunk.arrays
+            array = chunk.exact_field(number, own[number], (chunk.count, *shape), dtype)[rows]
+        arrays.append(array)
+        if chunk.positions is None:
+            chunk.positions = array
+    return arrays
+
+
+def _planes(streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    require([coder for coder, _ in streams] == [Coder.PLANES], "a field of planes has not just that stream")
+    return planes.decode(streams[0][1], shape, dtype)
+
+
+def _only_attribute(
+    header: Settings, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype, positions: Array
+) -> Array:
+    for coder, _ in streams:
+        require(coder in list(Coder), f"coder {coder}", Unsupported)
+    return Chunk(shape[0], header, positions).exact_field(1, streams, shape, dtype)
 
 
 def rounded(positions: Array, step: float) -> Array:
@@ -76,22 +98,25 @@ def rounded(positions: Array, step: float) -> Array:
 class Chunk:
     """The fields decoded so far."""
 
-    def __init__(self, count: int, header: Settings) -> None:
-        self.count, self.header = count, header
-        self.arrays: list[Array | None] = []
+    def __init__(self, count: int, header: Settings, positions: Array | None = None) -> None:
+        self.count, self.header, self.positions = count, header, positions
         self.sharing: dict[int, Field] = {}
 
-    def exact_field(self, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        number, data = len(self.arrays), dict(streams)
+    def exact_field(
+        self, number: int, streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype
+    ) -> Array:
+        data = dict(streams)
+        if Coder.PLANES in data:
+            return _planes(streams, shape, dtype)
         learned = Coder.LEARNED_COLOR if number else Coder.OCTREE
         require(len(data) == len(streams) and set(data) <= {Coder.COLUMNS, learned}, "a stream does not belong")
         stream = Stream(data.get(Coder.COLUMNS, b""))
         if 0 in shape:
-            self._needed(fields.read_dependencies(stream))
+            self._needed(number, fields.read_dependencies(stream))
             return np.zeros(shape, dtype)
 
         field = Field(stream, shape, dtype)
-        sources = [0, *self._needed(field.dependencies)]
+        sources = [0, *self._needed(number, field.dependencies)]
         if Coder.OCTREE in data:
             table = self._voxels(field, data[Coder.OCTREE])
         elif Coder.LEARNED_COLOR in data:
@@ -106,8 +131,8 @@ class Chunk:
             self.sharing[number] = field
         return field.read_tail(table)
 
-    def _needed(self, dependencies: list[int]) -> list[int]:
-        numbers = [len(self.arrays) - back for back in dependencies]
+    def _needed(self, own: int, dependencies: list[int]) -> list[int]:
+        numbers = [own - back for back in dependencies]
         require(all(number > 0 for number in numbers), "a field needs one that is not an attribute")
         return numbers
 
@@ -119,9 +144,9 @@ class Chunk:
         return [column for other in others if other.lanes == field.lanes for column in other.known[:4]]
 
     def _positions(self, field: Field) -> Array | None:
-        if self.arrays and field.height == self.count and self.arrays[0].itemsize <= 8:
+        if self.positions is not None and field.height == self.count and self.positions.itemsize <= 8:
             with np.errstate(invalid="ignore"):  # a signalling NaN
-                return self.arrays[0][field.present].astype(float)
+                return self.positions[field.present].astype(float)
         return None
 
     def _voxels(self, field: Field, data: bytes) -> Array:

@@ -45,7 +45,7 @@ def ordinals(floats: Array) -> Array:
     return _flip(floats.view(f"i{floats.itemsize}"))
 
 
-def _with_ordinal(k: Array, size: int) -> Array:
+def with_ordinal(k: Array, size: int) -> Array:
     return _flip(k.astype(f"i{size}")).view(f"f{size}")
 
 
@@ -73,7 +73,7 @@ class Grid(NamedTuple):
             if not self.ordinal:
                 rounded = (k.astype(float) * self.factor / self.divisor + self.offset).astype(f"f{narrow}")
                 k = ordinals(rounded)
-            return _with_ordinal(k + corrections, narrow).astype(f"f{size}")
+            return with_ordinal(k + corrections, narrow).astype(f"f{size}")
 
 
 class Table:
@@ -99,7 +99,7 @@ class Table:
         words = np.empty((self.height, self.width), f"u{self.word.itemsize}")
         for at in range(self.width):
             words[present, at] = floats[at].view(words.dtype)
-            words[~present, at] = _with_ordinal(holes[at], self.word.itemsize).view(words.dtype)
+            words[~present, at] = with_ordinal(holes[at], self.word.itemsize).view(words.dtype)
         return self.of_integers(words)
 
 

@@ -21,6 +21,7 @@ class Coder(enum.IntEnum):
     EXACT_COLOR = 9
     PLANES = 10
     UPSAMPLING = 13
+    CAMERA = 17
     SPLATS = 19
 
 

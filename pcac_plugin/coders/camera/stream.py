@@ -1,0 +1,118 @@
+"""A depth image as the bytes of a CAMERA stream, and back (spec/camera.md, "The stream")."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pcac_plugin.coders.camera.image import DepthImage
+from pcac_plugin.coders.camera.layout import Layout, spread_rows
+from pcac_plugin.coders.camera.nested import NestingReader, NestingWriter
+from pcac_plugin.coders.camera.pinhole import MAX_SIDE, Axis, Camera, Formula
+from pcac_plugin.model.errors import CorruptError
+
+_INT32 = np.dtype("<i4")
+_MAX_STRIDE = 255
+
+
+def write_image(out: NestingWriter, image: DepthImage, layout: Layout) -> None:
+    _write_camera(out, image.camera)
+    for number in (image.width, len(image.strays), layout.is_spread):
+        out.number(number)
+    _write_runs(out, image.pixels)
+    out.number(image.places is not None)
+    if image.places is not None:
+        _write_runs(out, image.places)
+    out.number(0 if image.levels is None else len(image.levels))
+    if image.levels is not None:
+        out.array(image.levels)
+    out.array(layout.pixels_to_rows(image.depths), layout.positions[: layout.image_rows])
+    out.number(image.corrections is not None)
+    if image.corrections is not None:
+        out.array(image.corrections)
+    if len(image.strays):
+        out.array(image.strays)
+
+
+def read_image(source: NestingReader, count: int, dtype: np.dtype) -> tuple[DepthImage, Layout]:
+    """For a chunk of `count` points with positions of this type."""
+    camera, width = _read_camera(source), source.number("an image's width", MAX_SIDE, 1)
+    stray_count, is_spread = source.number("the number of strays", count - 1), source.flag()
+    pixels = _read_runs(source, count - stray_count, width * MAX_SIDE)
+    if (pixels[1:] <= pixels[:-1]).any():
+        raise CorruptError("an image's pixels do not ascend")
+    spread = spread_rows(pixels, width, stray_count) if is_spread else None
+    if is_spread and spread is None:
+        raise CorruptError("an image is too empty or too large to have a row for each pixel")
+    places = _read_places(source, count) if source.flag() else None
+    layout = Layout(pixels, width, stray_count, spread, places)
+    level_count = source.number("the number of depth levels", count)
+    levels = source.array((level_count,), camera.dtype) if level_count else None
+    rows = layout.image_rows
+    depths = source.array((rows,), _INT32 if level_count else camera.dtype, layout.positions[:rows])
+    depths = layout.rows_to_pixels(depths)
+    if level_count and not 0 <= depths.min() <= depths.max() < level_count:
+        raise CorruptError(f"a pixel's depth is not one of the {level_count} levels")
+    corrections = source.array((len(pixels), 3), f"<i{dtype.itemsize}") if source.flag() else None
+    strays = source.array((stray_count, 3), dtype) if stray_count else np.empty((0, 3), dtype)
+    return DepthImage(camera, width, pixels, depths, levels, corrections, strays, places), layout
+
+
+def _write_camera(out: NestingWriter, camera: Camera) -> None:
+    out.number(camera.single)
+    for axis in (camera.x, camera.y):
+        out.signed(axis.first)
+        out.number(axis.stride)
+        out.real(axis.center)
+        out.real(axis.focal)
+        out.number(axis.formula)
+    out.number(camera.pose is not None)
+    for value in () if camera.pose is None else camera.pose.flat:
+        out.real(value)
+
+
+def _read_camera(source: NestingReader) -> Camera:
+    single, x, y = source.flag(), _read_axis(source), _read_axis(source)
+    pose = np.reshape([_finite(source) for _ in range(12)], (3, 4)) if source.flag() else None
+    return Camera(x, y, single, pose)
+
+
+def _read_axis(source: NestingReader) -> Axis:
+    first, stride = source.signed(_INT32), source.number("a stride", _MAX_STRIDE, 1)
+    return Axis(first, stride, _finite(source), _finite(source), Formula(source.number("a formula", max(Formula))))
+
+
+def _finite(source: NestingReader) -> float:
+    if not math.isfinite(value := source.real()):
+        raise CorruptError(f"a camera has the parameter {value}")
+    return value
+
+
+def _read_places(source: NestingReader, count: int) -> np.ndarray:
+    places, taken = _read_runs(source, count, count).astype(np.intp), np.zeros(count, bool)
+    taken[places] = True
+    if not taken.all():
+        raise CorruptError("an image's order does not name each point once")
+    return places
+
+
+def _write_runs(out: NestingWriter, indices: np.ndarray) -> None:
+    """Each run of consecutive numbers as how many it skips, and its length."""
+    starts = np.concatenate([[0], (indices[1:] != indices[:-1] + 1).nonzero()[0] + 1])
+    runs = np.empty((len(starts), 2), _INT32)
+    runs[:, 0] = np.diff(indices.take(starts) - starts, prepend=0)
+    runs[:, 1] = np.diff(starts, append=len(indices))
+    out.number(len(runs))
+    out.array(runs)
+
+
+def _read_runs(source: NestingReader, count: int, limit: int) -> np.ndarray:
+    """`count` int32, each from 0 and below `limit`."""
+    skips, lengths = source.array((source.number("the number of runs", count, 1), 2), _INT32).T.astype(np.int64)
+    skipped, ends = skips.cumsum(), lengths.cumsum()
+    if lengths.min() < 1 or ends[-1] != count or (skipped + ends - lengths).min() < 0 or (skipped + ends).max() > limit:
+        raise CorruptError(f"an image's runs do not give {count:,} numbers below {limit:,}")
+    indices = skipped.astype(np.int32).repeat(lengths)
+    indices += np.arange(count, dtype=np.int32)
+    return indices
