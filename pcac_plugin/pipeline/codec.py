@@ -20,7 +20,7 @@ from pcac_plugin.model.efforts import Effort
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.networks.models import model_for
-from pcac_plugin.pipeline import chunking
+from pcac_plugin.pipeline import channels, chunking
 from pcac_plugin.pipeline.rounding import round_to_step
 from pcac_plugin.runtime import lazy
 
@@ -91,21 +91,28 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
     hints = {key: metadata[key] for key in ("position_grid",) if key in metadata} | group.metadata
     needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
-    if header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
+    may_interleave = header.keep_order and width == 1 and not effort.plain_chunks and header.lossy is None
+    if may_interleave and (scanners := channels.by_channel(group, header, most, effort)):
+        yield from _interleaved(group, scanners, header, hints)
+    elif header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
         for run in chunking.runs(len(group), chunks, width):
             height, ragged = divmod(run.stop - run.start, width)
             grid = {"grid": [width, height]} if width > 1 and not ragged else {}
             yield Piece(_chunk_cloud(group, run, header, hints | grid))
     elif header.keep_order:
-        regions = list(chunking.regions(group.positions, chunks))
-        labels = np.empty(len(group), np.uint8)
-        for label, indices in enumerate(regions):
-            labels[indices] = label
-        for label, indices in enumerate(regions):
-            yield Piece(_chunk_cloud(group, indices, header, hints), Origin(labels=None if label else labels))
+        yield from _interleaved(group, list(chunking.regions(group.positions, chunks)), header, hints)
     else:
         for indices in chunking.regions(group.positions, chunks):
             yield Piece(_chunk_cloud(group, indices, header, hints), Origin(indices))
+
+
+def _interleaved(group: Cloud, parts: list[np.ndarray], header: Header, hints: dict[str, Any]) -> Iterator[Piece]:
+    """A chunk for each array of ascending indices, with the labels that restore the order."""
+    labels = np.empty(len(group), np.uint8)
+    for label, indices in enumerate(parts):
+        labels[indices] = label
+    for label, indices in enumerate(parts):
+        yield Piece(_chunk_cloud(group, indices, header, hints), Origin(labels=None if label else labels))
 
 
 def _chunk_cloud(group: Cloud, which: np.ndarray | slice, header: Header, hints: dict[str, Any]) -> Cloud:
