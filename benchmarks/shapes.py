@@ -18,13 +18,13 @@ from pcac_plugin import shapes
 from pcac_plugin.shapes.chamfer import chamfer
 from pcac_plugin.shapes.embedding import Embedding, similarity
 from pcac_plugin.shapes.model import Model
-from pcac_plugin.shapes.sampling import POINTS, Frame, tree_order, turn
+from pcac_plugin.shapes.operations import embed_shapes
+from pcac_plugin.shapes.sampling import POINTS, ShapeFrame, tree_order, turn
 from pcac_plugin.shapes.silhouettes import random_view
 from pcac_plugin.shapes.stages import cut
-from pcac_plugin.shapes.uses import embed_shapes
 
 MODEL_SECONDS, CLASSIFIER_SECONDS = 240, 10
-UNIT = Frame(np.zeros(3), 1.0)
+UNIT = ShapeFrame(np.zeros(3), 1.0)
 
 
 def apply(network: Callable[[torch.Tensor], torch.Tensor], inputs: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def report_uses(runs: Runs, models: dict[str, Model]) -> None:
             "Chamfer of a part, 25 to 50% cut away": each(parts),
             "Chamfer of its completion": each([shapes.complete(part, model).positions for part in parts]),
             "Chamfer of the mean shape": distance(mean_shape.repeat(len(test), axis=0), test),
-            "Chamfer from one image": faced_distance(apply(model.imagine, views), test),
+            "Chamfer from one image": faced_distance(apply(model.from_silhouettes, views), test),
         }
 
     columns = [column(model) for model in models.values()]

@@ -19,8 +19,8 @@ from benchmarks.scores import print_table
 from pcac_plugin import shapes
 from pcac_plugin.container.embedding import build_embedding_part
 from pcac_plugin.container.layout import SIGNATURE
+from pcac_plugin.shapes.operations import embed_shapes
 from pcac_plugin.shapes.sampling import tree_order, turn
-from pcac_plugin.shapes.uses import embed_shapes
 
 FILES = 10_000
 RUNS = 3

@@ -1,10 +1,7 @@
 from .embedding import Embedding as Embedding, stored_embedding as stored_embedding
-from .finding import search as search
 from .inputs import collect as collect
 from .model import Model as Model, load_model as load_model
-from .sampling import to_shape as to_shape
-from .training import train as train
-from .uses import (
+from .operations import (
     cluster as cluster,
     complete as complete,
     describe as describe,
@@ -14,3 +11,6 @@ from .uses import (
     preview as preview,
     store as store,
 )
+from .sampling import to_shape as to_shape
+from .searching import search as search
+from .training import train as train

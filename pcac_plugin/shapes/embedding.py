@@ -6,22 +6,33 @@ import hashlib
 import math
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pcac_plugin.container.embedding import read_embedding
+from pcac_plugin.model.embedding import tied_to
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.shapes.files import FilePath
-from pcac_plugin.shapes.sampling import Frame
+from pcac_plugin.shapes.sampling import ShapeFrame, Up
 
-WIDTHS = (256, 512)
 DEFAULT_MODEL = Path(__file__).with_name("default.safetensors")
+WIDTHS = (256, 512)
 
 _HASH_BYTES = 8
 _HEAD = struct.Struct("<4df")  # centre, radius, step
-_PEAK = 127
+_PEAK_LEVEL = 127
+_LARGEST_STEP = 2**16
+_UP_ENDINGS = {"z": b"", "y": b"y"}  # what follows the levels
+
+
+class Space(NamedTuple):
+    """What two embeddings must share to be compared."""
+
+    model: bytes
+    width: int
 
 
 @dataclass(frozen=True)
@@ -29,28 +40,55 @@ class Embedding:
     """A cloud's vector, the hash of the model that made it, and the frame that its shape decodes into."""
 
     model: bytes
-    frame: Frame
+    frame: ShapeFrame
     vector: np.ndarray
+
+    @property
+    def space(self) -> Space:
+        return Space(self.model, len(self.vector))
 
     def pack(self) -> dict[str, bytes]:
         """The value of `metadata["embedding"]`, with the vector rounded to a byte a component."""
-        step = np.float32(max(np.abs(self.vector).max() / _PEAK, 1e-30))
+        step = np.float32(max(np.abs(self.vector).max() / _PEAK_LEVEL, 1e-30))
         levels = np.rint(self.vector / step).astype(np.int8)
-        return {"model": self.model, "code": _HEAD.pack(*self.frame.center, self.frame.radius, step) + levels.tobytes()}
+        head = _HEAD.pack(*self.frame.center, self.frame.radius, step)
+        return {"model": self.model, "code": head + levels.tobytes() + _UP_ENDINGS[self.frame.up]}
 
     @classmethod
     def unpack(cls, stored: Mapping[str, bytes]) -> Embedding:
         model, code = stored["model"], stored["code"]
         if len(model) != _HASH_BYTES:
             raise CorruptError(f"the embedding's model hash has {len(model)} bytes, not {_HASH_BYTES}")
-        if len(code) - _HEAD.size not in WIDTHS:
+        up: Up = "y" if len(code) % 2 and code.endswith(_UP_ENDINGS["y"]) else "z"
+        width = len(code) - _HEAD.size - len(_UP_ENDINGS[up])
+        if width not in WIDTHS:
             sizes = " or ".join(str(_HEAD.size + width) for width in WIDTHS)
             raise CorruptError(f"the embedding's code has {len(code)} bytes, not {sizes}")
         *center, radius, step = _HEAD.unpack_from(code)
-        if not (all(map(math.isfinite, center)) and 0 < radius < math.inf and 0 < step <= 2**16):
+        if not (all(map(math.isfinite, center)) and 0 < radius < math.inf and 0 < step <= _LARGEST_STEP):
             raise CorruptError(f"the embedding has centre {center}, radius {radius} and step {step}")
-        vector = np.frombuffer(code, np.int8, offset=_HEAD.size) * np.float32(step)
-        return cls(model, Frame(np.array(center), radius), vector)
+        vector = np.frombuffer(code, np.int8, width, _HEAD.size) * np.float32(step)
+        return cls(model, ShapeFrame(np.array(center), radius, up), vector)
+
+
+@dataclass(frozen=True)
+class CloudEmbedding(Embedding):
+    """The embedding of a `Cloud`. Packed, it stays tied to the cloud's points, and is not written once they change."""
+
+    tied: dict[str, bytes] = field(repr=False)
+
+    @classmethod
+    def of(cls, embedding: Embedding, positions: np.ndarray) -> CloudEmbedding:
+        return cls(embedding.model, embedding.frame, embedding.vector, tied_to(embedding.pack(), positions))
+
+    def pack(self) -> dict[str, bytes]:
+        return self.tied
+
+
+def model_hash(path: FilePath) -> bytes:
+    """What names a model in an embedding: the start of the SHA-256 of its weights file."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()[:_HASH_BYTES]
 
 
 def stored_embedding(path: FilePath) -> Embedding | None:
@@ -58,12 +96,6 @@ def stored_embedding(path: FilePath) -> Embedding | None:
     stored = read_embedding(path)
     with naming(path):
         return None if stored is None else Embedding.unpack(stored)
-
-
-def model_hash(path: FilePath) -> bytes:
-    """What names a model in an embedding: the start of the SHA-256 of its weights file."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:_HASH_BYTES]
 
 
 def similarity(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:

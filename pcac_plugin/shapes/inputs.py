@@ -16,14 +16,17 @@ from tqdm import tqdm
 from pcac_plugin import formats
 from pcac_plugin.api import files as api
 from pcac_plugin.model import errors
-from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.cloud import Cloud, true_metadata
+from pcac_plugin.model.embedding import is_embedding
 from pcac_plugin.model.errors import CorruptError, PcacError
+from pcac_plugin.runtime import lazy
+from pcac_plugin.shapes.embedding import Embedding
 from pcac_plugin.shapes.files import FilePath, files_under
-from pcac_plugin.shapes.sampling import POINTS, Frame, to_shape
+from pcac_plugin.shapes.sampling import POINTS, ShapeFrame, Up, to_shape
 
 CloudLike = Cloud | ArrayLike | FilePath
 
-MESH_SUFFIXES = (".glb", ".obj", ".off", ".stl")
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".off", ".stl")
 SUFFIXES = (".pcac", *MESH_SUFFIXES, *formats.READABLE)
 
 _MESH_POINTS = 16 * POINTS
@@ -38,23 +41,19 @@ class Collection(NamedTuple):
     skipped: list[str]
 
 
-def to_cloud(source: CloudLike, *, attributes: bool = True) -> Cloud:
+def to_cloud(source: CloudLike) -> Cloud:
     """The cloud itself, or that of some positions or a file. A mesh gives points spread evenly over its faces."""
-    if isinstance(source, str | os.PathLike):
-        if formats.suffix_of(source) in MESH_SUFFIXES:
-            return Cloud(_read_mesh(Path(source)))
-        source = api.read(source, attributes=None if attributes else ())
-    cloud = source if isinstance(source, Cloud) else Cloud(source)
-    triangles = _triangles(cloud)
-    return Cloud(_sample_surface(cloud.positions[triangles])) if len(triangles) else cloud
+    return _with_faces_sampled(_read(source, attributes=True))
 
 
-def shape_of(source: CloudLike) -> tuple[np.ndarray, Frame]:
+def shape_of(source: CloudLike, up: Up | None = None) -> tuple[np.ndarray, ShapeFrame]:
+    """A source's shape and frame. Unless `up` is given, it is what the source's embedding records, or else z."""
     with naming(source):
-        return to_shape(to_cloud(source, attributes=False).positions)
+        cloud = _read(source, attributes=False)
+        return to_shape(_with_faces_sampled(cloud).positions, up or _recorded_up(cloud))
 
 
-def collect(source: FilePath, *, training: bool = False, progress: bool = False) -> Collection:
+def collect(source: FilePath, *, up: Up | None = None, training: bool = False, progress: bool = False) -> Collection:
     """The clouds and meshes in and below a folder, grouped by subfolder, or the clouds of an .npz archive.
 
     An archive has `points` (N, M, 3), and may have `names`, `labels`, `class_names` and `is_test`.
@@ -66,7 +65,7 @@ def collect(source: FilePath, *, training: bool = False, progress: bool = False)
     for cloud, name, group in tqdm(entries, "reading", unit=" clouds", leave=False, disable=not progress):
         try:
             with naming(cloud if isinstance(cloud, Path) else name):
-                shapes.append(shape_of(cloud)[0])
+                shapes.append(shape_of(cloud, up)[0])
         except (PcacError, OSError, ValueError) as error:
             skipped.append(str(error))
         else:
@@ -88,6 +87,26 @@ def naming(source: object) -> Iterator[None]:
         if name is None or str(error).startswith(f"{name}: "):
             raise
         raise ValueError(f"{name}: {error}") from error
+
+
+def _read(source: CloudLike, *, attributes: bool) -> Cloud:
+    if not isinstance(source, str | os.PathLike):
+        return source if isinstance(source, Cloud) else Cloud(source)
+    if formats.suffix_of(source) in MESH_SUFFIXES:
+        return Cloud(_read_mesh(Path(source)))
+    return api.read(source, attributes=None if attributes else ())
+
+
+def _with_faces_sampled(cloud: Cloud) -> Cloud:
+    triangles = _triangles(cloud)
+    return Cloud(_sample_surface(cloud.positions[triangles])) if len(triangles) else cloud
+
+
+def _recorded_up(cloud: Cloud) -> Up:
+    if is_embedding(stored := true_metadata(cloud).get("embedding")):
+        with contextlib.suppress(CorruptError):  # an embedding that cannot be read can still be replaced
+            return Embedding.unpack(stored).frame.up
+    return "z"
 
 
 def _folder_entries(folder: Path) -> list[tuple[CloudLike, str, str]]:
@@ -119,8 +138,7 @@ def _archive_entries(path: Path, training: bool) -> list[tuple[CloudLike, str, s
 
 
 def _read_mesh(path: Path) -> np.ndarray:
-    import trimesh
-
+    trimesh = lazy.load("trimesh", extra="shapes")
     with open(path, "rb") as file:
         try:
             scene = trimesh.load_scene(file, path.suffix.lower()[1:], process=False, skip_materials=True)

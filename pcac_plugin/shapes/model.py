@@ -61,7 +61,7 @@ class Model(nn.Module):
         shift, growth = (0.1 * self.placer(roots))[:, None].split([3, 1], dim=2)
         return self.decoder(roots) * (1 + growth) + shift
 
-    def imagine(self, silhouettes: Tensor) -> Tensor:
+    def from_silhouettes(self, silhouettes: Tensor) -> Tensor:
         return self.decode(self.image_encoder(silhouettes[:, None]))
 
     @torch.no_grad()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,43 +11,55 @@ from numpy.typing import ArrayLike
 DEPTH = 11
 POINTS = 1 << DEPTH
 
+Up = Literal["z", "y"]  # the axis that points upward in a cloud; in a shape it is always z
+UP_AXES: tuple[Up, ...] = get_args(Up)
+
+# The cells across the grid that a cloud is rounded to. Coarse ones also even out the density of a large scan.
 _FINE_CELLS = 1 << 16
 _COARSE_CELLS = 1 << 8
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The ball that a shape came from, in its cloud's coordinates."""
+class ShapeFrame:
+    """Where a shape lies in its cloud's coordinates: the ball that holds it, and the axis that points up."""
 
     center: np.ndarray
     radius: float
+    up: Up = "z"
+
+    def __post_init__(self) -> None:
+        if self.up not in UP_AXES:
+            raise ValueError(f"up must be one of {UP_AXES}, not {self.up!r}")
 
     @classmethod
-    def around(cls, points: np.ndarray) -> Frame:
+    def around(cls, points: np.ndarray, up: Up = "z") -> ShapeFrame:
         center = points.mean(axis=0)
-        return cls(center, float(np.linalg.norm(points - center, axis=1).max()) or 1.0)
+        return cls(center, float(np.linalg.norm(points - center, axis=1).max()) or 1.0, up)
 
     def normalize(self, points: np.ndarray) -> np.ndarray:
-        return ((points - self.center) / self.radius).astype(np.float32)
+        """The cloud's points in the unit ball, with z up."""
+        return _stand_up((points - self.center) / self.radius, self.up).astype(np.float32)
 
     def restore(self, shape: np.ndarray) -> np.ndarray:
-        return shape.astype(np.float64) * self.radius + self.center
+        """The shape's points in the cloud's coordinates."""
+        return _lay_back(shape.astype(np.float64), self.up) * self.radius + self.center
 
 
-def to_shape(positions: ArrayLike) -> tuple[np.ndarray, Frame]:
+def to_shape(positions: ArrayLike, up: Up = "z") -> tuple[np.ndarray, ShapeFrame]:
     """The (2048, 3) float32 shape of (N, 3) positions, and its frame. The order of the positions has no effect."""
-    points = usable(positions)
+    points = _stand_up(usable(positions), up)
     corner, extent = points.min(axis=0), float(np.ptp(points, axis=0).max())
     if extent == 0:
         raise ValueError("a shape needs at least two distinct points")
-    # Taking each occupied cell once forgets the order. Coarse cells also even out the density of a large scan.
+    # Taking each occupied cell once forgets the order.
     cells = _COARSE_CELLS if len(points) > POINTS else _FINE_CELLS
     grid = (cells + 1,) * 3
     keys = np.sort(np.ravel_multi_index(tuple(np.rint((points - corner) / extent * cells).astype(np.int64).T), grid))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     sample = np.stack(np.unravel_index(resample(keys, np.random.default_rng(0)), grid), axis=1) / cells
-    inner = Frame.around(sample)
-    return tree_order(inner.normalize(sample)), Frame(inner.center * extent + corner, inner.radius * extent)
+    inner = ShapeFrame.around(sample)
+    center = _lay_back(inner.center * extent + corner, up)
+    return tree_order(inner.normalize(sample)), ShapeFrame(center, inner.radius * extent, up)
 
 
 def resample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -87,3 +100,13 @@ def usable(positions: ArrayLike) -> np.ndarray:
     reach = np.abs(points - np.median(points, axis=0)).max(axis=1)
     limit = 3 * np.quantile(reach, 0.99)
     return points[reach <= limit] if limit > 0 else points
+
+
+def _stand_up(points: np.ndarray, up: Up) -> np.ndarray:
+    """(..., 3) points, turned about x so that the axis `up` becomes z."""
+    return points[..., [0, 2, 1]] * (1, -1, 1) if up == "y" else points
+
+
+def _lay_back(points: np.ndarray, up: Up) -> np.ndarray:
+    """The inverse of `_stand_up`."""
+    return points[..., [0, 2, 1]] * (1, 1, -1) if up == "y" else points

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pcac_plugin.shapes.chamfer import chamfer
 from pcac_plugin.shapes.model import Model
-from pcac_plugin.shapes.sampling import POINTS, Frame, resample, tree_order, turn
+from pcac_plugin.shapes.sampling import POINTS, ShapeFrame, resample, tree_order, turn
 from pcac_plugin.shapes.silhouettes import random_view
 from pcac_plugin.shapes.trainer import Step, Trainer
 
@@ -33,7 +33,7 @@ def learn_completion(trainer: Trainer, model: Model, shapes: np.ndarray, seconds
     def step(rng: np.random.Generator, _: float) -> tuple[Tensor, Tensor]:
         wholes = _draw(shapes, rng, rotate)
         parts = [resample(cut(whole, rng.uniform(0, 0.55), rng), rng) for whole in wholes]
-        frames = [Frame.around(part) for part in parts]
+        frames = [ShapeFrame.around(part) for part in parts]
         inputs = tree_order(np.stack([frame.normalize(part) for frame, part in zip(frames, parts, strict=True)]))
         centers = _tensor(np.stack([frame.center for frame in frames]), model)[:, None]
         radii = _tensor(np.array([frame.radius for frame in frames]), model)[:, None, None]
@@ -51,7 +51,7 @@ def learn_images(trainer: Trainer, model: Model, shapes: np.ndarray, seconds: fl
     def step(rng: np.random.Generator, _: float) -> tuple[Tensor, Tensor]:
         batch = _draw(shapes, rng, rotate=False)
         views = np.stack([random_view(shape, rng) for shape in batch])
-        return _loss(model.imagine(_tensor(views, model)), _tensor(batch, model), 0.3)
+        return _loss(model.from_silhouettes(_tensor(views, model)), _tensor(batch, model), 0.3)
 
     trainer.run("images", model.image_encoder.parameters(), step, seconds, 1.5e-3)
 

@@ -35,8 +35,9 @@ def test_embedding(case):
         with pytest.raises(errors.Corrupt):
             embedding.interpret(part.model, part.code)
     else:
-        center, radius, vector = embedding.interpret(part.model, part.code)
+        center, radius, vector, up = embedding.interpret(part.model, part.code)
         assert (center, radius, vector.tolist()) == (case["center"], case["radius"], case["vector"])
+        assert up == case.get("up", "z")
 
 
 def test_the_vectors_use_every_coder_and_each_learned_one_with_every_model():

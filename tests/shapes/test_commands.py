@@ -54,6 +54,28 @@ def test_embed_goes_on_past_a_bad_file_and_keeps_another_models_embedding(run, o
     assert len(shapes.stored_embedding("seat.pcac").vector) == 256
 
 
+def test_up_turns_the_input(run, make):
+    pcac.write("lying.ply", pcac.Cloud(make("seat")[:, [0, 2, 1]] * (1, 1, -1)))
+    best = json.loads(run("search lying.ply . --up y --json -n 1").stdout)
+    assert best["path"].endswith("seat.pcac") and best["similarity"] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("line", "reconstructions"),
+    [
+        ("embed seat.pcac -o a.npz --picture a.svg", 1),
+        ("search seat.pcac . --picture a.svg", 2),
+        ("preview seat.pcac a.ply a.svg", 1),
+        ("complete seat.pcac a.ply a.svg", 1),
+        ("interpolate seat.pcac TABLE.PCAC a.ply a.svg --steps 2", 2),
+    ],
+)
+def test_commands_say_what_they_wrote_and_pictures_what_is_reconstructed(run, folder, line, reconstructions):
+    output = run(line).output
+    assert all(f"wrote {path.name}: " in output for path in folder.glob("a*"))
+    assert (folder / "a.svg").read_text("utf-8").count("reconstruction)") == reconstructions
+
+
 def test_search_of_stored_embeddings_loads_no_heavy_library(folder):
     script = (
         "import sys, atexit; from pcac_plugin.cli import main; atexit.register(lambda: print(*sys.modules)); main()"

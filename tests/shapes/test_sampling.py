@@ -3,6 +3,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings as hypothesis_settings, strategies as st
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 import pcac_plugin as pcac
 from pcac_plugin import shapes
@@ -59,6 +60,17 @@ def test_tree_order_splits_each_cell_at_its_median():
 
 def test_turning_is_anticlockwise_about_z():
     assert np.allclose(turn(np.array([[1.0, 0, 2]]), np.pi / 2), [[0, 1, 2]])
+
+
+def test_a_cloud_with_y_up_has_the_shape_of_its_upright_copy(make):
+    upright = make("seat") + np.array([5, 6, 7])
+    lying = Rotation.from_euler("x", -90, degrees=True).apply(upright)
+    shape, frame = to_shape(lying, up="y")
+    assert np.allclose(shape, to_shape(upright)[0], atol=1e-6)
+    assert KDTree(lying).query(frame.restore(shape))[0].max() < 1e-3
+    assert np.allclose(frame.normalize(frame.restore(shape)), shape, atol=1e-6)
+    with pytest.raises(ValueError, match="up must be"):
+        to_shape(lying, up="x")
 
 
 @pytest.mark.parametrize("suffix", [".obj", ".OFF", ".stl", ".glb", ".ply"])

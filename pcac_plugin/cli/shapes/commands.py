@@ -1,4 +1,4 @@
-"""`pcac shapes`. Each command imports what it needs when it runs, so that help and searches start quickly."""
+"""The commands of `pcac shapes`. Each imports what it needs when it runs, so that help and searches start quickly."""
 
 from __future__ import annotations
 
@@ -12,21 +12,27 @@ import click
 from pcac_plugin import shapes as library
 from pcac_plugin.cli import console, flags
 from pcac_plugin.cli.common import force_option, json_option, stacked
-from pcac_plugin.cli.shapes.outputs import Outputs, check_target, save_vectors
+from pcac_plugin.cli.shapes.outputs import ShapeOutputs, check_target, report_written, save_vectors
 from pcac_plugin.model.errors import PcacError, UnsupportedError
 from pcac_plugin.shapes.files import files_under, is_pcac
 
 if TYPE_CHECKING:
     from pcac_plugin.shapes.embedding import Embedding
-    from pcac_plugin.shapes.finding import Results
     from pcac_plugin.shapes.inputs import Collection
+    from pcac_plugin.shapes.pictures import ShapePanel
+    from pcac_plugin.shapes.sampling import Up
+    from pcac_plugin.shapes.searching import SearchResults
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 SOURCE = click.Path(exists=True, path_type=Path)
 TARGET = click.Path(dir_okay=False, path_type=Path)
 
 model_option = click.option("-m", "--model", type=FILE, help="Weights from `train`, in place of the default model.")
-up_option = click.option("--up", type=click.Choice(["y", "z"]), default="z", help="The upward axis in pictures.")
+up_option = click.option(
+    "--up",
+    type=click.Choice(["y", "z"]),
+    help="The axis that points upward in your clouds. By default, what a file's embedding records, or else z.",
+)
 picture_option = click.option("--picture", type=TARGET, help="Also draw the shapes, to a .png, .svg or .pdf file.")
 outputs_argument = click.argument("targets", metavar="OUTPUT...", type=TARGET, nargs=-1, required=True)
 common_options = stacked(model_option, up_option, force_option)
@@ -53,7 +59,7 @@ def shapes() -> None:
 @picture_option
 @common_options
 def embed(
-    sources: Sequence[Path], output: Path | None, picture: Path | None, model: Path | None, up: str, force: bool
+    sources: Sequence[Path], output: Path | None, picture: Path | None, model: Path | None, up: Up | None, force: bool
 ) -> None:
     """Store embeddings in .pcac files, or print or save them.
 
@@ -69,13 +75,13 @@ def embed(
         raise ValueError(f"{sources[0]}: there are no {'clouds or meshes' if output else '.pcac files'} in it")
     if output:
         check_target(output, (".npz", ".npy"), force, *sources)
-    outputs = Outputs.of_picture(picture, force, up)
-    done = _embed_files(files, library.load_model(model), store=output is None, force=force)
+    outputs = ShapeOutputs.of_picture(picture, force, beside_results=output is None)
+    done = _embed_files(files, library.load_model(model), up, store=output is None, force=force)
     if done and output:
         save_vectors(output, done)
     if done and picture:
         drawn = list(done.items())[:_MOST_DRAWN]
-        outputs.draw([(Path(file).name, library.preview(embedding, model)) for file, embedding in drawn])
+        outputs.draw([_preview_panel(Path(file).name, embedding, model) for file, embedding in drawn])
     console.say(f"embedded {len(done):,} of {console.plural(len(files), 'file')}", err=True)
     if len(done) < len(files):
         sys.exit(1)
@@ -89,14 +95,21 @@ def embed(
 @json_option
 @common_options
 def search(
-    query: Path, folder: Path, count: int, picture: Path | None, as_json: bool, model: Path | None, up: str, force: bool
+    query: Path,
+    folder: Path,
+    count: int,
+    picture: Path | None,
+    as_json: bool,
+    model: Path | None,
+    up: Up | None,
+    force: bool,
 ) -> None:
     """List the .pcac files most like a cloud or mesh.
 
     Only the embeddings at the heads of the files in and below FOLDER are read. A similarity of 1 is the same shape.
     """
-    outputs = Outputs.of_picture(picture, force, up)
-    results = library.search(query, folder, count, model)
+    outputs = ShapeOutputs.of_picture(picture, force, beside_results=True)
+    results = library.search(query, folder, count, model, up=up)
     for match in results.matches:
         if as_json:
             console.say_json(match._asdict())
@@ -108,9 +121,13 @@ def search(
             f"{folder}: no other file has an embedding of the query's model; `pcac shapes embed` adds them"
         )
     if picture:
-        panels = [("query", library.preview(library.describe(query, model), model))]
+        from pcac_plugin.shapes.inputs import shape_of
+        from pcac_plugin.shapes.pictures import ShapePanel
+
+        panels = [ShapePanel(query.name, "the query, as given", shape_of(query, up)[0])]
         for path, similarity in results.matches[: _MOST_DRAWN - 1]:
-            panels.append((f"{Path(path).name}  {similarity:.2f}", library.preview(path, model)))
+            if embedding := library.stored_embedding(path):
+                panels.append(_preview_panel(f"{Path(path).name}  {similarity:.2f}", embedding, model))
         outputs.draw(panels)
 
 
@@ -118,12 +135,13 @@ def search(
 @click.argument("source", type=FILE)
 @outputs_argument
 @common_options
-def preview(source: Path, targets: Sequence[Path], model: Path | None, up: str, force: bool) -> None:
-    """Draw 2,048 points from a .pcac file's embedding alone."""
-    outputs = Outputs.checked(targets, force, up, source)
-    points = library.preview(source, model)
-    outputs.write(points)
-    outputs.draw([(source.name, points)])
+def preview(source: Path, targets: Sequence[Path], model: Path | None, up: Up | None, force: bool) -> None:
+    """Reconstruct 2,048 points from a .pcac file's embedding alone."""
+    outputs = ShapeOutputs.checked(targets, force, source)
+    outputs.write(library.preview(source, model))
+    if outputs.pictures and (embedding := library.stored_embedding(source)):
+        panel = _preview_panel(source.name, embedding, model)
+        outputs.draw([panel._replace(up=up or panel.up)])
 
 
 @shapes.command()
@@ -134,18 +152,21 @@ def preview(source: Path, targets: Sequence[Path], model: Path | None, up: str, 
 )
 @common_options
 def complete(
-    source: Path, targets: Sequence[Path], drop: tuple[str, ...], model: Path | None, up: str, force: bool
+    source: Path, targets: Sequence[Path], drop: tuple[str, ...], model: Path | None, up: Up | None, force: bool
 ) -> None:
     """Add points where a piece of a shape is missing.
 
     The given points are kept as they are. New ones are a guess, and have the attribute `generated` set to 1.
     """
-    outputs = Outputs.checked(targets, force, up, source)
-    whole = library.complete(source, model)
+    outputs = ShapeOutputs.checked(targets, force, source)
+    whole = library.complete(source, model, up=up)
     new = whole.attributes["generated"] == 1
-    outputs.write_cloud(whole, flags.names(drop))
-    outputs.draw_completion(source.name, whole.positions[~new], whole.positions[new])
     console.say(f"added {console.plural(int(new.sum()), 'point')}")
+    outputs.write_cloud(whole, flags.names(drop))
+    if outputs.pictures:
+        from pcac_plugin.shapes.pictures import completion_figure
+
+        outputs.save(completion_figure(source.name, whole.positions[~new], whole.positions[new], _up_of(source, up)))
 
 
 @shapes.command()
@@ -155,35 +176,42 @@ def complete(
 @click.option("--steps", type=click.IntRange(2, 200), default=7, show_default=True, help="Both ends included.")
 @common_options
 def interpolate(
-    first: Path, last: Path, targets: Sequence[Path], steps: int, model: Path | None, up: str, force: bool
+    first: Path, last: Path, targets: Sequence[Path], steps: int, model: Path | None, up: Up | None, force: bool
 ) -> None:
     """Pass from one shape to another.
 
     A cloud OUTPUT such as morph.ply becomes morph-0.ply, morph-1.ply and so on.
     """
-    outputs = Outputs.checked(targets, force, up, first, last, steps=steps)
-    clouds = library.interpolate(first, last, steps, model)
+    outputs = ShapeOutputs.checked(targets, force, first, last, steps=steps)
+    clouds = library.interpolate(first, last, steps, model, up=up)
     outputs.write(*clouds)
-    titles = [first.name, *(f"{step / (steps - 1):.0%}" for step in range(1, steps - 1)), last.name]
-    outputs.draw(list(zip(titles, clouds, strict=True)))
+    if outputs.pictures:
+        from pcac_plugin.shapes.pictures import RECONSTRUCTION, ShapePanel
+
+        titles = [first.name, *(f"{step / (steps - 1):.0%} of the way" for step in range(1, steps - 1)), last.name]
+        up = _up_of(first, up)
+        outputs.draw([ShapePanel(title, RECONSTRUCTION, each, up) for title, each in zip(titles, clouds, strict=True)])
 
 
 @shapes.command("from-image")
 @click.argument("image", type=FILE)
 @outputs_argument
-@model_option
-@force_option
-def from_image(image: Path, targets: Sequence[Path], model: Path | None, force: bool) -> None:
+@common_options
+def from_image(image: Path, targets: Sequence[Path], model: Path | None, up: Up | None, force: bool) -> None:
     """Guess a shape from one picture.
 
-    IMAGE shows one upright object on a plain or transparent background. The cloud has z up and a radius of about 1.
+    IMAGE shows one upright object on a plain or transparent background. The cloud has a radius of about 1.
     """
-    outputs = Outputs.checked(targets, force, "z", image)
-    points = library.from_image(image, model)
-    from pcac_plugin.shapes.silhouettes import read_image, thumbnail
-
+    outputs = ShapeOutputs.checked(targets, force, image)
+    up = up or "z"
+    points = library.from_image(image, model, up=up)
     outputs.write(points)
-    outputs.draw([(image.name, thumbnail(read_image(image))), ("shape", points)])
+    if outputs.pictures:
+        from pcac_plugin.shapes.pictures import RECONSTRUCTION, ShapePanel
+        from pcac_plugin.shapes.silhouettes import read_image, thumbnail
+
+        given = ShapePanel(image.name, "as given", thumbnail(read_image(image)))
+        outputs.draw([given, ShapePanel("a guess at its shape", RECONSTRUCTION, points, up)])
 
 
 @shapes.command()
@@ -191,17 +219,18 @@ def from_image(image: Path, targets: Sequence[Path], model: Path | None, force: 
 @click.argument("picture", type=TARGET)
 @click.option("--perplexity", type=click.FloatRange(1), default=40, show_default=True, help="Of t-SNE.")
 @json_option
-@model_option
-@force_option
-def cluster(source: Path, picture: Path, perplexity: float, as_json: bool, model: Path | None, force: bool) -> None:
+@common_options
+def cluster(
+    source: Path, picture: Path, perplexity: float, as_json: bool, model: Path | None, up: Up | None, force: bool
+) -> None:
     """Map a folder or .npz of shapes by t-SNE.
 
     Dots are coloured by subfolder or label. --json prints the place of each.
     """
-    outputs = Outputs.of_picture(picture, force)
-    network, found = library.load_model(model), _collect(source, training=False)
+    outputs = ShapeOutputs.of_picture(picture, force, beside_results=as_json)
+    network, found = library.load_model(model), _collect(source, up, training=False)
+    from pcac_plugin.shapes.operations import embed_shapes, map_vectors
     from pcac_plugin.shapes.pictures import cluster_figure
-    from pcac_plugin.shapes.uses import embed_shapes, map_vectors
 
     places = map_vectors(embed_shapes(found.shapes, network), perplexity)
     outputs.save(cluster_figure(places, found.groups))
@@ -218,8 +247,9 @@ def cluster(source: Path, picture: Path, perplexity: float, as_json: bool, model
 @click.option("--width", type=click.Choice(["256", "512"]), default="512", help="The length of an embedding.")
 @click.option("--rotate", is_flag=True, help="Turn shapes about z at random, for clouds that face any way.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@up_option
 @force_option
-def train(source: Path, output: Path, width: str, force: bool, **settings: Any) -> None:
+def train(source: Path, output: Path, width: str, up: Up | None, force: bool, **settings: Any) -> None:
     """Train a model on a folder of clouds or meshes, or an .npz.
 
     OUTPUT is a .safetensors file, and a loss plot goes beside it. If training is interrupted, the same command
@@ -227,40 +257,58 @@ def train(source: Path, output: Path, width: str, force: bool, **settings: Any) 
     """
     check_target(output, (".safetensors",), force)
     plot = output.with_suffix(".loss.png")
-    outputs = Outputs.of_picture(plot, force)
-    found = _collect(source, training=True)
+    outputs = ShapeOutputs.of_picture(plot, force)
+    found = _collect(source, up, training=True)
     console.say(f"training on {console.plural(len(found.shapes), 'shape')}", err=True)
     distances = library.train(found.shapes, output, width=int(width), progress=True, **settings)
+    report_written(output, "a model")
     from pcac_plugin.shapes.pictures import loss_figure
 
     outputs.save(loss_figure(distances))
-    console.say(f"{output}: {console.size(output.stat().st_size)}; losses are plotted in {plot}")
 
 
-def _embed_files(files: Sequence[str], network: library.Model, *, store: bool, force: bool) -> dict[str, Embedding]:
+def _embed_files(
+    files: Sequence[str], network: library.Model, up: Up | None, *, store: bool, force: bool
+) -> dict[str, Embedding]:
     """Embed each file that can be, and complain of the others."""
     done = {}
     with console.progress_bar("embedding", "files") as progress:
         for number, file in enumerate(files):
             progress(number, len(files))
             try:
-                done[file] = _store_or_print(file, network, force) if store else library.describe(file, network)
+                done[file] = (
+                    _store_or_print(file, network, up, force) if store else library.describe(file, network, up=up)
+                )
             except (PcacError, OSError, ValueError) as error:
                 console.complain(console.describe(error, file))
     return done
 
 
-def _store_or_print(file: str, network: library.Model, force: bool) -> Embedding:
+def _store_or_print(file: str, network: library.Model, up: Up | None, force: bool) -> Embedding:
     if not is_pcac(file):
-        embedding = library.describe(file, network)
+        embedding = library.describe(file, network, up=up)
         console.say_json({"path": file, "model": embedding.model.hex(), "vector": embedding.vector.tolist()})
         return embedding
     if not force and (old := library.stored_embedding(file)) and old.model != network.hash:
         raise UnsupportedError(f"it has an embedding of model {old.model.hex()}; --force replaces it")
-    return library.store(file, network)
+    embedding = library.store(file, network, up=up)
+    console.say(f"wrote an embedding into {file}", err=True)
+    return embedding
 
 
-def _report_left_out(results: Results) -> None:
+def _preview_panel(title: str, embedding: Embedding, model: Path | None) -> ShapePanel:
+    from pcac_plugin.shapes.pictures import RECONSTRUCTION, ShapePanel
+
+    return ShapePanel(title, RECONSTRUCTION, library.preview(embedding, model), embedding.frame.up)
+
+
+def _up_of(source: Path, up: Up | None) -> Up:
+    from pcac_plugin.shapes.inputs import shape_of
+
+    return up or (shape_of(source)[1].up if is_pcac(source) else "z")
+
+
+def _report_left_out(results: SearchResults) -> None:
     for error in results.errors:
         console.complain(error)
     for files, reason in (
@@ -271,8 +319,8 @@ def _report_left_out(results: Results) -> None:
             console.complain(f"left out {console.plural(len(files), 'file')} with {reason}, such as {files[0]}")
 
 
-def _collect(source: Path, *, training: bool) -> Collection:
-    found = library.collect(source, training=training, progress=sys.stderr.isatty())
+def _collect(source: Path, up: Up | None, *, training: bool) -> Collection:
+    found = library.collect(source, up=up, training=training, progress=sys.stderr.isatty())
     for reason in found.skipped:
         console.complain(f"left out {reason}")
     return found

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pcac_plugin as pcac
+from pcac_plugin.cli import console
 from pcac_plugin.cli.common import check_output
 
 if TYPE_CHECKING:
@@ -17,19 +18,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from pcac_plugin.shapes.embedding import Embedding
-    from pcac_plugin.shapes.pictures import Panel
+    from pcac_plugin.shapes.pictures import ShapePanel
 
 PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
-class Outputs:
+class ShapeOutputs:
+    """Each file gets a line once it is written: on standard error if standard output carries results."""
+
     pictures: Sequence[Path]
     clouds: Sequence[Sequence[Path]]  # for each cloud output, a path for each step
-    up: str
+    beside_results: bool = False
 
     @classmethod
-    def checked(cls, targets: Sequence[Path], force: bool, up: str, *inputs: Path, steps: int = 1) -> Outputs:
+    def checked(cls, targets: Sequence[Path], force: bool, *inputs: Path, steps: int = 1) -> ShapeOutputs:
         """Sort the targets by suffix. Several steps get numbered files."""
         from pcac_plugin.formats import WRITABLE
 
@@ -37,41 +40,44 @@ class Outputs:
         clouds = [_numbered(target, steps) for target in targets if target not in pictures]
         for path in (*pictures, *(path for paths in clouds for path in paths)):
             check_target(path, (*PICTURES, ".pcac", *WRITABLE), force, *inputs)
-        return cls(pictures, clouds, up)
+        return cls(pictures, clouds)
 
     @classmethod
-    def of_picture(cls, picture: Path | None, force: bool, up: str = "z") -> Outputs:
+    def of_picture(cls, picture: Path | None, force: bool, *, beside_results: bool = False) -> ShapeOutputs:
         if picture is not None:
             check_target(picture, PICTURES, force)
-        return cls([picture] if picture else [], [], up)
+        return cls([picture] if picture else [], [], beside_results)
 
     def write(self, *steps: np.ndarray) -> None:
         """Write points that a model made. They are approximate, so a format may round them."""
         for paths in self.clouds:
             for path, points in zip(paths, steps, strict=True):
-                pcac.write(path, pcac.Cloud(points), drop=["rounding"])
+                self._write(path, pcac.Cloud(points), ["rounding"])
 
     def write_cloud(self, cloud: pcac.Cloud, drop: Sequence[str]) -> None:
         for [path] in self.clouds:
-            pcac.write(path, cloud, drop=drop)
+            self._write(path, cloud, drop)
 
-    def draw(self, panels: Sequence[Panel]) -> None:
+    def draw(self, panels: Sequence[ShapePanel]) -> None:
         if self.pictures:
             from pcac_plugin.shapes.pictures import gallery
 
-            self.save(gallery(panels, up=self.up))
-
-    def draw_completion(self, title: str, given: np.ndarray, new: np.ndarray) -> None:
-        if self.pictures:
-            from pcac_plugin.shapes.pictures import completion_figure
-
-            self.save(completion_figure(title, given, new, self.up))
+            self.save(gallery(panels))
 
     def save(self, figure: Figure) -> None:
         from pcac_plugin.analysis.pictures.figures import save_figure
 
         for path in self.pictures:
             save_figure(figure, path)
+            report_written(path, "a picture", err=self.beside_results)
+
+    def _write(self, path: Path, cloud: pcac.Cloud, drop: Sequence[str]) -> None:
+        pcac.write(path, cloud, drop=drop)
+        report_written(path, console.plural(len(cloud), "point"), err=self.beside_results)
+
+
+def report_written(path: Path, content: str, *, err: bool = False) -> None:
+    console.say(f"wrote {path}: {content}, {console.size(path.stat().st_size)}", err=err)
 
 
 def check_target(path: Path, suffixes: tuple[str, ...], force: bool, *inputs: Path) -> None:
@@ -97,6 +103,7 @@ def save_vectors(path: Path, embeddings: Mapping[str, Embedding]) -> None:
             np.save(file, vectors)
         else:
             np.savez(file, vectors=vectors, names=list(embeddings), model=next(iter(embeddings.values())).model.hex())
+    report_written(path, console.plural(len(vectors), "vector"))
 
 
 def _numbered(path: Path, steps: int) -> list[Path]:

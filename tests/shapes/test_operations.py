@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 import pcac_plugin as pcac
 from pcac_plugin import shapes
-from pcac_plugin.shapes.embedding import DEFAULT_MODEL, similarity
+from pcac_plugin.shapes.embedding import similarity
 from pcac_plugin.shapes.silhouettes import read_image, silhouette_of
 
 FAR = np.array([4e5, 6e6, 100])
@@ -25,8 +25,8 @@ def drawing(mode="RGB", paper="white", ink="navy"):
     return image
 
 
-def test_the_default_model_is_at_most_ten_megabytes():
-    assert DEFAULT_MODEL.stat().st_size <= 10**7
+def test_the_default_model_is_that_of_release_1_0():
+    assert shapes.load_model().hash.hex() == "7f77fb6390796585"  # which files hold embeddings of
 
 
 def test_an_embedding_depends_on_the_shape_alone(make):
@@ -45,7 +45,7 @@ def test_the_default_model_finds_the_class_of_real_shapes(shared_data):
         points, labels = arrays["points"][arrays["is_test"]], arrays["labels"][arrays["is_test"]]
     vectors = np.array([shapes.embed(cloud) for cloud in points])
     nearest = (similarity(vectors, vectors) - 2 * np.eye(len(vectors))).argmax(axis=1)
-    assert np.mean(labels[nearest] == labels) >= 0.7
+    assert np.mean(labels[nearest] == labels) >= 0.8
 
 
 def test_a_preview_needs_only_the_first_600_bytes(make, tmp_path):
@@ -69,6 +69,28 @@ def test_models_are_never_mixed(folder, other_model, make):
     assert [match.path for match in results.matches] == [str(folder / "TABLE.PCAC")]
 
 
+def test_a_file_remembers_that_y_is_up(folder, make):
+    lying, path = make("seat", draw=1)[:, [0, 2, 1]] * (1, 1, -1) + (3, 4, 5), folder / "lying.pcac"
+    pcac.write(path, pcac.Cloud(lying), effort="fast")
+    shapes.store(path)
+    assert shapes.search(path, folder, up="y").matches[0].similarity > 0.9
+    shapes.store(path, up="y")
+    assert shapes.store(path).frame.up == "y"
+    assert shapes.search(path, folder).matches[0].similarity > 0.9
+    assert distance(shapes.preview(path), lying) < 0.008
+    assert distance(shapes.interpolate(path, path, 2)[0], lying) < 0.008
+
+
+def test_an_embedding_is_not_written_once_its_cloud_has_changed(make, tmp_path):
+    cloud = pcac.Cloud(make("seat"))
+    cloud.metadata["embedding"] = shapes.describe(cloud).pack()
+    pcac.write(tmp_path / "same.pcac", cloud, effort="fast")
+    cloud.positions[:, 2] *= 2
+    pcac.write(tmp_path / "moved.pcac", cloud, effort="fast")
+    assert shapes.stored_embedding(tmp_path / "same.pcac") is not None
+    assert shapes.stored_embedding(tmp_path / "moved.pcac") is None
+
+
 def test_search_ranks_and_reports_what_it_left_out(folder, make):
     pcac.write(folder / "bare.pcac", pcac.Cloud(np.eye(3)))
     (folder / "broken.pcac").write_bytes(b"PCAC")
@@ -87,7 +109,7 @@ def test_interpolation_moves_steadily_between_its_ends(make):
 
 
 def test_completion_is_closer_to_the_whole_than_its_input(make):
-    wholes = [make(family, seed) + FAR for family in ("seat", "table", "vessel") for seed in range(3)]
+    wholes = [make(kind, seed) + FAR for kind in ("seat", "table", "vessel") for seed in range(3)]
     parts = [whole[whole[:, 0] + whole[:, 1] < np.quantile(whole[:, 0] + whole[:, 1], 0.65)] for whole in wholes]
     before = sum(map(distance, parts, wholes))
     assert sum(map(distance, [shapes.complete(part).positions for part in parts], wholes)) < 0.7 * before
@@ -135,5 +157,5 @@ def test_pictures_without_a_clear_object_are_refused():
 
 
 def test_clustering_puts_samplings_of_one_object_together(make):
-    places = shapes.cluster(make(family, draw=draw) for family in ("seat", "plant", "table") for draw in range(4))
+    places = shapes.cluster(make(kind, draw=draw) for kind in ("seat", "plant", "table") for draw in range(4))
     assert np.array_equal(KDTree(places).query(places, [2])[1][:, 0] // 4, np.arange(12) // 4)
