@@ -20,6 +20,7 @@ from pcac_plugin.model.errors import PcacError
 Progress = Callable[[int, int | None], None]  # how much is done, and how much there is in all if known
 
 _FLAGS = {
+    "attributes": "--attributes",
     "color_range": "--color-range",
     "columns": "--columns",
     "drop": "--drop",
@@ -149,7 +150,10 @@ def _with_flags(message: str) -> str:
     """The library's advice names keywords, as in "pass columns='x,y,z'". A command's user needs the flags."""
     for keyword, flag in _FLAGS.items():
         for listed in re.findall(rf" {keyword}=\[.*?['\"]\]", message):
-            message = message.replace(listed, "".join(f" {flag} {item}" for item in re.findall(_QUOTED, listed)))
+            items = re.findall(_QUOTED, listed)
+            if keyword == "attributes":  # there may be a dozen
+                items = [repr(",".join(item[1:-1] for item in items))]
+            message = message.replace(listed, "".join(f" {flag} {item}" for item in items))
         message = re.sub(rf" {keyword}=(?=['\"\w])", f" {flag} ", message).replace(f" {keyword}=", f" {flag}")
     return message
 

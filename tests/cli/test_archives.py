@@ -113,6 +113,18 @@ def test_tiles_may_be_in_any_format(run, archive):
     assert "coordinate systems differ" in run("view in --png b.png", code=1).stderr
 
 
+def test_tiles_with_other_fields_are_refused_with_the_flag_that_joins_them(run):
+    pcac.write("a.pcac", tile(0), effort="instant")
+    pcac.write(
+        "b.pcac",
+        pcac.Cloud(tile(20).positions, tile(20).attributes | {"age": np.ones(400)}, {"crs": CRS}),
+        effort="instant",
+    )
+    advice = run("decode a.pcac b.pcac c.laz", code=1).stderr.partition("pass ")[2]
+    assert advice == "--attributes 'classification,intensity'\n"
+    assert "800 points" in run(f"decode a.pcac b.pcac c.laz {advice}").stdout
+
+
 def test_a_check_names_what_the_archive_lacks(run, archive):
     os.remove("out/0.pcac")
     result = run("compare in out --check --json", code=1, errors=None)
