@@ -36,30 +36,30 @@ def check_vectors(*sample: str) -> None:
     assert not wrong, wrong
 
 
-def check_writing(folder: str) -> None:
-    """Write a file, overwrite it twice, append to a file of frames, and leave a LAZ for the command line."""
+def check_writing(original: str) -> None:
+    """Write a file, overwrite it twice, append to a file of frames, and leave `original` for the command line."""
+    folder = Path(original).parent
     steps = np.random.default_rng(0).integers(-50, 60, (5000, 3))
     colors = np.abs(steps).astype(np.uint8)
-    cloud, path = pcac.Cloud(steps.cumsum(axis=0) * 0.01, {"colors": colors}), Path(folder, "naïve.pcac")
+    cloud, path = pcac.Cloud(steps.cumsum(axis=0) * 0.01, {"colors": colors}), folder / "naïve.pcac"
     for effort in "instant", "default":
         pcac.write(path, cloud, effort=effort)
         assert suite.outcome_of(pcac.read(path)) == suite.outcome_of(cloud), effort
     pcac.write(path, pcac.read(path), q=8)
     assert 0 < np.abs(pcac.read(path).attributes["colors"].astype(int) - colors).mean() < 8
-    assert list(path.parent.iterdir()) == [path]
+    assert list(folder.iterdir()) == [path]
 
     for mode in "w", "a":
-        with pcac.open_frames(Path(folder, "frames.pcac"), mode, effort="instant") as recording:
+        with pcac.open_frames(folder / "frames.pcac", mode, effort="instant") as recording:
             recording.append(cloud)
-    with pcac.open_frames(Path(folder, "frames.pcac")) as recording:
+    with pcac.open_frames(folder / "frames.pcac") as recording:
         assert list(map(suite.outcome_of, recording)) == [suite.outcome_of(cloud)] * 2
     print("writing, overwriting and appending are right")
-    pcac.write(Path(folder, "original.laz"), cloud)
+    pcac.write(original, cloud)
 
 
-def check_restored(folder: str) -> None:
-    original, restored = (suite.outcome_of(pcac.read(Path(folder, name))) for name in ("original.laz", "restored.laz"))
-    assert restored == original
+def check_restored(original: str, restored: str) -> None:
+    assert suite.outcome_of(pcac.read(restored)) == suite.outcome_of(pcac.read(original))
     print("the round trip through the command line is right")
 
 
