@@ -42,3 +42,11 @@ def moved(cloud, matrix):
     x, y, z = cloud.positions.T
     columns = [a * x + b * y + c * z + shift for a, b, c, shift in matrix[:3].astype(x.dtype)]
     return pcac.Cloud(np.stack(columns, axis=1), cloud.attributes)
+
+
+def in_gray(cloud):
+    """As Open3D mixes colours, which it leaves NaN where there is no point."""
+    r, g, b = cloud.attributes["colors"].astype(np.float32).T
+    gray = (np.float32(0.299) * r + np.float32(0.587) * g + np.float32(0.114) * b) / np.float32(255)
+    gray[np.isnan(cloud.positions[:, 0])] = np.nan
+    return pcac.Cloud(cloud.positions, {"colors": np.stack([gray] * 3, axis=1).astype(cloud.positions.dtype)})

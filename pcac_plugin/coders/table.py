@@ -38,7 +38,7 @@ CODERS = {
     ),
     "planes": Row("planes.coder", "PlanesCoder", frozenset({Coder.PLANES}), ("rounded",)),
     "upsampling": Row("upsampling.coder", "UpsamplingCoder", frozenset({Coder.UPSAMPLING})),
-    "camera": Row("camera.coder", "CameraCoder", frozenset({Coder.CAMERA})),
+    "camera": Row("camera.coder", "CameraCoder", frozenset({Coder.CAMERA, Coder.INTENSITY})),
     "splats": Row("splats.coder", "SplatCoder", frozenset({Coder.SPLATS})),
 }
 

@@ -80,6 +80,7 @@ class Coder(IntEnum):
     PLANES = 10
     UPSAMPLING = 13
     CAMERA = 17
+    INTENSITY = 18
     SPLATS = 19
 
 

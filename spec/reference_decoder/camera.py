@@ -118,3 +118,19 @@ def _points(
         points = np.stack(coordinates, axis=1).astype(dtype)
     require(np.isfinite(points).all(), "a camera gives a point that is not finite")
     return points
+
+
+def intensity(items: Nesting, shape: tuple[int, ...], dtype: np.dtype, row_positions: Array) -> Array:
+    """The values of each row."""
+    require(shape == (3,) and dtype.str in ("<f4", "<f8"), "an intensity is not three floats")
+    n, others, values = len(row_positions), [], np.empty((0, 3), dtype)
+    if m := items.number(0, n):
+        others, values = items.runs(m, n), items.array((m, 3), dtype)
+        require(others == sorted(set(others)), "the other rows do not ascend")
+    r, g, b = items.array((n, 3), "<i2", row_positions).astype("f4").T
+    mixed = (np.float32(0.299) * r + np.float32(0.587) * g + np.float32(0.114) * b) / np.float32(255)
+    gray = with_ordinal(ordinals(mixed) + items.array((n,), "<i4", row_positions), 4)
+    require(np.isfinite(gray).all(), "an intensity is not finite")
+    result = np.stack([gray] * 3, axis=1).astype(dtype)
+    result[others] = values
+    return result

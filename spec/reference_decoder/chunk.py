@@ -52,6 +52,12 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
             items = camera.Nesting(own[0][0][1], functools.partial(_only_attribute, header))
             array, row_positions, rows = camera.decode(items, count, dtype)
             chunk = Chunk(len(row_positions), header, row_positions)
+        elif Coder.INTENSITY in dict(own[number]) and number != lossy:
+            require(
+                Coder.CAMERA in dict(own[0]) and len(own[number]) == 1, "an intensity has no camera or is not alone"
+            )
+            items = camera.Nesting(own[number][0][1], functools.partial(_only_attribute, header))
+            array = camera.intensity(items, shape, dtype, chunk.positions)[rows]
         elif number == lossy and header.profile == ROUNDED:
             array = _planes(own[number], (count, *shape), dtype)
         elif number == lossy:

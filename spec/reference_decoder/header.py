@@ -22,6 +22,7 @@ class Coder(enum.IntEnum):
     PLANES = 10
     UPSAMPLING = 13
     CAMERA = 17
+    INTENSITY = 18
     SPLATS = 19
 
 

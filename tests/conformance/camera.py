@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 from conformance import crafting as c, ordinary, planes
 from conformance.crafting import Vector, uint
-from depth_images import camera_cloud, moved, pose
+from depth_images import camera_cloud, in_gray, moved, pose
 from reference_decoder.header import Coder
 
 from pcac_plugin.coders.camera import recognition
@@ -17,6 +17,7 @@ from pcac_plugin.model.cloud import rows
 
 COUNT = 12
 PIXELS = [(1, 5), (10, 7)]  # in lines of 4, so that one line is empty
+THREE_FLOATS = [("a", c.kind("f8", 3))]
 TURN = (0.6, -0.8, 0, 1.5, 0.8, 0.6, 0, -2, 0, 0, 1, 0.1)
 
 
@@ -35,6 +36,8 @@ def encoded():
             {"effort": "instant"},
         ),
         "invalid-pixels": ("NaN for each pixel without a depth", camera_cloud(keep_invalid=True, **small), {}),
+        "intensity": ("Gray values and NaN", in_gray(camera_cloud(keep_invalid=True, **small)), {}),
+        "intensity-instant": ("Gray values in float32", in_gray(single), {"effort": "instant"}),
         "learned-colors": ("Colours at effort best", plain, {"effort": "best"}),
         "lossy-colors": ("Lossy colours", plain, {"q": 16, "effort": "fast"}),
         "moved": ("Points that were moved", moved(camera_cloud(width=56, height=42), pose()), {"effort": "instant"}),
@@ -89,6 +92,13 @@ def file(data=None, more=(), attributes=(), dtype="<f8", **keywords):
     return c.one_chunk(COUNT, streams, attributes, positions=c.kind(dtype.lstrip("<"), 3))
 
 
+def gray(others=(), corrections=(0,) * COUNT, step=1777):
+    colors = array((np.arange(3 * COUNT).reshape(-1, 3) * step).astype("<i2"), "<i2")
+    count = sum(length for _, length in others)
+    listed = runs(others) + array(np.arange(3 * count).reshape(-1, 3), "<f8") if others else b""
+    return 1, Coder.INTENSITY, uint(count) + listed + colors + array(corrections)
+
+
 def named(cases, error=None):
     return [Vector(f"camera-{name}", purpose, data, error) for name, (purpose, data) in cases.items()]
 
@@ -110,18 +120,21 @@ def unusual():
         "corrections": ("Corrections that wrap around.", file(corrections=array(far, "<i8"))),
         "rows": ("Strays, an order, and neighbours by the rows' positions.", file(**in_rows)),
         "spread-rows": ("The same in spread rows, with an empty line.", file(spread=1, depths=nested(), **in_rows)),
+        "intensity-of-any-colors": (
+            "Colours outside 8 bits, large corrections and other rows.",
+            file(more=[gray([(2, 2), (7, 1)], np.arange(COUNT) * -(2**25))], attributes=THREE_FLOATS),
+        ),
         "last-pixel": ("The greatest image.", file(width=2**15, pixels=[(0, 11), (2**30 - 12, 1)])),
     }
 
 
 def faulty():
     borrowing = Coder.COLUMNS, c.stream(c.columns(c.plain(), needs=(1,)))
-    one = [("a", c.kind("f8", 3))]
     cases = {
         "cut-short": file(image()[:-1]),
         "twice": file(more=[(0, Coder.CAMERA, image())]),
         "with-columns": file(more=[(0, Coder.COLUMNS, b"")]),
-        "on-an-attribute": file(more=[(1, Coder.CAMERA, image())], attributes=one),
+        "on-an-attribute": file(more=[(1, Coder.CAMERA, image())], attributes=THREE_FLOATS),
         "within-a-camera": file(depths=nested((Coder.CAMERA, image()))),
         "of-integers": file(dtype="<i4"),
         "of-big-endian-floats": file(dtype=">f8"),
@@ -142,6 +155,13 @@ def faulty():
         "too-empty-to-spread": file(width=40, spread=1, pixels=[(0, 11), (13, 1)], depths=nested()),
         "level-out-of-range": file(depths=array(np.arange(COUNT) % 3)),
         "array-of-three-streams": file(depths=nested(*[(Coder.COLUMNS, b"")] * 3)),
+        "intensity-without-a-camera": c.one_chunk(COUNT, [gray()], THREE_FLOATS),
+        "intensity-as-positions": c.one_chunk(COUNT, [(0, *gray()[1:])], positions=c.kind("f8", 3)),
+        "intensity-twice": file(more=[gray(), gray()], attributes=THREE_FLOATS),
+        "intensity-of-one-float": file(more=[gray()], attributes=[("a", c.kind("f8"))]),
+        "intensity-of-integers": file(more=[gray()], attributes=[("a", c.kind("i8", 3))]),
+        "intensity-of-nan": file(more=[gray(corrections=(2**31 - 1,) * COUNT, step=0)], attributes=THREE_FLOATS),
+        "intensity-with-a-row-twice": file(more=[gray([(2, 2), (-1, 1)])], attributes=THREE_FLOATS),
         "array-that-needs-a-field": file(depths=nested(borrowing)),
     }
     return {name: (f"A camera's stream: {name.replace('-', ' ')}.", data) for name, data in cases.items()}

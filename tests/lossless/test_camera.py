@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from depth_images import camera_cloud, moved, pose
+from depth_images import camera_cloud, in_gray, moved, pose
 from hypothesis import Phase, given, settings, strategies as st
 from lossless.exactness import assert_same_bits, round_trip, shell, walk
 
@@ -92,6 +92,17 @@ def test_the_order_of_racing_threads(effort):
     in_order = round_trip(cloud, effort=effort)
     assert round_trip(raced, effort=effort) < in_order + 6
     assert round_trip(raced, effort=effort, keep_order=False) == pytest.approx(in_order, rel=0.06)
+
+
+@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_gray_costs_little_more_than_its_colors(effort, dtype):
+    cloud = camera_cloud(dtype, keep_invalid=True)
+    cloud.attributes["colors"][:200] = np.repeat([[0], [255]], 100, axis=0)
+    gray = in_gray(cloud)
+    gray.attributes["colors"][300:306] = [[1, 0, 0], [-0.0] * 3, [0.123456789] * 3, [7] * 3, [np.inf] * 3, [1e-40] * 3]
+    assert round_trip(gray, effort=effort) < round_trip(cloud, effort=effort) + 3
+    round_trip(rows(gray, np.random.default_rng(0).permutation(len(gray))[:2500]), effort=effort)  # too empty to spread
 
 
 def test_depth_without_steps():

@@ -26,7 +26,7 @@ class Layout:
         self, pixels: np.ndarray, width: int, strays: int, spread: np.ndarray | None, places: np.ndarray | None
     ) -> None:
         self.is_spread, self._pixels = spread is not None, pixels if spread is None else spread
-        self._width, self._strays, self._places = width, strays, places
+        self.width, self._strays, self._places = width, strays, places
         self.image_rows = len(pixels) if spread is None else int(spread[-1]) + 1
         self.rows = self.image_rows + strays
 
@@ -35,9 +35,14 @@ class Layout:
         """Float32 (column, line, 0) for each row. The strays carry on after the last pixel."""
         pixels = np.arange(self.rows, dtype=np.int32) if self.is_spread else self._with_strays
         positions = np.zeros((self.rows, 3), np.float32)
-        positions[:, 1] = v = pixels // self._width
-        positions[:, 0] = pixels - v * self._width
+        positions[:, 1] = v = pixels // self.width
+        positions[:, 0] = pixels - v * self.width
         return positions
+
+    def as_image(self) -> Layout:
+        """A layout whose points are this one's rows, and which spreads them if it can and they are not yet."""
+        spread = None if self.is_spread else spread_rows(self._pixels, self.width, self._strays)
+        return Layout(self._pixels, self.width, self._strays, spread, None)
 
     def pixels_to_rows(self, values: np.ndarray) -> np.ndarray:
         return values.take(self._latest[: self.image_rows], axis=0) if self.is_spread else values

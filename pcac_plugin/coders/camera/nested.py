@@ -8,9 +8,11 @@ from pcac_plugin.coders import table
 from pcac_plugin.coders.planes.wire import ItemReader, ItemWriter
 from pcac_plugin.container.header import Field, Header, Stream
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
 
 _MOST_STREAMS = 2
+_NAME = "values"
 
 
 class NestingWriter(ItemWriter):
@@ -18,10 +20,10 @@ class NestingWriter(ItemWriter):
         super().__init__()
         self._header, self._options = header, options
 
-    def array(self, values: np.ndarray, positions: np.ndarray | None = None, name: str = "values") -> None:
-        """`positions` say which values are neighbours. Only "colors" may go to the colour networks."""
-        header = _header_for(self._header, name, values.shape, values.dtype)
-        cloud = Cloud(_nowhere(len(values)) if positions is None else positions, {name: values})
+    def array(self, values: np.ndarray, positions: np.ndarray | None = None) -> None:
+        """`positions` say which values are neighbours."""
+        header = _header_for(self._header, values.shape, values.dtype)
+        cloud = Cloud(_nowhere(len(values)) if positions is None else positions, {_NAME: values})
         coder = table.CODERS[self._options.effort_settings.exact_coder].start(header, len(values))
         streams = coder.encode(1, cloud, self._options).streams
         self.number(len(streams))
@@ -30,6 +32,15 @@ class NestingWriter(ItemWriter):
             self.number(len(stream.data))
             self.plane(np.frombuffer(stream.data, np.uint8), may_shrink=False)
 
+    def runs(self, indices: np.ndarray) -> None:
+        """Each run of consecutive numbers as how many it skips, and its length."""
+        starts = np.concatenate([[0], (indices[1:] != indices[:-1] + 1).nonzero()[0] + 1])
+        runs = np.empty((len(starts), 2), "<i4")
+        runs[:, 0] = np.diff(indices.take(starts) - starts, prepend=0)
+        runs[:, 1] = np.diff(starts, append=len(indices))
+        self.number(len(runs))
+        self.array(runs)
+
 
 class NestingReader(ItemReader):
     def __init__(self, data: bytes, header: Header) -> None:
@@ -37,19 +48,30 @@ class NestingReader(ItemReader):
         self._header, self._size_bytes = header, len(data)
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype | str, positions: np.ndarray | None = None) -> np.ndarray:
-        header = _header_for(self._header, "values", shape, np.dtype(dtype))
+        header = _header_for(self._header, shape, np.dtype(dtype))
         streams = [self._stream() for _ in range(self.number("the number of an array's streams", _MOST_STREAMS))]
         coder = table.plain_row_for_streams(header, 1, streams).start(header, shape[0])
         coder.needs(1, streams)  # refuses any, since no attribute comes before
         return coder.decode(1, streams, _nowhere(shape[0]) if positions is None else positions)
+
+    def runs(self, count: int, limit: int) -> np.ndarray:
+        """`count` int32, each from 0 and below `limit`."""
+        skips, lengths = self.array((self.number("the number of runs", count, 1), 2), "<i4").T.astype(np.int64)
+        skipped = skips.cumsum()
+        ends = skipped + lengths.cumsum()
+        if lengths.min() < 1 or lengths.sum() != count or (ends - lengths).min() < 0 or ends.max() > limit:
+            raise CorruptError(f"an image's runs do not give {count:,} numbers below {limit:,}")
+        indices = skipped.astype(np.int32).repeat(lengths)
+        indices += np.arange(count, dtype=np.int32)
+        return indices
 
     def _stream(self) -> Stream:
         coder = self.number("a coder")
         return Stream(1, coder, self.plane(self.number("the size of a stream", self._size_bytes)).tobytes())
 
 
-def _header_for(outer: Header, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Header:
-    fields = Field("positions", "<f4", (3,)), Field(name, dtype.str, shape[1:])
+def _header_for(outer: Header, shape: tuple[int, ...], dtype: np.dtype) -> Header:
+    fields = Field("positions", "<f4", (3,)), Field(_NAME, dtype.str, shape[1:])
     return Header(fields, outer.color_range, outer.model, keep_order=True)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_SIDE = 1 << 15  # pixels
+FLOAT_TYPES = ("<f4", "<f8")  # of positions and intensities
 
 _BLOCK = 1 << 14  # points: so many stay in the cache from one operation to the next
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.coders.camera.lattice import MOSTLY, typical
-from pcac_plugin.coders.camera.pinhole import Camera
+from pcac_plugin.coders.camera.pinhole import FLOAT_TYPES, Camera
 from pcac_plugin.coders.integers.sampling import sample_indices
 from pcac_plugin.coders.interface import FieldCoder
 from pcac_plugin.container.header import Header
 from pcac_plugin.runtime import lazy
 
 FEWEST_POINTS = 2048  # with fewer, even the glance would be felt
-POSITION_TYPES = ("<f4", "<f8")
 
 _GLANCE, _SAMPLE = 256, 2048  # points
 _THREE_IN_A_ROW = np.arange(3)[:, None]
@@ -31,7 +30,7 @@ def camera_coder(positions: np.ndarray, header: Header) -> FieldCoder | None:
 
 def find_camera(positions: np.ndarray) -> Camera | None:
     """A camera that gives most of the points, exactly or nearly. A wrong one costs bytes, never exactness."""
-    if len(positions) < FEWEST_POINTS or positions.dtype.str not in POSITION_TYPES:
+    if len(positions) < FEWEST_POINTS or positions.dtype.str not in FLOAT_TYPES:
         return None
     with np.errstate(all="ignore"):
         glance = _triples(positions, _GLANCE)

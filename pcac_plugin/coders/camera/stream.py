@@ -20,10 +20,10 @@ def write_image(out: NestingWriter, image: DepthImage, layout: Layout) -> None:
     _write_camera(out, image.camera)
     for number in (image.width, len(image.strays), layout.is_spread):
         out.number(number)
-    _write_runs(out, image.pixels)
+    out.runs(image.pixels)
     out.number(image.places is not None)
     if image.places is not None:
-        _write_runs(out, image.places)
+        out.runs(image.places)
     out.number(0 if image.levels is None else len(image.levels))
     if image.levels is not None:
         out.array(image.levels)
@@ -39,7 +39,7 @@ def read_image(source: NestingReader, count: int, dtype: np.dtype) -> tuple[Dept
     """For a chunk of `count` points with positions of this type."""
     camera, width = _read_camera(source), source.number("an image's width", MAX_SIDE, 1)
     stray_count, is_spread = source.number("the number of strays", count - 1), source.flag()
-    pixels = _read_runs(source, count - stray_count, width * MAX_SIDE)
+    pixels = source.runs(count - stray_count, width * MAX_SIDE)
     if (pixels[1:] <= pixels[:-1]).any():
         raise CorruptError("an image's pixels do not ascend")
     spread = spread_rows(pixels, width, stray_count) if is_spread else None
@@ -90,29 +90,8 @@ def _finite(source: NestingReader) -> float:
 
 
 def _read_places(source: NestingReader, count: int) -> np.ndarray:
-    places, taken = _read_runs(source, count, count).astype(np.intp), np.zeros(count, bool)
+    places, taken = source.runs(count, count).astype(np.intp), np.zeros(count, bool)
     taken[places] = True
     if not taken.all():
         raise CorruptError("an image's order does not name each point once")
     return places
-
-
-def _write_runs(out: NestingWriter, indices: np.ndarray) -> None:
-    """Each run of consecutive numbers as how many it skips, and its length."""
-    starts = np.concatenate([[0], (indices[1:] != indices[:-1] + 1).nonzero()[0] + 1])
-    runs = np.empty((len(starts), 2), _INT32)
-    runs[:, 0] = np.diff(indices.take(starts) - starts, prepend=0)
-    runs[:, 1] = np.diff(starts, append=len(indices))
-    out.number(len(runs))
-    out.array(runs)
-
-
-def _read_runs(source: NestingReader, count: int, limit: int) -> np.ndarray:
-    """`count` int32, each from 0 and below `limit`."""
-    skips, lengths = source.array((source.number("the number of runs", count, 1), 2), _INT32).T.astype(np.int64)
-    skipped, ends = skips.cumsum(), lengths.cumsum()
-    if lengths.min() < 1 or ends[-1] != count or (skipped + ends - lengths).min() < 0 or (skipped + ends).max() > limit:
-        raise CorruptError(f"an image's runs do not give {count:,} numbers below {limit:,}")
-    indices = skipped.astype(np.int32).repeat(lengths)
-    indices += np.arange(count, dtype=np.int32)
-    return indices
