@@ -58,6 +58,7 @@ def convert(
     settings: the keywords of `read` and of `write`, and these:
         to: the target's format, if its suffix does not tell. `format` is the source's.
         frame: may also be a slice. Without it, all frames go to a target that holds frames.
+        key_interval: as for `open_frames`, if the target is a .pcac file of frames.
         topic: the one to take from a ROS recording, or the one to give to a new recording.
         write_empty: False to write no file if there are no points.
         make_folders: True to make the target's folder if there is none.
@@ -82,6 +83,8 @@ def carry_out(
             if not takes_frames or isinstance(file, list):
                 raise
             points = None
+        if request.key_interval > 1 and (points is not None or suffix is not None):
+            raise ValueError(f"{name_of(target)}: key_interval applies only to a .pcac file of frames")
         if points is None:
             return dataclasses.replace(convert_frames(request, file, target, progress), source=source)
         for tile in points.tiles or ():

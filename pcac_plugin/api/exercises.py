@@ -5,12 +5,13 @@ tests/test_warm.py fails if a kernel is left out, or if any input gives one argu
 
 from __future__ import annotations
 
+import io
 import sys
 from typing import Any
 
 import numpy as np
 
-from pcac_plugin.api.files import decode, encode
+from pcac_plugin.api.files import decode, encode, open_frames
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.splats import SHAPES, Splats
 from pcac_plugin.runtime import lazy
@@ -65,6 +66,12 @@ def _resampled() -> None:
     _round_trip(Cloud(_surface().positions, {"label": np.zeros(_SIDE**2, np.uint8)}), resample=3)
 
 
+def _video() -> None:
+    with open_frames(io.BytesIO(), "w", key_interval=2, q=16, threads=1) as frames:
+        frames.append(_surface())
+        frames.append(_surface())
+
+
 def _paper() -> None:
     _round_trip(_surface(), q=8, profile="paper", r=3)
 
@@ -77,6 +84,7 @@ EXERCISES = {
     "resampled": _resampled,
     "splats": _splats,
     "paper": _paper,
+    "video": _video,
 }
 
 if __name__ == "__main__":

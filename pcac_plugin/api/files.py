@@ -125,6 +125,7 @@ def open_frames(file: File, mode: str = "r", **options: Any) -> FrameReader | Fr
     """Open a file of frames to read it ("r"), to begin it ("w"), or to add to it or begin it ("a") (docs/frames.md).
 
     Writing takes the options of `write`. "w" refuses a file that exists, unless `overwrite=True`.
+    With `key_interval=N` only every Nth frame must stand alone, and the others may use the frame before.
     """
     if mode == "r":
         return FrameReader(file, **options)

@@ -60,7 +60,7 @@ def convert_frames(request: Request, source: Any, target: File, progress: Progre
         file = stack.enter_context(created(target))
         frames = _read(sequence, request, counts, progress)
         if suffix is None:
-            with FrameWriter(file, **request.options) as writer:
+            with FrameWriter(file, key_interval=request.key_interval, **request.options) as writer:
                 for cloud, stamp, name in frames:
                     writer.append(cloud, time=stamp, name=name)
         else:

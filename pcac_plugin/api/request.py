@@ -11,7 +11,7 @@ from pcac_plugin.api.foreign import as_suffix
 from pcac_plugin.container.source import is_local
 from pcac_plugin.model.bounds import Box, as_box
 from pcac_plugin.model.cloud import as_names
-from pcac_plugin.model.options import Options
+from pcac_plugin.model.options import Options, check_key_interval
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Request:
     to: str | None = None
     frame: int | str | slice | None = None
     topic: str | None = None
+    key_interval: int = 1
     max_points: int | None = None
     max_bytes: float | None = None
     write_empty: bool = True
@@ -39,6 +40,7 @@ class Request:
     ) -> Request:
         own = {name: keywords.pop(name) for name in list(keywords) if hasattr(cls, name)}
         Options(**keywords)
+        check_key_interval(own.get("key_interval", 1))
         own |= {name: as_suffix(own[name]) for name in ("format", "to") if own.get(name)}
         box = None if bounds is None else as_box(bounds)
         names = None if attributes is None else tuple(as_names(attributes))

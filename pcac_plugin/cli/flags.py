@@ -221,6 +221,13 @@ coding = stacked(
     option(
         CODING, "--effort", type=click.Choice(list(EFFORTS)), help="More time for a smaller file, in both directions."
     ),
+    option(
+        CODING,
+        "--key-interval",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Let only every Nth frame stand alone, and the others use the frame before. Default: 1.",
+    ),
     option(CODING, "--profile", type=click.Choice(PROFILES), help="The lossy colour coder. Default: multiscale."),
     paper,
 )

@@ -25,6 +25,9 @@ class CodedChunk(NamedTuple):
     def size_bytes(self) -> int:
         return sum(len(stream.data) for stream in self.streams)
 
+    def field_bytes(self, field: int | None) -> int:
+        return sum(len(stream.data) for stream in self.streams if stream.field == field)
+
 
 class ChunkEncoder:
     """One chunk's points on their way to streams. Asked for several settings of lossy colour, it repeats no work.
@@ -86,8 +89,11 @@ class ChunkEncoder:
         """A chunk of a lossy file as an exact file would hold it, with a mark that says so."""
         field = self.header.lossy_field
         assert field is not None
-        streams, order = ChunkEncoder(self.cloud, self.header.as_exact(), self.options).encode(None)
+        streams, order = self._with_header(self.header.as_exact()).encode(None)
         return CodedChunk([*streams, Stream(field, Coder.EXACT_COLOR, b"")], order)
+
+    def _with_header(self, header: Header) -> ChunkEncoder:
+        return ChunkEncoder(self.cloud, header, self.options)
 
 
 def encode_lossy_colors(cloud: Cloud, header: Header, options: Options, lossy: LossyColor) -> CodedField:

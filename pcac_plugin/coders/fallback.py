@@ -22,7 +22,7 @@ def smaller_of_lossy_and_exact(chunk: ChunkEncoder, lossy: LossyColor) -> CodedC
     coded = chunk.encode(lossy)
     if lossy.profile == "rounded":  # its stream can hold exact colours too, so its coder has chosen already
         return coded
-    if not _exact_may_win(chunk, _color_bytes(coded, chunk.header.lossy_field)):
+    if not _exact_may_win(chunk, coded.field_bytes(chunk.header.lossy_field)):
         return coded
     return min(chunk.encode_without_loss(), coded, key=lambda candidate: candidate.size_bytes)
 
@@ -35,15 +35,11 @@ def _exact_may_win(chunk: ChunkEncoder, lossy_bytes: int) -> bool:
     with np.errstate(all="ignore"):
         sample = rows(cloud, sample_patches(as_float64(cloud.positions), _PATCHES, _PATCH_POINTS))
     options = dataclasses.replace(chunk.options, keep_order=True, effort=chunk.options.effort_settings.estimator)
-    coded = ChunkEncoder(sample, chunk.header, options).encode_without_loss()
-    sample_bytes = _color_bytes(coded, chunk.header.lossy_field) - _SAMPLE_OVERHEAD_BYTES
+    coded = ChunkEncoder(sample, dataclasses.replace(chunk.header, motion=None), options).encode_without_loss()
+    sample_bytes = coded.field_bytes(chunk.header.lossy_field) - _SAMPLE_OVERHEAD_BYTES
     return sample_bytes / len(sample) < _SAMPLE_EXCESS * lossy_bytes / count
 
 
 def _is_palette(colors: np.ndarray) -> bool:
     sample = colors[:: len(colors) // _PATCH_POINTS + 1]
     return len(set(map(np.ndarray.tobytes, sample))) < _PALETTE_SHARE * len(sample)
-
-
-def _color_bytes(coded: CodedChunk, field: int | None) -> int:
-    return sum(len(stream.data) for stream in coded.streams if stream.field == field)

@@ -10,6 +10,7 @@ import construct as cs
 import numpy as np
 
 from pcac_plugin.container import layout, payloads
+from pcac_plugin.container.header import PREDICTING_CODERS
 from pcac_plugin.container.index import Contents, contents_from, leading_parts, read_index
 from pcac_plugin.container.records import Record
 from pcac_plugin.container.source import Source
@@ -36,6 +37,9 @@ class FrameParts:
     def __init__(self, payload: bytes, name: str | None) -> None:
         frame = layout.parse(layout.Frame, payload, "the frame")
         self.name, self.size_bytes, self.label = name, len(payload), _as_label(frame.label)
+        self.number = frame.label.number
+        self.is_predicted = bool(frame.label.links & layout.PREDICTED)
+        self.is_reference = bool(frame.label.links & layout.REFERENCE)
         self.file_bytes = 2 * len(payload) + _SAVED_BYTES  # for the limits, which its own file was within
         if sum(entry.part_bytes for entry in frame.entries) != len(frame.payloads):
             raise CorruptError("the frame's entries do not account for its bytes")
@@ -58,20 +62,25 @@ class FrameParts:
         """There is nothing to release."""
 
 
-def pack_frame(cloud_file: Source, number: int, time: Time | None, name: str | None) -> tuple[bytes, Label]:
+def pack_frame(
+    cloud_file: Source, number: int, time: Time | None, name: str | None, is_reference: bool
+) -> tuple[bytes, Label]:
     """The payload and label of the frame that holds the cloud of a .pcac file. Nothing is coded again."""
     *before, head = leading_parts(cloud_file)
     entries: list[Any] = [{"tag": part.tag, "chunks": None, "count": None, "bounds": None} for part in before]
     parts, offset = list(before), head.end
-    for entry in read_index(cloud_file, head.end).entries:
+    index = read_index(cloud_file, head.end)
+    for entry in index.entries:
         part = cloud_file.part(offset, f"the {entry.tag.decode('latin-1')!r} part", entry.part_bytes)
         offset = part.end
         if part.tag != layout.SPARE_HEADER:
             entries.append(entry)
             parts.append(part)
-    label = Label(payloads.parse_header(head.payload)[1], time, name)
+    header, count = payloads.parse_header(head.payload)
+    is_predicted = any(total.kind // len(header.fields) in PREDICTING_CODERS for total in index.totals)
+    label, links = Label(count, time, name), layout.PREDICTED * is_predicted + layout.REFERENCE * is_reference
     frame = {
-        "label": _label_fields(number, label),
+        "label": _label_fields(number, label) | {"links": links},
         "header": head.payload[layout.Count.sizeof() :],
         "entries": [{**entry, "part_bytes": len(part.payload)} for entry, part in zip(entries, parts, strict=True)],
         "payloads": b"".join(part.payload for part in parts),

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from pcac_plugin.runtime.properties import cached_property
 
@@ -40,6 +43,16 @@ class LossyColor(NamedTuple):
     beta: float = 0.0
 
 
+class MovedFrame(Protocol):
+    """What the previous frame predicts of one chunk (spec/motion.md). A method gives None if it is not in use."""
+
+    def forecast(self, origin: Sequence[float] | None = None) -> np.ndarray | None:
+        """(N, 3) voxels, counted from `origin` or from the chunk's lowest corner."""
+
+    def color_offsets(self, positions: np.ndarray) -> np.ndarray | None:
+        """What lossy colours, from 0 to 255, are coded relative to."""
+
+
 @dataclass(frozen=True)
 class Header:
     """Everything that decoding a chunk needs beside its point count and streams."""
@@ -54,6 +67,7 @@ class Header:
     resample: float | None = None  # the step of the grid that the points were resampled on: a record too
     reader_rounds: bool = False  # the positions were coded as they came, and a reader rounds them to the first step
     splat_q: float | None = None  # the quality of lossy splats: a record too
+    motion: MovedFrame | None = None  # never stored: a chunk gets it from a stream of its own
 
     def as_exact(self) -> Header:
         """The header under which exact colours in a lossy file are coded."""
@@ -82,6 +96,11 @@ class Coder(IntEnum):
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19
+    MOTION = 22
+    DIFFERENCE = 23
+
+
+PREDICTING_CODERS = Coder.MOTION, Coder.DIFFERENCE  # those that use the previous frame
 
 
 class Stream(NamedTuple):

@@ -87,8 +87,10 @@ Index = Record(
 Embedding = Record("model" / Blob, "code" / cs.GreedyBytes)
 Value = Record("text_bytes" / Uint, "data_bytes" / Uint, "packed" / cs.GreedyBytes)
 
+PREDICTED, REFERENCE = 1, 2  # bits of `links`: the frame uses the one before, and the next may use it
 FrameLabel = Record(
     "number" / Uint,
+    "links" / Code("kind of frame", range(PREDICTED + REFERENCE + 1)),
     "count" / Uint,
     "clock" / Code("clock", CLOCKS),
     "time" / cs.If(this.clock > 0, cs.Int64sl),

@@ -12,6 +12,7 @@ from pcac_plugin.model.errors import LimitError
 MAX_CHUNK_POINTS = 1 << 19
 MAX_CHUNK_BYTES = 1 << 26
 MAX_GROUP_CHUNKS = 8
+MAX_REFERENCE_POINTS = 1 << 24  # of a frame that the next is predicted from: each chunk of that looks at them all
 MAX_FIELDS = 1 << 14
 MAX_RANK = 31
 MAX_NESTING = 100

@@ -123,6 +123,11 @@ class Cloud:
         return taken
 
 
+def copy_points(cloud: Cloud) -> Cloud:
+    """Copies of the arrays, without the metadata."""
+    return from_arrays([array.copy() for array in arrays_of(cloud)], cloud.attributes)
+
+
 def arrays_of(cloud: Cloud) -> list[np.ndarray]:
     """Positions, then the attributes in order."""
     return [cloud.positions, *cloud.attributes.values()]

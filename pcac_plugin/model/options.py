@@ -142,6 +142,12 @@ def check_threads(threads: object) -> None:
         raise ValueError(f"threads must be a whole number from 1, or None for every core, not {threads!r}")
 
 
+def check_key_interval(key_interval: object) -> int:
+    if isinstance(key_interval, bool) or not isinstance(key_interval, Integral) or int(key_interval) < 1:
+        raise ValueError(f"key_interval must be a whole number from 1, not {key_interval!r}")
+    return int(key_interval)
+
+
 def _positive(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number above 0, not {value!r}")

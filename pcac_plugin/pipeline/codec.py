@@ -12,7 +12,7 @@ from pcac_plugin.coders.chunk import ChunkEncoder, decode_chunk
 from pcac_plugin.coders.fallback import smaller_of_lossy_and_exact
 from pcac_plugin.coders.interface import UPSAMPLED
 from pcac_plugin.container import limits
-from pcac_plugin.container.header import Field, Header, LossyColor, Stream
+from pcac_plugin.container.header import PREDICTING_CODERS, Field, Header, LossyColor, Stream
 from pcac_plugin.container.payloads import Chunk
 from pcac_plugin.model.bounds import Box, bounds_of
 from pcac_plugin.model.cloud import Cloud, arrays_of, concatenate, from_arrays, rows
@@ -133,11 +133,17 @@ def _as_read(positions: np.ndarray, header: Header) -> np.ndarray:
     return round_to_step(positions, header.steps[0][1]) if header.reader_rounds else positions
 
 
-def decode_piece(chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None) -> Decoded:
-    """Positions and the attributes in `names`, of the points in `box`."""
+def decode_piece(
+    chunk: Chunk, header: Header, names: Collection[str], box: Box | None = None, previous: Cloud | None = None
+) -> Decoded:
+    """Positions and the attributes in `names`, of the points in `box`. A frame may be predicted from the `previous`."""
     fields = [field for number, field in enumerate(header.fields) if number == 0 or field.name in names]
     with naming(f"chunk {chunk.number}"):
-        positions, attributes = decode_chunk(chunk.streams, chunk.points, header, set(names))
+        if any(stream.coder in PREDICTING_CODERS for stream in chunk.streams):
+            decode = lazy.load("pcac_plugin.coders.interframe").decode_predicted_chunk
+            positions, attributes = decode(chunk.streams, chunk.points, header, set(names), previous)
+        else:
+            positions, attributes = decode_chunk(chunk.streams, chunk.points, header, set(names))
         arrays = [positions, *attributes.values()]
         for array, (name, dtype, shape) in zip(arrays, fields, strict=True):
             if array.dtype != dtype or array.shape != (chunk.points, *shape):

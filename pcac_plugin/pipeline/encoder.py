@@ -42,13 +42,14 @@ class FileEncoder:
         options: Options,
         executor: Executor | None,
         progress: Progress | None,
+        previous: Cloud | None = None,
     ) -> None:
         self._total: int | None = None  # the points in all, if known
         self._left_out = 0  # splats that no view could show
         self._scene: Scene | None = None
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
-        self._file = file
+        self._file, self._previous, self._cut_points = file, previous, 0
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
         self._waiting: deque[codec.Origin] = deque()
         self._overview = overviews.OverviewMaker()
@@ -108,7 +109,14 @@ class FileEncoder:
                 continue
             may_be_large = self._total is None or self._total >= overviews.LEAST_POINTS
             sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if may_be_large else None
-            yield ChunkEncoder(cloud, self._header, self._options, sampled), origin
+            yield self._chunk_encoder(cloud, sampled), origin
+            self._cut_points += len(cloud)
+
+    def _chunk_encoder(self, cloud: Cloud, sampled: np.ndarray | None) -> ChunkEncoder:
+        if self._previous is None:
+            return ChunkEncoder(cloud, self._header, self._options, sampled)
+        predicted = lazy.load("pcac_plugin.coders.interframe").PredictedChunkEncoder
+        return predicted(cloud, self._header, self._options, sampled, self._previous, self._cut_points)
 
     def _visible_part(self, cloud: Cloud, origin: codec.Origin) -> codec.Piece:
         """A chunk without the splats that no view could show, marked for their coder."""
@@ -168,11 +176,16 @@ def _repeats() -> ModuleType:
 
 
 def write_cloud(
-    file: BinaryIO, cloud: Cloud, options: Options, executor: Executor | None = None, progress: Progress | None = None
+    file: BinaryIO,
+    cloud: Cloud,
+    options: Options,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    previous: Cloud | None = None,
 ) -> None:
-    """Write a whole, prepared cloud to an empty, seekable file."""
+    """Write a whole, prepared cloud to an empty, seekable file. A frame may be predicted from the `previous` one."""
     if options.size_bytes is not None:
-        write = functools.partial(write_cloud, executor=executor, progress=progress)
+        write = functools.partial(write_cloud, executor=executor, progress=progress, previous=previous)
         file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write))
         return
     metadata, color_range = cloud.metadata, cloud.full_color()
@@ -187,7 +200,7 @@ def write_cloud(
     most = chunking.chunk_points(header.fields)
     if options.threads != 1 and chunking.chunk_count(len(cloud), most, header.fields, options.effort_settings) == 1:
         options = dataclasses.replace(options, threads=1)
-    with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress)) as encoder:
+    with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress, previous)) as encoder:
         encoder.expect(len(cloud), cloud)
         encoder.add(filter(len, groups))
         encoder.finish(header.color_range)

@@ -152,6 +152,10 @@ class Reader:
         cloud.color_range = self._contents.header.color_range if "colors" in cloud.attributes else None
         return cloud
 
+    def _previous_frame(self) -> Cloud | None:
+        """The frame that this one is predicted from."""
+        return None
+
     def _overview_chunks(self) -> Iterator[payloads.Chunk]:
         for number, place in enumerate(self._contents.overview):
             yield payloads.parse_overview(place.read(self._source, "the overview"), self._contents.header, number)
@@ -201,10 +205,10 @@ class Reader:
         return self._run(plan, frozenset(field.name for field in fields[1:]), box)
 
     def _run(self, plan: Plan, names: frozenset[str], box: Box | None) -> Iterator[Found]:
-        header = self._contents.header
+        header, previous = self._contents.header, self._previous_frame() if plan else None
         entries = [chunk for _, chunks in plan for chunk in chunks]
         tasks = (
-            functools.partial(codec.decode_piece, entry.read(self._source, header), header, names, box)
+            functools.partial(codec.decode_piece, entry.read(self._source, header), header, names, box, previous)
             for entry in entries
         )
         results = run_in_order(tasks, self._threads if len(entries) > 1 else 1, self._executor)

@@ -14,7 +14,7 @@ import numpy as np
 from pcac_plugin.container import values
 from pcac_plugin.container.source import File, created, is_local, name_of
 from pcac_plugin.model.arrays import CloudLike, as_cloud
-from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows
+from pcac_plugin.model.cloud import Cloud, copy_points, rows
 from pcac_plugin.model.colors import JointRange
 from pcac_plugin.model.embedding import has_moved, has_other_count
 from pcac_plugin.model.errors import DataLossError, naming
@@ -105,7 +105,7 @@ class Writer:
         self._has_moved |= has_moved(batch.metadata.get("embedding"), batch.positions)
         self.count += len(rounded)
         for start in range(0, max(len(rounded), 1), self._group_points):
-            for group in self._batcher.add(_copy(rows(rounded, slice(start, start + self._group_points)))):
+            for group in self._batcher.add(copy_points(rows(rounded, slice(start, start + self._group_points)))):
                 self._add(group)
 
     @property
@@ -131,7 +131,7 @@ class Writer:
             raise
 
     def _start(self, batch: Cloud, rounded: Cloud) -> None:
-        self._first = _copy(rows(rounded, slice(0)))
+        self._first = copy_points(rows(rounded, slice(0)))
         self._first.metadata, self._first.color_range = dict(batch.metadata), rounded.color_range
         self._metadata = dict(batch.metadata if self._given_metadata is None else self._given_metadata)
         self._group_points = codec.group_points(codec.fields_of(rounded), self._metadata)
@@ -202,7 +202,3 @@ class Writer:
         del sample  # which may be as large as a group
         self._encoder.add(groups)
         self._encoder.finish(self._color_range, keep_embedding=not is_stale)
-
-
-def _copy(cloud: Cloud) -> Cloud:
-    return from_arrays([array.copy() for array in arrays_of(cloud)], cloud.attributes)

@@ -160,7 +160,8 @@ class Chunk:
         require(field.width == 3 and n > 0, "there is an octree but no points")
         origins, factors = np.array([stream.lattice() for _ in "xyz"]).T
         duplicates = stream.number(0, n - 1)
-        cells = octree.decode(data, n - duplicates, self.header.model())
+        forecast = self.header.motion and self.header.motion.forecast()
+        cells = octree.decode(data, n - duplicates, self.header.model(), forecast)
         if duplicates:
             extra = columns.standalone(stream, n - duplicates)
             require(extra.min() >= 0 and sum(extra.tolist()) == duplicates, "the duplicates do not add up")

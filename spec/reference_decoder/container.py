@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import construct as cs
 import numpy as np
 
-from reference_decoder import chunk, models
+from reference_decoder import chunk, models, prediction
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Corrupt, Limit, Unsupported, require
 from reference_decoder.header import Settings
@@ -50,8 +50,9 @@ def decode_parts(
     model_folder: Path,
     max_bytes: int,
     attributes: list[str] | None = None,
+    previous: Cloud | None = None,
 ) -> Cloud:
-    """A cloud from its header's payload, its body with their entries, and all its parts."""
+    """A cloud from its header's payload, its body with their entries, all its parts, and any frame before it."""
     header = read_header(head)
     require(header.count * header.point_bytes <= max_bytes, f"the points need over {max_bytes} bytes", Limit)
     chunks = sum(part.tag == b"CHNK" for part in body)
@@ -65,7 +66,7 @@ def decode_parts(
     fields = {at: np.empty((header.count, *header.types[at][1]), header.types[at][0]) for at in wanted}
     for rows, found in _place_chunks(body, entries, header):
         streams = [(*divmod(stream.kind, len(described)), stream.data) for stream in found.streams]
-        decoded = chunk.decode(streams, found.count, settings, set(wanted))
+        decoded = prediction.decode(streams, found.count, settings, set(wanted), previous)
         if header.points in (8, 9):
             decoded[0] = chunk.rounded(decoded[0], header.steps[0].step)
         for at in wanted:

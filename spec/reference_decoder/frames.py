@@ -13,6 +13,7 @@ from reference_decoder.errors import Unsupported, require
 
 FrameLabel = cs.Struct(
     number=Uint,
+    links=container.code("kind of frame", range(4)),
     count=Uint,
     clock=container.code("clock", (0, 1, 2)),
     time=cs.If(cs.this.clock > 0, cs.Int64sl),
@@ -41,12 +42,21 @@ def decode(data: bytes, model_folder: Path = models.PUBLISHED) -> Iterator[Decod
     while not sound[-1]:
         sound.pop()
     require(all(sound), "a frame is damaged")
+    reference = None  # the number and the cloud of the frame before, if it may be used
     for part in parts[1 : len(sound)]:
         if part.covered.value.tag == b"FRAM":
-            yield _decode_frame(part.covered.value.payload, model_folder)
+            payload = part.covered.value.payload
+            label, previous = container.parse(Frame, payload, "a frame").label, None
+            if label.links & 1:
+                require(reference is not None and reference[0] + 1 == label.number, "the frame before cannot be used")
+                previous = reference[1]
+            require(not label.links & 2 or label.count <= 2**24, "a frame is too large to predict from")
+            frame = _decode_frame(payload, previous, model_folder)
+            reference = (label.number, frame.cloud) if label.links & 2 else None
+            yield frame
 
 
-def _decode_frame(payload: bytes, model_folder: Path) -> DecodedFrame:
+def _decode_frame(payload: bytes, previous: container.Cloud | None, model_folder: Path) -> DecodedFrame:
     frame = container.parse(Frame, payload, "a frame")
     require(sum(entry.part_bytes for entry in frame.entries) == len(frame.payloads), "a frame's sizes do not add up")
     body, start = [], 0
@@ -57,5 +67,5 @@ def _decode_frame(payload: bytes, model_folder: Path) -> DecodedFrame:
         start += entry.part_bytes
     header = cs.Int64ul.build(frame.label.count) + frame.header
     max_bytes = container.default_max_bytes(2 * len(payload) + 1000)
-    cloud = container.decode_parts(header, body, frame.entries, body, model_folder, max_bytes)
+    cloud = container.decode_parts(header, body, frame.entries, body, model_folder, max_bytes, previous=previous)
     return DecodedFrame(frame.label.clock, frame.label.time, container.as_text(frame.label.name), cloud)

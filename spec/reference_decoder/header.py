@@ -2,7 +2,7 @@
 
 import enum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Coder(enum.IntEnum):
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19
+    MOTION = 22
+    DIFFERENCE = 23
 
 
 class Settings(NamedTuple):
@@ -38,6 +40,7 @@ class Settings(NamedTuple):
     beta: float
     model_name: bytes
     model_folder: Path
+    motion: Any = None  # that of motion.py, if the chunk has one
 
     def model(self) -> models.Model:
         return models.load(self.model_name, self.model_folder)

@@ -37,6 +37,8 @@ def decode(
     for rows, places, r in ((placed, points, header.r), (~placed, np.arange(n)[:, None] * [1.0, 0, 0], 4.0)):
         if rows.any():
             output[rows] = _run_profile([*map(take, PROFILE_CODERS[header.profile])], places[rows], r, header)
+    if header.motion and (offsets := header.motion.offsets(positions)) is not None:
+        output += offsets
 
     form = take(Coder.COLOR_FORM) if comes(Coder.COLOR_FORM) else b"\0"
     require(len(form) == 1 and form[0] <= 5, "the colour form is illegal")

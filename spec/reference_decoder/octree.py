@@ -15,22 +15,24 @@ Level = dict[Node, list[int]]  # each node's occupied children, as far as they a
 FACES = ((-1, 0, 0), (0, -1, 0), (0, 0, -1), (0, 0, 1), (0, 1, 0), (1, 0, 0))
 
 
-def decode(data: bytes, count: int, model: Model) -> Array:
+def decode(data: bytes, count: int, model: Model, forecast: Array | None = None) -> Array:
     stream = RangeDecoder(data)
     state = OctreeState(model)
     depth = stream.bits(5)
     require(depth <= 20, f"an octree has depth {depth}")
     top = [stream.bits(depth) for _ in range(3)]
     nodes = [(0, 0, 0)]
+    voxels = [] if forecast is None else [v for v in forecast.tolist() if min(v) >= 0 and max(v) < 2**depth]
     for height in reversed(range(depth)):
         density = stream.bits(5)
         last = [side >> height for side in top]
         level: Level = {node: [] for node in nodes}
         state.planes.clear()
+        state.refiner.start_level({tuple(at >> height for at in voxel) for voxel in voxels}, level)
         for node in nodes:
             rows = state.rows(node, level, density, last)
             faces = sum((_moved(node, offset) in level) << bit for bit, offset in enumerate(FACES))
-            level[node] = state.children(stream, node, rows, faces)
+            state.decode_children(stream, node, level[node], rows, faces)
         nodes = sorted(_child(node, c) for node in nodes for c in level[node])
         require(len(nodes) <= count, "an octree has too many voxels")
     require(len(nodes) == count, "an octree has too few voxels")
@@ -63,6 +65,7 @@ class OctreeState:
         self.linear = np.zeros((len(self.table), 8), F)
         self.planes: dict[tuple[int, int], Context] = defaultdict(Context)
         self.patterns: dict[tuple[int, int], Context] = defaultdict(Context)
+        self.refiner = Refiner()
 
     def rows(self, node: Node, level: Level, density: int, last: list[int]) -> list[int]:
         borders = len(self.inputs)
@@ -75,11 +78,13 @@ class OctreeState:
             rows += itertools.compress(itertools.count(borders + 5 * axis), conditions)
         return rows
 
-    def children(self, stream: RangeDecoder, node: Node, rows: list[int], faces: int) -> list[int]:
+    def decode_children(
+        self, stream: RangeDecoder, node: Node, children: list[int], rows: list[int], faces: int
+    ) -> None:
         sums = self.table[rows].sum(axis=0).astype(np.int16).reshape(8, -1)
         odds = ordered_sum(self.linear[rows])
         errors = np.zeros(8, F)
-        siblings, children = 1, []
+        siblings = 1
         for c in range(8):
             if c == 7 and not children:
                 occupied = 1
@@ -87,15 +92,20 @@ class OctreeState:
                 hidden = clamp(sums[c] + self.sibling_rows[siblings], 0, 32767)
                 contexts = [self.planes[axis, at % 4096] for axis, at in enumerate(_child(node, c))]
                 contexts.append(self.patterns[siblings, faces])
-                occupied, errors[c] = self._decide(stream, hidden, self.output[c], odds[c], contexts)
+                occupied, errors[c] = self._decide(stream, hidden, self.output[c], odds[c], contexts, (node, c))
             if occupied:
                 children.append(c)
             siblings = 2 * siblings + occupied
         self.linear[rows] += errors * (self.rate * 2**11)
-        return children
 
     def _decide(
-        self, stream: RangeDecoder, hidden: Array, output: Array, bias: F, contexts: list[Context]
+        self,
+        stream: RangeDecoder,
+        hidden: Array,
+        output: Array,
+        bias: F,
+        contexts: list[Context],
+        child: tuple[Node, int],
     ) -> tuple[int, F]:
         """Read whether one child is occupied, and let the network, `output` and the contexts learn from the error."""
         activations = self.network.activations(hidden)
@@ -103,9 +113,13 @@ class OctreeState:
         terms = ordered_sum((h * output).reshape(-1, 16))
         for context in contexts:
             bias += context.bias
-        chance = sigmoid(total(terms) * (1 / 512) + bias)
+        z = total(terms) * (1 / 512) + bias
+        is_refined = abs(z) < 8 and self.refiner.has_forecast_near(child[0])
+        chance = self.refiner.chance(*child, z) if is_refined else sigmoid(z)
         occupied = stream.bit(min(max(int(chance * 65536), 1), 65535))
         error = occupied - chance
+        if is_refined:
+            self.refiner.learn(z, error)
         if abs(error) > 2**-10:
             self.network.add_sample(activations, np.where(h > 0, output * error, 0))
         output += h * (error * self.rate)
@@ -113,3 +127,43 @@ class OctreeState:
             context.evidence += chance * (1 - chance) * 0.625
             context.bias += error / (context.evidence + prior)
         return occupied, error
+
+
+class Refiner:
+    """The second network, of "With a forecast"."""
+
+    def __init__(self) -> None:
+        signs = [-1 if i * i * 2654435761 >> 31 & 1 else 1 for i in range(258 * 32)]
+        self.first = np.array(signs, F).reshape(258, 32) / 32
+        self.last = np.array([[0.25, -0.25] * 16] * 2, F)
+        self.samples = F(0)
+
+    def start_level(self, cells: set[Node], level: Level) -> None:
+        self.cells, self.level = set() if cells == {(0, 0, 0)} else cells, level
+
+    def has_forecast_near(self, node: Node) -> bool:
+        window = (_moved(_child(node, 0), offset) for offset in itertools.product(range(-1, 3), repeat=3))
+        return bool(self.cells) and not self.cells.isdisjoint(window)
+
+    def chance(self, node: Node, c: int, z: F) -> F:
+        self.rows = []
+        for i, j, k in itertools.product(range(3), repeat=3):
+            cell = _moved(_child(node, c), (i - 1, j - 1, k - 1))
+            parent, number = tuple(at >> 1 for at in cell), cell[0] % 2 * 4 + cell[1] % 2 * 2 + cell[2] % 2
+            is_occupied = number in self.level.get(parent, ())
+            is_unknown = parent in self.level and (parent, number) >= (node, c)
+            if is_occupied or cell in self.cells:
+                kind = 1 + is_occupied + 2 * is_unknown if cell in self.cells else 0
+                self.rows.append(64 * kind + 16 * i + 4 * j + k)
+        self.own = int(_child(node, c) in self.cells)
+        start = self.first[256] + self.first[257] * (z * 0.25)
+        self.g = np.maximum(ordered_sum(np.vstack([start, self.first[self.rows]])), 0)
+        return sigmoid(total(ordered_sum((self.g * self.last[self.own]).reshape(2, 16))) + z)
+
+    def learn(self, z: F, error: F) -> None:
+        step = error * (1 + 65536 / (16384 + self.samples))
+        self.samples += 1
+        change = np.where(self.g > 0, self.last[self.own] * (step * 2**-5), 0)
+        self.last[self.own] += self.g * (step * 2**-10)
+        self.first[257] += change * (z * 0.25)
+        self.first[[256, *self.rows]] += change

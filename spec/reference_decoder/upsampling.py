@@ -42,9 +42,12 @@ def decode(data: bytes, count: int, dtype: np.dtype, header: Settings) -> Array:
     model = models.load(stream.model, header.model_folder)
     require("upsampling.basis" in model, "the model is not one for upsampling")
 
-    cells = list(
-        map(tuple, (octree.decode(stream.octree, stream.counts[0], header.model()) + stream.first_cell).tolist())
-    )
+    forecast = header.motion and header.motion.forecast(stream.origin)
+    if forecast is not None:
+        voxels = forecast[((forecast >= 0) & (forecast <= stream.last_voxel)).all(axis=1)] >> 2 * len(stream.counts) - 2
+        forecast = (256 * voxels + 128) // stream.step - stream.first_cell
+    first_cells = octree.decode(stream.octree, stream.counts[0], header.model(), forecast) + stream.first_cell
+    cells = list(map(tuple, first_cells.tolist()))
     for stage, wanted in enumerate([*stream.counts[1:], count]):
         last = [side >> 2 * (len(stream.counts) - 1 - stage) for side in stream.last_voxel]
         cells = sorted(Stage(cells, 1024 if stage else stream.step, last, wanted).fill(model, stream.mirrors))

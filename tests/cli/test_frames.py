@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from frames.videos import recorded, sensor_at_rest
 from PIL import Image
 
 import pcac_plugin as pcac
@@ -145,3 +146,11 @@ def test_open3d_reads_a_frame_and_does_not_write_over_the_rest(run, packed):
     assert np.array_equal(pcd.points, pcac.read("in/10.pcd").positions)
     with pytest.raises(pcac.DataLossError, match="'frames'"):
         pcac.write_point_cloud("in.pcac", pcd)
+
+
+def test_a_key_interval_needs_frames_and_makes_them_smaller(run, tmp_path):
+    (tmp_path / "alone.pcac").write_bytes(recorded(sensor_at_rest(3), effort="instant"))
+    run("encode alone.pcac predicted.pcac --effort instant --key-interval 3")
+    assert (tmp_path / "predicted.pcac").stat().st_size < 0.6 * (tmp_path / "alone.pcac").stat().st_size
+    with pytest.raises(ValueError, match=r"one\.pcac: key_interval applies only to a \.pcac file of frames"):
+        pcac.convert(tmp_path / "alone.pcac", tmp_path / "one.pcac", frame=0, key_interval=3)

@@ -6,7 +6,9 @@ import struct
 import numpy as np
 from conformance import crafting as c, suite
 from conformance.crafting import Vector
+from frames.videos import gliding, recorded, sensor_at_rest
 from reference_decoder import errors, frames as reference
+from reference_decoder.header import Coder
 
 import pcac_plugin as pcac
 
@@ -36,8 +38,8 @@ def described(time, name, cloud):
     return {"clock": clock, "time": ticks, "name": name or "", **suite.outcome_of(cloud)}
 
 
-def frame(number, count, *body, clock=0, time=b"", name=b"", header=None, extra=b""):
-    label = c.uint(number, count) + bytes([clock]) + time + c.blob(name)
+def frame(number, count, *body, links=0, clock=0, time=b"", name=b"", header=None, extra=b""):
+    label = c.uint(number) + bytes([links]) + c.uint(count) + bytes([clock]) + time + c.blob(name)
     entries = c.listed([part.tag + c.uint(len(part.payload)) + part.entry for part in body])
     head = c.blob((header or c.header(0)).payload[8:])
     return c.Part(b"FRAM", label + head + entries + b"".join(part.payload for part in body) + extra)
@@ -67,7 +69,40 @@ def recording(folder):
     return path.read_bytes()
 
 
+def predicted(*streams, count=20, number=1, links=1, before=2):
+    """A frame of scattered points, and then one with these streams beside its own."""
+    own = c.chunk(count, [c.cube(7), *streams], bounds=c.real(0, 0, 0, 255, 255, 255))
+    return c.parts(OPENING, scattered(0, links=before), frame(number, count, own, links=links))
+
+
+def prediction_vectors():
+    video = list(gliding(2, side=30))
+    yield Vector("motion", "A forecast for the octree, and offsets for colours.", recorded(video, key_interval=2, q=16))
+    for effort in ("instant", "default"):
+        data = recorded(sensor_at_rest(3, 12, 5), key_interval=3, effort=effort)
+        yield Vector(f"differences-{effort}", "Floats with and without a grid, holes and integers.", data)
+    difference, motion = (0, Coder.DIFFERENCE, b"\0\0"), (0, Coder.MOTION, b"\3" + c.real(1, 0, 0, 0) + b"\1\1\1\6\2")
+    yield Vector("differences-that-wrap", "Sums past the end of their type.", predicted(difference))
+    yield Vector("motion-that-nothing-uses", "Neither an octree nor lossy colours.", predicted(motion, count=512))
+    faults = {
+        "predicted-first-frame": c.parts(OPENING, scattered(0, links=1)),
+        "predicted-from-a-frame-that-forbids-it": predicted(difference, before=0),
+        "predicted-across-a-gap": predicted(difference, number=2),
+        "differences-in-a-frame-that-stands-alone": predicted(difference, links=0),
+        "differences-past-the-previous-rows": predicted((0, Coder.DIFFERENCE, b"\1\0")),
+        "differences-of-integers-on-a-grid": predicted((0, Coder.DIFFERENCE, b"\0\1" + c.real(1, 1))),
+        "differences-and-motion-on-one-field": predicted(difference, motion, count=512),
+        "motion-in-a-small-chunk": predicted(motion),
+        "motion-in-too-large-a-box": predicted(
+            (0, Coder.MOTION, motion[2][:-5] + c.uint(*[2000] * 3, 6, 2)), count=512
+        ),
+    }
+    for name, data in faults.items():
+        yield Vector(name, f"{name.replace('-', ' ').capitalize()}.", data, "corrupt")
+
+
 def vectors(folder):
+    yield from prediction_vectors()
     two = scattered(0), scattered(1, 9)
     whole = closed(*two, counts=[20, 9])
     unclosed = c.parts(OPENING, *two)
@@ -86,6 +121,7 @@ def vectors(folder):
         "payloads-left-over": (c.parts(OPENING, frame(0, 0, extra=b"\0")), "corrupt"),
         "header-among-the-parts": (c.parts(OPENING, frame(0, 0, c.header(0))), "corrupt"),
         "name-that-is-not-text": (c.parts(OPENING, frame(0, 0, name=b"\xff")), "corrupt"),
+        "unknown-kind-of-frame": (c.parts(OPENING, frame(0, 0, links=4)), "unsupported"),
         "unknown-clock": (c.parts(OPENING, frame(0, 0, clock=200)), "unsupported"),
         "unknown-required-part": (c.parts(OPENING, frame(0, 0, c.Part(b"NEWS", b""))), "unsupported"),
         "opening-with-a-payload": (c.parts(c.Part(b"FRMS", b"\0"), *two), "unsupported"),

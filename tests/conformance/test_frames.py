@@ -8,6 +8,7 @@ import random
 import pytest
 from conformance import crafting as c, frames, suite
 from conformance.mutation import mutated
+from frames.videos import coders_of, opened
 from reference_decoder import container
 
 import pcac_plugin as pcac
@@ -21,9 +22,14 @@ def test_vector(name, decode):
     assert decode(suite.read(name)) == VECTORS[name]["expect"]
 
 
+@pytest.mark.parametrize(("name", "coder"), [("motion", "motion"), ("differences-default", "difference")])
+def test_the_vectors_of_prediction_use_it(name, coder):
+    assert coder in coders_of(opened(suite.read(f"frames/{name}.pcac")), 1)
+
+
 @pytest.mark.filterwarnings("error")
 def test_fuzzing_the_framing():
-    seeds = [suite.read(f"frames/{name}.pcac") for name in ("recording", "plain", "no-index")]
+    seeds = [suite.read(f"frames/{name}.pcac") for name in ("recording", "plain", "no-index", "differences-instant")]
     decoded = 0
     for case in range(int(os.environ.get("FUZZ_CASES", 500))):
         rng = random.Random(case)

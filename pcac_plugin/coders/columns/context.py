@@ -174,6 +174,7 @@ class ChunkContext:
     def __init__(self, count: int) -> None:
         self.count = count
         self.positions: np.ndarray | None = None
+        self.forecast: np.ndarray | None = None  # for an octree: the voxels that the previous frame predicts
         self.shared: dict[int, list[CodedColumn]] = {}  # by the index of their field
         self._by_lanes: dict[int, tuple[Interleaving, dict[Hashable, Neighbors]]] = {}
 

@@ -27,6 +27,7 @@ class ColumnCoder(FieldCoder):
     def __init__(self, header: Header, count: int) -> None:
         super().__init__(header, count)
         self._chunk = ChunkContext(count)
+        self._chunk.forecast = None if header.motion is None else header.motion.forecast()
         self._analysis: ChunkAnalysis | None = None
         self._row_order, self._is_dense = RowOrder.GIVEN, False
 

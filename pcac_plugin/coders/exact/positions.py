@@ -115,7 +115,7 @@ class PositionEncoder:
     def _in_octree(self, voxels: Voxels) -> CodedPositions:
         order = None if self._keep_order else voxels.order
         writer = ColumnStreamWriter(self._table if order is None else self._table.reordered(order))
-        tree = voxels.write(writer, self._model)
+        tree = voxels.write(writer, self._model, self._chunk.forecast)
         self._write_order(writer, voxels.order)
         return CodedPositions(writer.finish(), tree, order, [], RowOrder.SORTED, voxels.dense)
 
@@ -165,7 +165,10 @@ def decode_positions(
     reader: ColumnStreamReader, tree: bytes | None, chunk: ChunkContext, model: bytes
 ) -> tuple[np.ndarray, list[CodedColumn]]:
     """The positions, and the columns that they share with the attributes."""
-    integers, shared = reader.read_columns(chunk) if tree is None else (read_voxels(reader, tree, model), [])
+    if tree is None:
+        integers, shared = reader.read_columns(chunk)
+    else:
+        integers, shared = read_voxels(reader, tree, model, chunk.forecast), []
     has_points = reader.width == 3 and reader.present_rows
     sorting = within("the points' order", reader.number(), 0, SHUFFLED if has_points else AS_CODED)
     if sorting == AS_CODED:

@@ -54,24 +54,24 @@ class Voxels:
         keys = np.sort(morton_keys(self._cells.T))
         return float(np.mean((np.frexp(keys[1:] ^ keys[:-1])[1] - 1) // 3)) if len(keys) > 1 else 0.0
 
-    def write(self, writer: ColumnStreamWriter, model: bytes) -> bytes:
+    def write(self, writer: ColumnStreamWriter, model: bytes, forecast: np.ndarray | None) -> bytes:
         """Write the lattices and the duplicates, and return the octree's stream."""
         for lattice in self._lattices:
             lattice.write(writer)
         writer.number(self._count - self._cells.shape[1])
         if self._repeats is not None:
             writer.write_standalone(self._repeats - 1)
-        return octree.encode(self._cells.T, model)
+        return octree.encode(self._cells.T, model, forecast)
 
 
-def read_voxels(reader: ColumnStreamReader, tree: bytes, model: bytes) -> list[np.ndarray]:
+def read_voxels(reader: ColumnStreamReader, tree: bytes, model: bytes, forecast: np.ndarray | None) -> list[np.ndarray]:
     """The three columns of integers that `Voxels.write` wrote."""
     count = reader.present_rows
     if reader.width != 3:
         raise CorruptError(f"an octree cannot hold positions of type {reader.dtype}")
     lattices = [Lattice.read(reader) for _ in range(3)]
     distinct = count - within("the number of duplicate points", reader.number(), 0, count - 1)
-    cells = octree.decode(tree, distinct, model)
+    cells = octree.decode(tree, distinct, model, forecast)
     if distinct < count:
         extra = reader.read_standalone(distinct)
         if extra.min() < 0 or extra.max() > count or extra.sum() != count - distinct:

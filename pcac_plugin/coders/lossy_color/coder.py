@@ -34,6 +34,8 @@ class LossyColorCoder(FieldCoder):
         lossy, color_range, colors = self.header.lossy, self.header.color_range, cloud.attributes["colors"]
         assert lossy is not None
         rgb, form, outside = profile_colors(colors, color_range)
+        if (offsets := self._offsets(cloud.positions)) is not None:
+            rgb -= offsets
         groups, outputs = list(group_points(cloud.positions)), []
         parts: list[tuple[Coder, bytes]] = []
         for group in groups:
@@ -43,7 +45,7 @@ class LossyColorCoder(FieldCoder):
             outputs.append(output)
 
         def decoded() -> np.ndarray:
-            restored = from_rgb(_merge(groups, outputs), form, colors.dtype, color_range)
+            restored = from_rgb(_merge(groups, outputs, offsets), form, colors.dtype, color_range)
             return restored if outside is None else np.where(outside, colors[:, :3], restored)
 
         parts += _exact_parts(colors, form, outside)
@@ -62,7 +64,8 @@ class LossyColorCoder(FieldCoder):
         for group in groups:
             parts = [_take(pending, coder) for coder in _PROFILE_CODERS[lossy.profile]]
             outputs.append(_decode_group(parts, group.points, lossy._replace(r=group.r or lossy.r), header.model))
-        colors = from_rgb(_merge(groups, outputs), _take_form(pending), dtype, header.color_range)
+        rgb = _merge(groups, outputs, self._offsets(positions))
+        colors = from_rgb(rgb, _take_form(pending), dtype, header.color_range)
         if _is_next(pending, Coder.COLOR_EXCEPTIONS):
             outside = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (self.count, 3), np.dtype(bool))
             colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (int(outside.sum()),), dtype)
@@ -72,6 +75,9 @@ class LossyColorCoder(FieldCoder):
         if pending:
             raise CorruptError(f'"colors" has a stream of coder {pending[0].coder} that does not belong there')
         return colors
+
+    def _offsets(self, positions: np.ndarray) -> np.ndarray | None:
+        return None if self.header.motion is None else self.header.motion.color_offsets(positions)
 
 
 def _exact_parts(colors: np.ndarray, form: ColorForm, outside: np.ndarray | None) -> Iterator[tuple[Coder, bytes]]:
@@ -100,13 +106,13 @@ def _decode_group(parts: list[bytes], points: np.ndarray, lossy: LossyColor, mod
     return lazy.load(_MULTISCALE).decode(parts[0], points, lossy, model)
 
 
-def _merge(groups: list[PointGroup], outputs: list[np.ndarray]) -> np.ndarray:
-    if len(groups) == 1:
-        return outputs[0]
-    rgb = np.empty((sum(map(len, outputs)), 3), np.float32)
-    for group, output in zip(groups, outputs, strict=True):
-        rgb[group.rows] = output
-    return rgb
+def _merge(groups: list[PointGroup], outputs: list[np.ndarray], offsets: np.ndarray | None) -> np.ndarray:
+    rgb = outputs[0]
+    if len(groups) > 1:
+        rgb = np.empty((sum(map(len, outputs)), 3), np.float32)
+        for group, output in zip(groups, outputs, strict=True):
+            rgb[group.rows] = output
+    return rgb if offsets is None else rgb + offsets
 
 
 def _is_next(pending: list[Stream], coder: Coder) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcac_plugin.coders.octree.forecast import NO_FORECAST, ForecastLevel, forecast_level
 from pcac_plugin.coders.octree.inputs import AXIS_BITS, CHILDREN, DENSITIES, KEY_STEPS, coordinate, new_search
 from pcac_plugin.coders.octree.occupancy import OctreeModel, code_level, new_state, prepare_model
 from pcac_plugin.model.errors import CorruptError
@@ -22,20 +23,22 @@ _CHILD_KEYS = (np.arange(CHILDREN)[:, None] >> np.array([2, 1, 0]) & 1) @ KEY_ST
 _LOW_BITS = int(KEY_STEPS.sum())
 
 
-def encode(voxels: np.ndarray, model: bytes) -> bytes:
-    """The stream for distinct (N, 3) voxels in raster order."""
+def encode(voxels: np.ndarray, model: bytes, forecast: np.ndarray | None = None) -> bytes:
+    """The stream for distinct (N, 3) voxels. `forecast` is other voxels like them, which a decoder has too."""
     levels = list(levels_of(voxels))
     writer = range_coder.writer(_MOST_BYTES_A_NODE * sum(len(keys) for keys, _ in levels) + _MOST_OTHER_BYTES)
     state = new_state(prepared := _prepared(model))
     code_number(writer, _DEPTH_BITS, len(levels))
     last = np.array([code_number(writer, len(levels), int(axis.max())) for axis in voxels.T])
+    forecasts = _forecast_levels(forecast, len(levels))
     for height, (keys, masks) in reversed(list(enumerate(levels))):
         density = code_number(writer, _DENSITY_BITS, density_of(masks))
-        code_level(writer, new_search(keys, last >> height, density, prepared.window), masks, prepared, state)
+        search = new_search(keys, last >> height, density, prepared.window)
+        code_level(writer, search, masks, prepared, state, forecasts[height])
     return range_coder.finish(writer)
 
 
-def decode(data: bytes, count: int, model: bytes) -> np.ndarray:
+def decode(data: bytes, count: int, model: bytes, forecast: np.ndarray | None = None) -> np.ndarray:
     """The `count` voxels of a stream, in raster order."""
     reader, keys = range_coder.reader(data), np.zeros(1, np.int64)
     state = new_state(prepared := _prepared(model))
@@ -43,9 +46,11 @@ def decode(data: bytes, count: int, model: bytes) -> np.ndarray:
     if depth > GRID_BITS:
         raise CorruptError(f"an octree has {depth} levels, and the most is {GRID_BITS}")
     last = np.array([code_number(reader, depth, 0) for _ in range(3)])
+    forecasts = _forecast_levels(forecast, depth)
     for height in reversed(range(depth)):
         masks, density = np.zeros(len(keys), np.uint8), code_number(reader, _DENSITY_BITS, 0)
-        code_level(reader, new_search(keys, last >> height, density, prepared.window), masks, prepared, state)
+        search = new_search(keys, last >> height, density, prepared.window)
+        code_level(reader, search, masks, prepared, state, forecasts[height])
         if np.bitwise_count(masks).sum() > count:
             raise CorruptError(f"an octree has more than its {count} points")
         children = np.flatnonzero(np.unpackbits(masks, bitorder="little").view(bool))
@@ -74,6 +79,14 @@ def levels_of(voxels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 def density_of(masks: np.ndarray) -> int:
     """A level's mean number of children beyond one, in eighths."""
     return min(int(8 * np.bitwise_count(masks).mean()) - 8, DENSITIES - 1)
+
+
+def _forecast_levels(forecast: np.ndarray | None, depth: int) -> list[ForecastLevel]:
+    """By height. Voxels outside the octree's cube are left out."""
+    if forecast is None:
+        return [NO_FORECAST] * depth
+    levels = levels_of(forecast.compress((forecast[:, 0] | forecast[:, 1] | forecast[:, 2]) >> depth == 0, axis=0))
+    return [*(forecast_level(keys, masks) for keys, masks in levels), *[NO_FORECAST] * depth]
 
 
 @functools.cache

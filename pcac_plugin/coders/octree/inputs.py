@@ -18,7 +18,7 @@ _BORDER_KINDS = 5  # for each axis: the first two planes of the grid, the last t
 BORDERS = 3 * _BORDER_KINDS
 DENSITIES = 32  # steps of 1/8 in a level's mean number of children
 _NO_ROW = -1
-_END_KEYS = np.full(8, 1 << 62)  # after a level's keys, so that no search runs off them
+END_KEYS = np.full(8, 1 << 62)  # after a level's keys, so that no search runs off them
 
 
 class InputWindow(NamedTuple):
@@ -35,7 +35,7 @@ class InputWindow(NamedTuple):
 class InputSearch(NamedTuple):
     """One level, and the working arrays that find its nodes' inputs."""
 
-    keys: np.ndarray  # ascending, then _END_KEYS
+    keys: np.ndarray  # ascending, then END_KEYS
     last_child: np.ndarray  # the greatest x, y and z of the level below
     run_cursors: np.ndarray  # [run] the node where it last started
     near_nodes: np.ndarray  # those in the cube around the node in hand,
@@ -59,7 +59,7 @@ def window_of(inputs: np.ndarray) -> InputWindow:
 def new_search(keys: np.ndarray, last_child: np.ndarray, density: int, window: InputWindow) -> InputSearch:
     places = len(window.node_rows)
     search = InputSearch(
-        keys=np.append(keys, _END_KEYS),
+        keys=np.append(keys, END_KEYS),
         last_child=np.array(last_child, np.int64),
         run_cursors=np.zeros(len(window.run_offsets), np.int64),
         near_nodes=np.zeros(places + 1, np.int64),

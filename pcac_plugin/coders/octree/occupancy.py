@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.octree import forecast as forecasting
+from pcac_plugin.coders.octree.forecast import SURE_ODDS, ForecastLevel, Refiner, Window
 from pcac_plugin.coders.octree.inputs import CHILDREN, InputSearch, InputWindow, coordinate, find_inputs, window_of
 from pcac_plugin.numerics.entropy.range_coder import ONE, RangeCoder, code_bit
 from pcac_plugin.numerics.jit import inline, kernel
@@ -68,6 +70,7 @@ class OctreeState(NamedTuple):
     errors: np.ndarray  # [child] of the node in hand: its bit less its chance
     first_sums: np.ndarray  # the first layer for that node, before any sibling
     network_rows: np.ndarray
+    refiner: Refiner
 
 
 def prepare_model(model: Model) -> OctreeModel:
@@ -93,20 +96,31 @@ def new_state(model: OctreeModel) -> OctreeState:
         errors=np.zeros(CHILDREN, np.float32),
         first_sums=aligned_zeros((spans, SPAN), np.int16),
         network_rows=rows_for([model.middle_layers.packed], 1),
+        refiner=forecasting.new_refiner(),
     )
 
 
 def code_level(
-    coder: RangeCoder, search: InputSearch, masks: np.ndarray, model: OctreeModel, state: OctreeState
+    coder: RangeCoder,
+    search: InputSearch,
+    masks: np.ndarray,
+    model: OctreeModel,
+    state: OctreeState,
+    forecast: ForecastLevel,
 ) -> None:
     """Write the masks of a level's nodes, which have a bit for each occupied child, or read into them."""
     state.contexts[:_FIRST_PATTERN] = 0  # each level has planes of its own
-    _code_nodes(coder, search, masks, model, state)
+    _code_nodes(coder, search, masks, model, state, forecast)
 
 
 @kernel
 def _code_nodes(
-    coder: RangeCoder, search: InputSearch, masks: np.ndarray, model: OctreeModel, state: OctreeState
+    coder: RangeCoder,
+    search: InputSearch,
+    masks: np.ndarray,
+    model: OctreeModel,
+    state: OctreeState,
+    forecast: ForecastLevel,
 ) -> None:
     linear_weights, active_rows, last_child = state.linear_weights, search.active_rows, CHILDREN - 1
     for node in range(len(masks)):
@@ -116,6 +130,9 @@ def _code_nodes(
         linear_odds = fill8(0)
         for entry in range(row_count):
             linear_odds = linear_odds + load8(linear_weights, active_rows[entry])
+        window = Window(0, 0, 0)
+        if len(forecast.masks):
+            window = forecasting.window_around(search.keys, masks, node, forecast)
         siblings, mask, state.errors[last_child] = 1, 0, 0
         for child in range(CHILDREN):
             bit = 1  # a node has at least one child
@@ -123,7 +140,8 @@ def _code_nodes(
                 _finish_first_layer(state.first_sums, child, model.sibling_rows, siblings, state.network_rows)
                 contexts = _contexts_of(search.keys[node], child, siblings, faces)
                 wanted = (int(masks[node]) >> child) & 1
-                bit = _code_child(coder, model, state, child, contexts, linear_odds[child], wanted)
+                bit = _code_child(coder, model, state, child, contexts, window, linear_odds[child], wanted)
+            window = forecasting.with_child(window, child, bit)
             siblings, mask = 2 * siblings + bit, mask | bit << child
         masks[node] = mask
         change = load8(state.errors, 0) * (_LINEAR_RATE * model.learning_rate)
@@ -157,6 +175,7 @@ def _code_child(
     state: OctreeState,
     child: int,
     contexts: tuple[int, int, int, int],
+    window: Window,
     odds: np.float32,
     bit: int,
 ) -> int:
@@ -167,10 +186,17 @@ def _code_child(
         terms = terms + maximum(load16(rows, (0, hidden + column)), 0) * load16(weights, (child, column))
     for context in contexts:
         odds += state.contexts[context, _BIAS]
-    chance = sigmoid(fill4(total(terms)) * (1 / UNIT) + odds)[0]
+    all_odds = fill4(total(terms)) * (1 / UNIT) + odds
+    is_refined = window.forecast != 0 and abs(all_odds[0]) < SURE_ODDS
+    if is_refined:
+        chance, inputs = forecasting.refine(state.refiner, window, child, all_odds[0])
+    else:
+        chance, inputs = sigmoid(all_odds)[0], 0
     bit = code_bit(coder, max(1, min(ONE - 1, int(chance * np.float32(ONE)))), bit)
 
     state.errors[child] = error = np.float32(bit) - chance
+    if is_refined:
+        forecasting.learn(state.refiner, window, child, all_odds[0], inputs, error)
     if network.tuning.layers and abs(error) > _NOTABLE_ERROR and tuning.keeps_sample(network):
         for column in range(0, weights.shape[1], LANES):
             gradients = load16(weights, (child, column)) * error

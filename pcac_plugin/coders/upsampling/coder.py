@@ -18,7 +18,7 @@ from pcac_plugin.coders.upsampling.keys import distinct, from_keys, to_keys
 from pcac_plugin.coders.upsampling.lattice import VoxelLattice
 from pcac_plugin.coders.upsampling.network import load_ensemble
 from pcac_plugin.container import layout
-from pcac_plugin.container.header import Coder, Stream
+from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.container.records import ListOf, Record, Repeated
 from pcac_plugin.container.scalars import Real, Uint
 from pcac_plugin.model.cloud import Cloud
@@ -117,7 +117,7 @@ class UpsamplingCoder(FieldCoder):
     """Positions only. The attributes must move to the new points first, so `encode_surface` has run by now."""
 
     def encode(self, field: int, cloud: Cloud, options: Options) -> CodedField:
-        return CodedField([Stream(field, Coder.UPSAMPLING, cloud.metadata[UPSAMPLED])])
+        return CodedField([Stream(field, Coder.UPSAMPLING, with_forecast(cloud.metadata[UPSAMPLED], self.header))])
 
     def decode(self, field: int, streams: Sequence[Stream], positions: np.ndarray | None) -> np.ndarray:
         dtype = np.dtype(self.header.fields[0].dtype)
@@ -127,7 +127,7 @@ class UpsamplingCoder(FieldCoder):
         lattice, last_voxel, stages = _checked_surface(parsed)
         counts = [within("a number of cells", count, 1, self.count) for count in parsed.counts]
         first_cell = [within("the first cell", cell, 0, (1 << GRID_BITS) - 1) for cell in parsed.first_cell]
-        cells = octree.decode(parsed.octree, counts[0], self.header.model) + first_cell
+        cells = octree.decode(parsed.octree, counts[0], self.header.model, _forecast(parsed, self.header)) + first_cell
         if (cells > stages.cells_of(last_voxel)).any():
             raise CorruptError("a cell lies beyond the last voxel")
         keys = to_keys(cells)
@@ -137,6 +137,24 @@ class UpsamplingCoder(FieldCoder):
             within("a number of voxels", count, len(keys), filling.candidate_count)
             keys = filling.voxels(count, load_ensemble(parsed.model, within("the mirrors", parsed.mirrors, 1, 255)))
         return as_positions(keys, lattice, dtype)
+
+
+def with_forecast(stream: bytes, header: Header) -> bytes:
+    """A stream of `encode_surface`, with its octree coded again if the previous frame has a forecast for it."""
+    parsed = layout.parse(UpsamplingStream, stream, "the stream of upsampling")
+    if (forecast := _forecast(parsed, header)) is None:
+        return stream
+    cells = octree.decode(parsed.octree, parsed.counts[0], header.model)
+    return stream[: len(stream) - len(parsed.octree)] + octree.encode(cells, header.model, forecast)
+
+
+def _forecast(parsed: cs.Container, header: Header) -> np.ndarray | None:
+    """The cells of the forecast's voxels, counted from the first cell."""
+    if header.motion is None or (voxels := header.motion.forecast(parsed.origin)) is None:
+        return None
+    _, last_voxel, stages = _checked_surface(parsed)
+    inside = ((voxels >= 0) & (voxels <= last_voxel)).all(axis=1)
+    return stages.cells_of(voxels.compress(inside, axis=0).astype(np.int64)) - parsed.first_cell
 
 
 def as_positions(voxels: np.ndarray, lattice: VoxelLattice, dtype: np.dtype) -> np.ndarray:

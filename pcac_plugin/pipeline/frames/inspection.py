@@ -10,7 +10,7 @@ from pcac_plugin.container.frame import FrameParts, Label, renumbered
 from pcac_plugin.container.frame_table import OPENING, FrameTable, build_frame_index
 from pcac_plugin.container.source import Source
 from pcac_plugin.model.errors import CorruptError, naming
-from pcac_plugin.pipeline.reader import Reader
+from pcac_plugin.pipeline.frames.chain import ChainedReader, Link
 from pcac_plugin.runtime.tasks import Progress
 
 
@@ -22,6 +22,7 @@ class FramesInspection:
         self.problems: list[str] = []
         self.bad_frames: list[int] = []
         self._sound: dict[int, Label] = {}
+        self._last: Link | None = None  # to the frame before, if that is sound
         self._table = self._find_frames()
         labels, done = self._table.labels(source), 0
         self.frames = len(labels)
@@ -64,14 +65,16 @@ class FramesInspection:
         return table
 
     def _check_frame(self, index: int, listed: Label) -> None:
+        before, self._last = self._last, None
         try:
             with naming(f"frame {index}"):
                 parts = FrameParts(self._table.place(index).read(self._source, "it"), None)
-                deque(Reader(parts, threads=self._threads, max_bytes=self._max_bytes), maxlen=0)
+                reader = ChainedReader(parts, before, threads=self._threads, max_bytes=self._max_bytes)
+                deque([reader.read()] if parts.is_reference else reader, maxlen=0)
         except CorruptError as error:
             self.bad_frames.append(index)
             self.problems.append(str(error))
             return
-        self._sound[index] = parts.label
+        self._sound[index], self._last = parts.label, reader.link
         if repr(parts.label) != repr(listed):
             self.problems.append(f"the index has the wrong count, time or name for frame {index}")

@@ -16,6 +16,7 @@ from pcac_plugin.container.source import File, Source, is_local, name_of
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import naming
 from pcac_plugin.model.options import check_threads
+from pcac_plugin.pipeline.frames.chain import ChainedReader, Link
 from pcac_plugin.pipeline.reader import Reader
 
 FrameKey = SupportsIndex | str  # a frame's index, from 0 or from the end, or its name
@@ -30,6 +31,7 @@ class FrameReader:
         self._file = os.path.abspath(str(self._name)) if is_local(file) else file  # a worker may be in another folder
         self._opened: tuple[int, Source] | None = os.getpid(), Source(file)
         self._index_of: dict[str, int] = {}  # by name
+        self._recent: dict[int, Link] = {}  # to the frame last opened and the one before, if others may need them
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._read_table()
@@ -73,11 +75,16 @@ class FrameReader:
 
     def open(self, frame: FrameKey) -> Reader:
         """One frame as `pcac.open` gives a file, with its `info` and `metadata`. It holds the frame in memory."""
-        index = self.index(frame)
-        name, place = f"{self._name or 'the file'}: frame {index}", self._table.place(index)
-        with naming(name):
-            parts = FrameParts(place.read(self._source, "it"), name)
-        return Reader(parts, threads=self._threads, max_bytes=self._max_bytes)
+        index, recent = self.index(frame), self._recent
+        chain = [self._parts(index)]
+        while chain[-1].is_predicted and (before := index - len(chain)) >= 0 and before not in recent:
+            chain.append(self._parts(before, f"frame {index} is predicted from it, and it"))
+        links = {index - len(chain): recent.get(index - len(chain))}
+        for at, parts in enumerate(reversed(chain), index - len(chain) + 1):
+            reader = ChainedReader(parts, links[at - 1], threads=self._threads, max_bytes=self._max_bytes)
+            links = {at - 1: links[at - 1], at: reader.link}
+        self._recent = {at: link for at, link in links.items() if link is not None}
+        return reader
 
     def refresh(self) -> None:
         """Take in the frames that a writer has added since the file was opened."""
@@ -88,7 +95,7 @@ class FrameReader:
     def close(self) -> None:
         if self._opened is not None and self._opened[0] == os.getpid():
             self._opened[1].close()
-        self._opened = None
+        self._opened, self._recent = None, {}
 
     @overload
     def __getitem__(self, frame: FrameKey) -> Cloud: ...
@@ -113,7 +120,7 @@ class FrameReader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_opened": (0, None)}
+        return {**vars(self), "_opened": (0, None), "_recent": {}}
 
     @property
     def _source(self) -> Source:
@@ -129,7 +136,12 @@ class FrameReader:
         with naming(self._name):
             return self._table.labels(self._source)
 
+    def _parts(self, index: int, what: str = "it") -> FrameParts:
+        name = f"{self._name or 'the file'}: frame {index}"
+        with naming(name):
+            return FrameParts(self._table.place(index).read(self._source, what), name)
+
     def _read_table(self) -> None:
         with naming(self._name):
             self._table = FrameTable.read(self._source)
-        self._index_of = {}
+        self._index_of, self._recent = {}, {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
+import math
 import os
 import threading
 from collections.abc import Collection
@@ -13,15 +14,16 @@ from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 
-from pcac_plugin.container import layout
-from pcac_plugin.container.frame import Time, pack_frame
+from pcac_plugin.container import layout, limits
+from pcac_plugin.container.frame import FrameParts, Time, pack_frame
 from pcac_plugin.container.frame_table import OPENING, FrameTable, build_frame_index
 from pcac_plugin.container.source import File, Source, is_local, name_of
 from pcac_plugin.model.arrays import CloudLike, as_cloud
-from pcac_plugin.model.cloud import as_names, check_droppable, without
+from pcac_plugin.model.cloud import Cloud, as_names, check_droppable, without
 from pcac_plugin.model.errors import CorruptError, naming
-from pcac_plugin.model.options import Options
+from pcac_plugin.model.options import Options, check_key_interval
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
+from pcac_plugin.pipeline.frames.chain import ChainedReader, Link
 from pcac_plugin.runtime.appending import AppendedFile
 
 
@@ -29,8 +31,17 @@ class FrameWriter:
     """A file that takes one frame after another. `close` adds an index, which only makes it quicker to open."""
 
     def __init__(
-        self, file: File, *, append: bool = False, overwrite: bool = False, drop: Collection[str] = (), **options: Any
+        self,
+        file: File,
+        *,
+        append: bool = False,
+        overwrite: bool = False,
+        key_interval: int = 1,
+        drop: Collection[str] = (),
+        **options: Any,
     ) -> None:
+        self._key_interval = check_key_interval(key_interval)
+        self._previous: Link | None = None  # the last frame, if the next may be predicted from it
         self._options, self._drop, self._lock = Options(**options), as_names(drop), threading.Lock()
         self._name = name_of(file) or "the file"
         output = _opened(file, append, overwrite)
@@ -47,25 +58,28 @@ class FrameWriter:
         time: whole nanoseconds, or a NumPy datetime64.
         name: text that no other frame of the file has.
         """
-        time, cloud, coded = _checked_time(time), as_cloud(cloud), io.BytesIO()
+        time, cloud = _checked_time(time), as_cloud(cloud)
         with self._lock, naming(self._name):
             if self._output is None:
                 raise ValueError(f"{self._name} is closed")
             self._check_name(name)
             if not self._sizes:  # a later frame may lack a field
                 check_droppable(cloud, self._drop)
-            write_cloud(coded, without(prepare(cloud, self._options), self._drop), self._options)
-            payload, label = pack_frame(Source(coded), len(self), time, name)
+            cloud = without(prepare(cloud, self._options), self._drop)
+            is_reference = (len(self) + 1) % self._key_interval > 0 and len(cloud) <= limits.MAX_REFERENCE_POINTS
+            payload, label = pack_frame(Source(self._encode(cloud)), len(self), time, name, is_reference)
+            link = self._link_to(payload, cloud) if is_reference else None
             part = layout.build_part(layout.FRAME, payload)
             self._output.write_at(self._end, part)
             self._end += len(part)
             self._sizes.append(len(part))
             self._labels.append(label)
             self._names.add(name)
+            self._previous = link
 
     def close(self) -> None:
         with self._lock:
-            output, self._output = self._output, None
+            output, self._output, self._previous = self._output, None, None
             if output is not None:
                 with contextlib.closing(output):
                     if os.getpid() == self._process:
@@ -79,6 +93,25 @@ class FrameWriter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _encode(self, cloud: Cloud) -> io.BytesIO:
+        """As a file of its own. A target is met only roughly, so then only a trial shows whether prediction pays."""
+        previous = None if self._previous is None else self._previous.cloud()
+        files = []
+        for reference in (None, previous) if previous is not None and self._options.target else (previous,):
+            files.append(io.BytesIO())
+            write_cloud(files[-1], cloud, self._options, previous=reference)
+        return min(files, key=lambda file: len(file.getvalue()))
+
+    def _link_to(self, payload: bytes, cloud: Cloud) -> Link:
+        """The frame as a reader will get it, which takes decoding unless nothing is lost."""
+        options = self._options
+        reader = ChainedReader(FrameParts(payload, None), self._previous, threads=options.threads, max_bytes=math.inf)
+        assert reader.link is not None
+        harmless = {name: getattr(options, name) for name in ("effort", "threads", "color_range", "keep_order")}
+        if options == Options(**harmless):  # a new order does no harm, since it rules out differences
+            reader.keep(cloud)
+        return reader.link
 
     def _resume(self, source: Source) -> None:
         table = FrameTable.read(source)
