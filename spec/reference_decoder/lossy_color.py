@@ -34,10 +34,12 @@ def decode(
         points = positions.astype(float)
     placed = (abs(points) <= 2.0**64).all(axis=1)
     output = np.empty((n, 3), F)
+    if (offsets := header.motion and header.motion.offsets(positions)) is not None:
+        header = header._replace(q=max(header.q * 0.875, 2**-8))
     for rows, places, r in ((placed, points, header.r), (~placed, np.arange(n)[:, None] * [1.0, 0, 0], 4.0)):
         if rows.any():
             output[rows] = _run_profile([*map(take, PROFILE_CODERS[header.profile])], places[rows], r, header)
-    if header.motion and (offsets := header.motion.offsets(positions)) is not None:
+    if offsets is not None:
         output += offsets
 
     form = take(Coder.COLOR_FORM) if comes(Coder.COLOR_FORM) else b"\0"

@@ -40,7 +40,7 @@ def test_motion_halves_lossy_video(options):
     assert predicted.sizes_bytes[1:].sum() < 0.5 * alone.sizes_bytes[1:].sum()
     for cloud, one, other in zip(VIDEO, alone, predicted, strict=True):
         assert np.array_equal(other.positions, cloud.positions)
-        assert luma_psnr(cloud, other) > luma_psnr(cloud, one) - 1.5
+        assert luma_psnr(cloud, other) > luma_psnr(cloud, one) - 1
 
 
 def test_resampled_video_keeps_its_points():
@@ -120,6 +120,7 @@ def test_reading_in_order_decodes_each_frame_once(monkeypatch):
     monkeypatch.setattr(codec, "decode_piece", lambda *arguments: decoded.append(1) or decode(*arguments))
     for at, cloud in enumerate(frames):
         assert_same_points(cloud, SWEEPS[at])
+        assert frames.open(at).info.count == len(cloud)
         cloud.positions[:] = 0  # which must not spoil the next frame
     assert len(decoded) == len(SWEEPS)
     assert sum(frames.open(at).info.count for at in range(7)) == 7 * 480 and len(decoded) == len(SWEEPS)

@@ -13,7 +13,7 @@ from pcac_plugin.coders.columns.field import decode_array, encode_array
 from pcac_plugin.coders.interface import CodedField, FieldCoder
 from pcac_plugin.coders.lossy_color.inputs import PointGroup, group_points, profile_colors
 from pcac_plugin.coders.lossy_color.levels import ColorForm, from_rgb
-from pcac_plugin.coders.lossy_color.settings import check_colors, check_settings
+from pcac_plugin.coders.lossy_color.settings import check_colors, check_settings, for_residuals
 from pcac_plugin.container.header import Coder, LossyColor, Stream
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
@@ -35,7 +35,7 @@ class LossyColorCoder(FieldCoder):
         assert lossy is not None
         rgb, form, outside = profile_colors(colors, color_range)
         if (offsets := self._offsets(cloud.positions)) is not None:
-            rgb -= offsets
+            rgb, lossy = rgb - offsets, for_residuals(lossy)
         groups, outputs = list(group_points(cloud.positions)), []
         parts: list[tuple[Coder, bytes]] = []
         for group in groups:
@@ -60,12 +60,13 @@ class LossyColorCoder(FieldCoder):
             check_settings(lossy)
         except ValueError as error:
             raise CorruptError(f"the header is impossible: {error}") from error
+        if (offsets := self._offsets(positions)) is not None:
+            lossy = for_residuals(lossy)
         groups, outputs = list(group_points(positions)), []
         for group in groups:
             parts = [_take(pending, coder) for coder in _PROFILE_CODERS[lossy.profile]]
             outputs.append(_decode_group(parts, group.points, lossy._replace(r=group.r or lossy.r), header.model))
-        rgb = _merge(groups, outputs, self._offsets(positions))
-        colors = from_rgb(rgb, _take_form(pending), dtype, header.color_range)
+        colors = from_rgb(_merge(groups, outputs, offsets), _take_form(pending), dtype, header.color_range)
         if _is_next(pending, Coder.COLOR_EXCEPTIONS):
             outside = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (self.count, 3), np.dtype(bool))
             colors[outside] = decode_array(_take(pending, Coder.COLOR_EXCEPTIONS), (int(outside.sum()),), dtype)

@@ -36,6 +36,11 @@ def check_settings(lossy: LossyColor) -> None:
         lazy.load("pcac_plugin.numerics.graph.laplacian_learning").check_parameters(lossy.alpha, lossy.beta)
 
 
+def for_residuals(lossy: LossyColor) -> LossyColor:
+    """The settings for colours less their prediction. Errors pass on to later frames, so the step is finer."""
+    return lossy._replace(q=max(lossy.q * 0.875, STEP_RANGE[0]))
+
+
 def check_colors(dtype: np.dtype, point_shape: tuple[int, ...]) -> None:
     """Raise ValueError unless such colours can be coded with loss."""
     if dtype.kind not in "biuf" or point_shape not in ((3,), (4,)):

@@ -11,6 +11,7 @@ from pcac_plugin.coders import multiscale
 from pcac_plugin.coders.integers.sampling import sample_of
 from pcac_plugin.coders.interface import UPSAMPLED
 from pcac_plugin.coders.lossy_color.inputs import profile_colors
+from pcac_plugin.coders.lossy_color.settings import for_residuals
 from pcac_plugin.coders.motion.lattice import NodeLattice
 from pcac_plugin.coders.motion.prediction import FEWEST_POINTS, GRAY, MARGIN, Motion, VoxelBox
 from pcac_plugin.coders.motion.search import find_motion
@@ -95,14 +96,16 @@ def _color_saving(cloud: Cloud, header: Header, motion: Motion, current: list[Vo
     residuals = rgb - motion.color_offsets(cloud.positions)
     if abs(residuals.mean(axis=0, dtype=np.float64) - GRAY).max() > _MOST_MEAN_CHANGE:
         return 0.0
+    settings = lossy, for_residuals(lossy)
     if len(cloud) > _LARGE_POINTS and len(current[0].voxels) == len(cloud):
         levels = np.rint(residuals.clip(0, 255)).astype(np.uint8)
         pyramids = current, pyramid_of(current[0].voxels, levels, len(current), len(cloud)) or current
-        alone, predicted = (_estimated_bytes(pyramid, lossy.q) for pyramid in pyramids)
+        alone, predicted = (_estimated_bytes(each, own.q) for each, own in zip(pyramids, settings, strict=True))
         if predicted < _CLEAR_GAIN * alone:
             return (alone - predicted) / 2
     points = as_float64(cloud.positions)
-    alone, predicted = (len(multiscale.encode(points, each, lossy, header.model)[0]) for each in (rgb, residuals))
+    trials = zip((rgb, residuals), settings, strict=True)
+    alone, predicted = (len(multiscale.encode(points, each, own, header.model)[0]) for each, own in trials)
     return alone - predicted
 
 

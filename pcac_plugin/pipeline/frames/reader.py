@@ -82,6 +82,7 @@ class FrameReader:
         links = {index - len(chain): recent.get(index - len(chain))}
         for at, parts in enumerate(reversed(chain), index - len(chain) + 1):
             reader = ChainedReader(parts, links[at - 1], threads=self._threads, max_bytes=self._max_bytes)
+            reader.link = recent.get(at, reader.link)  # which may have been decoded
             links = {at - 1: links[at - 1], at: reader.link}
         self._recent = {at: link for at, link in links.items() if link is not None}
         return reader
