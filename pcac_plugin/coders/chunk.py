@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from pcac_plugin.container.header import Coder, Header, LossyColor, Stream
 from pcac_plugin.model.cloud import Cloud, arrays_of, from_arrays, rows
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
+from pcac_plugin.model.splats import are_splats
 
 
 class CodedChunk(NamedTuple):
@@ -53,21 +54,30 @@ class ChunkEncoder:
     def exact_fields(self) -> tuple[CodedChunk, Cloud]:
         """The streams of all but lossy colour, and the points in the order in which they decode."""
         if self._exact is None:
-            coder = table.CODERS[self.options.effort_settings.exact_coder].start(self.header, len(self.cloud))
-            first = table.row_for_positions(self.cloud.metadata)
-            if not first:
-                coder = camera_coder(self.cloud.positions, self.header) or coder
-            placer = first.start(self.header, len(self.cloud)) if first else coder
-            streams, order, _, changed = placer.encode(0, self.cloud, self.options)
+            coder_for = self._start_coders()
+            streams, order, _, changed = coder_for(0, self.cloud).encode(0, self.cloud, self.options)
             cloud = self.cloud if order is None else rows(self.cloud, order)
             if changed:
                 arrays = [changed.get(field, array) for field, array in enumerate(arrays_of(cloud))]
                 cloud = from_arrays(arrays, cloud.attributes)
             for field in range(1, len(self.header.fields)):
                 if field != self.header.lossy_field and field not in (changed or ()):
-                    streams += coder.encode(field, cloud, self.options).streams
+                    streams += coder_for(field, cloud).encode(field, cloud, self.options).streams
             self._exact = CodedChunk(streams, order), cloud
         return self._exact
+
+    def _start_coders(self) -> Callable[[int, Cloud], FieldCoder]:
+        """What chooses the coder of each field but lossy colour."""
+        header, count = self.header, len(self.cloud)
+        plain = table.CODERS[self.options.effort_settings.exact_coder].start(header, count)
+        if lossy := table.row_for_positions(self.cloud.metadata):
+            return lambda field, _: plain if field else lossy.start(header, count)
+        if camera := camera_coder(self.cloud.positions, header):
+            return lambda *_: camera
+        if not are_splats(self.cloud.attributes):
+            return lambda *_: plain
+        packed = table.CODERS["packed"].start(header, count)
+        return lambda field, cloud: packed if packed.takes(field, cloud, self.options) else plain
 
     def encode_colors(self, lossy: LossyColor) -> CodedField:
         coded = encode_lossy_colors(self.exact_fields()[1], self.header, self.options, lossy)

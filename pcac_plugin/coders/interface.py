@@ -39,6 +39,10 @@ class FieldCoder(ABC):
     def decode(self, field: int, streams: Sequence[Stream], positions: np.ndarray | None) -> np.ndarray:
         """The field's values. `positions` is None while they are the field to decode."""
 
+    def takes(self, field: int, cloud: Cloud, options: Options) -> bool:
+        """Whether it suits these values. A coder that can refuse is asked just before `encode`."""
+        return True
+
     def needs(self, field: int, streams: Sequence[Stream]) -> list[int]:
         """The earlier attributes that must be decoded before this one."""
         return []

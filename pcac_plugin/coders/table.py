@@ -40,6 +40,7 @@ CODERS = {
     "upsampling": Row("upsampling.coder", "UpsamplingCoder", frozenset({Coder.UPSAMPLING})),
     "camera": Row("camera.coder", "CameraCoder", frozenset({Coder.CAMERA, Coder.INTENSITY})),
     "splats": Row("splats.coder", "SplatCoder", frozenset({Coder.SPLATS})),
+    "packed": Row("packed.coder", "PackedCoder", frozenset({Coder.PACKED})),
 }
 
 _KNOWN_NUMBERS = frozenset(Coder)
@@ -61,6 +62,8 @@ def row_for_streams(header: Header, field: int, streams: Sequence[Stream]) -> Ro
         raise UnsupportedError(f"{name!r} needs coder {min(unknown)}, which this release does not know")
     if header.lossy is not None and field == header.lossy_field:
         return row_for_profile(header.lossy.profile)
+    if Coder.PACKED in numbers:  # beside the streams of its codes
+        return CODERS["packed"]
     for row in CODERS.values():
         if row.exact and numbers <= row.streams:
             return row

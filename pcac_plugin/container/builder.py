@@ -80,7 +80,7 @@ class Builder:
         """Write the index, and the header again with the count. Only its colour range may have changed."""
         payload = payloads.build_header(header, self.count)
         is_cheap = len(payload) + _SPARE_HEADER_FRAMING_BYTES <= _SPARE_HEADER_SHARE * self._file.tell()
-        if is_cheap or self._chunks > limits.MAX_GROUP_CHUNKS:
+        if is_cheap or (self._chunks > limits.MAX_GROUP_CHUNKS and not header.palette):
             self.add_part(layout.SPARE_HEADER, payload)
         least_bytes = limits.least_file_bytes(header.fields, self.count, self._chunks, self._metadata_bytes)
         if least_bytes > self._file.tell():  # or readers would take the file for a decompression bomb

@@ -16,7 +16,8 @@ from pcac_plugin.runtime.properties import cached_property
 COLOR_RANGE_CODES = {1: 0, 255: 1, 65535: 2, 511: 9, 1023: 10, 2047: 11, 4095: 12, 8191: 13, 16383: 14}
 PROFILE_CODES = {"multiscale": 1, "paper": 2, "rounded": 4}  # 0: the colours are exact
 KEEPS_ORDER, RESAMPLED, READER_ROUNDS, LOSSY_SPLATS = 1, 4, 8, 16  # bits of one byte; that of value 2 stays unknown
-POINTS_CODES = (0, KEEPS_ORDER, RESAMPLED, READER_ROUNDS, READER_ROUNDS | KEEPS_ORDER, LOSSY_SPLATS)
+HAS_PALETTE = 32
+POINTS_CODES = (RESAMPLED, LOSSY_SPLATS, *(bit | kept for bit in (0, READER_ROUNDS, HAS_PALETTE) for kept in (0, 1)))
 TARGET_CODES = {"psnr": 1, "bpp": 2}  # 0: q was given
 
 
@@ -67,6 +68,7 @@ class Header:
     resample: float | None = None  # the step of the grid that the points were resampled on: a record too
     reader_rounds: bool = False  # the positions were coded as they came, and a reader rounds them to the first step
     splat_q: float | None = None  # the quality of lossy splats: a record too
+    palette: bytes = b""  # rows of harmonics that all chunks share, as the packed coder writes them
     motion: MovedFrame | None = None  # never stored: a chunk gets it from a stream of its own
 
     def as_exact(self) -> Header:
@@ -96,6 +98,7 @@ class Coder(IntEnum):
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19
+    PACKED = 20
     MOTION = 22
     DIFFERENCE = 23
 

@@ -11,6 +11,7 @@ from construct import this
 
 from pcac_plugin.container.header import (
     COLOR_RANGE_CODES,
+    HAS_PALETTE,
     LOSSY_SPLATS,
     POINTS_CODES,
     PROFILE_CODES,
@@ -46,6 +47,7 @@ Header = Record(
     "points" / Code("points", POINTS_CODES),
     "resample" / cs.If(this.points == RESAMPLED, Real),
     "splat_q" / cs.If(this.points == LOSSY_SPLATS, Real),
+    "palette" / cs.If(this.points >= HAS_PALETTE, Blob),
     "model" / Blob,
     "positions" / Type,
     "attributes" / ListOf(Attribute),

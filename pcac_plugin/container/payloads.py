@@ -14,6 +14,7 @@ from pcac_plugin.container import layout, limits
 from pcac_plugin.container.deflate import deflate, inflate
 from pcac_plugin.container.header import (
     COLOR_RANGE_CODES,
+    HAS_PALETTE,
     KEEPS_ORDER,
     LOSSY_SPLATS,
     PROFILE_CODES,
@@ -73,6 +74,7 @@ def _build_description(header: Header) -> bytes:
             "color_range": COLOR_RANGE_CODES[header.color_range],
             "points": _points_code(header),
             "splat_q": header.splat_q,
+            "palette": header.palette,
             "resample": header.resample,
             "model": header.model,
             "positions": positions[1:],
@@ -88,7 +90,7 @@ def _build_description(header: Header) -> bytes:
 def _points_code(header: Header) -> int:
     if header.resample or header.splat_q:
         return RESAMPLED if header.resample else LOSSY_SPLATS
-    return KEEPS_ORDER * header.keep_order | READER_ROUNDS * header.reader_rounds
+    return KEEPS_ORDER * header.keep_order | READER_ROUNDS * header.reader_rounds | HAS_PALETTE * bool(header.palette)
 
 
 @functools.lru_cache(_REMEMBERED_HEADERS)
@@ -115,7 +117,7 @@ def parse_description(description: bytes) -> Header:
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
     color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.points & KEEPS_ORDER)
-    geometry = parsed.resample, reader_rounds, parsed.splat_q
+    geometry = parsed.resample, reader_rounds, parsed.splat_q, parsed.palette or b""
     return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, *geometry)
 
 

@@ -9,6 +9,7 @@ from pcac_plugin.container import layout
 from pcac_plugin.container.header import Coder, Field
 from pcac_plugin.container.index import Contents
 from pcac_plugin.model.bounds import Box, union
+from pcac_plugin.model.splats import PALETTE_FIELD
 
 
 class StreamSize(NamedTuple):
@@ -60,6 +61,8 @@ def summarize(contents: Contents, size_bytes: int) -> Info:
     ]
     if orders := sum(group.order.size_bytes for group in contents.groups if group.order):
         streams.append(StreamSize("positions", "chunk_order", orders))
+    if header.palette:
+        streams.append(StreamSize(PALETTE_FIELD, "palette", len(header.palette)))
     described = (layout.METADATA, layout.EMBEDDING)
     settings: dict[str, Any] = (
         header.lossy._asdict() | dict([header.target] if header.target else []) if header.lossy else {}

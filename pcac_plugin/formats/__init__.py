@@ -30,6 +30,7 @@ File = Path | BinaryIO  # an open file must be seekable and have a descriptor
 
 _MODULES = {
     ".ply": "ply",
+    ".compressed.ply": "ply",
     ".pcd": "pcd",
     ".las": "las",
     ".laz": "las",
@@ -46,10 +47,13 @@ _MODULES = {
     ".npz": "arrays",
     ".e57": "e57",
     ".ptx": "ptx",
+    ".spz": "splats",
+    ".sog": "splats",
+    ".splat": "splats",
 }
 _EXTRAS = {"las": "las-pcd", "pcd": "las-pcd"}  # for the platforms on which their libraries do not come with pcac
 READABLE = tuple(_MODULES)
-WRITABLE = tuple(suffix for suffix in READABLE if suffix != ".ptx")
+WRITABLE = tuple(suffix for suffix in READABLE if suffix not in (".ptx", ".sog", ".splat"))
 
 _SIGNATURE_BYTES = 1 << 16
 _SIGNATURES = {
@@ -59,6 +63,8 @@ _SIGNATURES = {
     ".las": rb"LASF",
     ".e57": rb"ASTM-E57",
     ".npy": rb"\x93NUMPY",
+    ".spz": rb"NGSP",
+    ".sog": rb"(?s)PK\x03\x04.{26}(\w+\.webp|meta\.json)",
     ".npz": rb"PK\x03\x04",
 }
 
@@ -67,7 +73,7 @@ def suffix_of(path: Path) -> str:
     """The lower-case suffix that names a path's format, such as ".ply" or ".pcd.bin"; "" if it has none."""
     name = os.path.basename(os.fsdecode(path)).lower()
     last = name[name.rindex(".") :] if "." in name else ""
-    return next((double for double in (".pcd.bin", ".copc.laz") if name.endswith(double)), last)
+    return next((double for double in (".pcd.bin", ".copc.laz", ".compressed.ply") if name.endswith(double)), last)
 
 
 def suffix_of_content(start: bytes) -> str:
@@ -145,7 +151,7 @@ def _module(suffix: str, known: tuple[str, ...], verb: str) -> ModuleType:
 def _batches(file: File, format: str | None, batch_points: int | None, columns: Columns) -> Iterator[Cloud]:
     with _opened(file, format, batch_points, columns) as source:
         for batch in _module(source.suffix, READABLE, "read").read(source):
-            if source.suffix != ".ply":  # the key tells where the cloud came from
+            if not source.suffix.endswith(".ply"):  # the key tells where the cloud came from
                 batch.metadata.setdefault(_MODULES[source.suffix], {})
             yield batch
 

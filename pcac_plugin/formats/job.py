@@ -19,7 +19,7 @@ ALL = "all"
 ROUNDING = "rounding"
 
 # `drop` takes these for any cloud: the kinds of loss, and usual names, so that one list serves a folder of mixed files.
-_KINDS_OF_LOSS = (ALL, ROUNDING, "non-finite", "metadata", "waveforms", "gps_time_type", "gps_time_offset")
+_KINDS_OF_LOSS = (ALL, ROUNDING, "non-finite", "too-far", "metadata", "waveforms", "gps_time_type", "gps_time_offset")
 DROP_NAMES = (*_KINDS_OF_LOSS, "crs", "face", "grid", "viewpoint", "colors", "normals", "alpha")
 
 _MAX_NAMES_TO_REPEAT = 4  # past this, an error suggests "all" and stays short

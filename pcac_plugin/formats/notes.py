@@ -19,9 +19,11 @@ from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import guess_range
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import COLOR_RANGES
+from pcac_plugin.model.splats import SOURCE_FACTS
 
 # These describe the file that the cloud came from, or follow from the points, so a conversion need not keep them.
 _OF_THE_SOURCE = {"ply", "pcd", "las", "text", "sweep", "arrays", "open3d", "ros", "position_grid", "embedding"}
+_OF_THE_SOURCE |= {SOURCE_FACTS}
 _MARK = "pcac "
 _LINE_CHARACTERS = 900  # Open3D and PCL read header lines into buffers of 1,024 bytes
 _MAX_HEADER_CHARACTERS = MAX_HEADER_BYTES // 2  # leaves room for the fields and the other comments

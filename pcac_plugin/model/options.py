@@ -81,6 +81,10 @@ class Options:
         return any(goal is not None for goal in (self.target, self.resample, self.size_bytes))
 
     @property
+    def keeps_positions(self) -> bool:
+        return all(loss is None for loss in (self.precision, self.resample, self.size_bytes, self.splat_q))
+
+    @property
     def lossy_color(self) -> bool:
         return self.color_step is not None or self.target is not None
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ SHAPES: dict[str, list[tuple[int, ...]]] = {
     "scale": [(3,)],
     "rot": [(4,)],
 }
+PALETTE_FIELD = "f_rest"  # the one whose rows a file may share
+SOURCE_FACTS = "splats"  # in the metadata: how the file that the splats came from had packed them
+RUN_SPLATS = 256  # of a compressed PLY, which share their ranges
 FAINTEST = 1 / 255  # renderers skip a splat with less opacity
 BLUR = 0.3  # the variance that renderers add to a splat, in squared pixels
 DC_TO_COLOR = 0.28209479177387814  # the constant harmonic
@@ -99,15 +102,24 @@ def check_splats(cloud: Cloud, user: str) -> None:
             raise ValueError(f"{user} needs {name} to be floats of up to 64 bits, not {values.dtype}")
 
 
+def comes_in_runs(metadata: Mapping[str, Any]) -> bool:
+    """Whether splats came from a compressed PLY. They stay small only while its runs stay whole."""
+    return isinstance(facts := metadata.get(SOURCE_FACTS), dict) and "runs" in facts
+
+
 def can_be_seen(cloud: Cloud) -> np.ndarray:
-    """Which splats a renderer would draw: not those too faint, nor those with a number that it cannot use."""
+    return are_usable(cloud) & (cloud.attributes["opacity"].reshape(-1) >= math.log(FAINTEST / (1 - FAINTEST)))
+
+
+def are_usable(cloud: Cloud) -> np.ndarray:
+    """Which splats have no number that a renderer cannot use."""
     parts = cloud.attributes
-    seen = parts["opacity"].reshape(-1) >= np.log(FAINTEST / (1 - FAINTEST))
-    seen &= (log_scales(cloud) < _LARGEST_LOG_SCALE).all(axis=1)
+    usable = ~np.isnan(parts["opacity"].reshape(-1))
+    usable &= (log_scales(cloud) < _LARGEST_LOG_SCALE).all(axis=1)
     for values in (cloud.positions, *(parts[name] for name in ("rot", "f_dc", "f_rest") if name in parts)):
         if not -_LARGEST <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= _LARGEST:
-            seen &= (np.abs(values) <= np.float64(_LARGEST)).reshape(len(cloud), -1).all(axis=1)
-    return seen
+            usable &= (np.abs(values) <= np.float64(_LARGEST)).reshape(len(cloud), -1).all(axis=1)
+    return usable
 
 
 def visible(cloud: Cloud, among: np.ndarray | slice = slice(None)) -> Cloud:

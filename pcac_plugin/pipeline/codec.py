@@ -19,6 +19,7 @@ from pcac_plugin.model.cloud import Cloud, arrays_of, concatenate, from_arrays, 
 from pcac_plugin.model.efforts import Effort
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options
+from pcac_plugin.model.splats import PALETTE_FIELD, RUN_SPLATS, SOURCE_FACTS, are_splats, comes_in_runs
 from pcac_plugin.numerics.networks.models import model_for
 from pcac_plugin.pipeline import channels, chunking
 from pcac_plugin.pipeline.rounding import round_to_step
@@ -70,11 +71,15 @@ def settle_header(sample: Cloud, color_range: int, options: Options) -> Header:
     steps = enumerate([options.precision, *map(options.steps.get, sample.attributes)])
     rounded = tuple((field, step) for field, step in steps if step is not None)
     header = Header(fields_of(sample), color_range, model, bool(options.keep_order), lossy, rounded)
+    if options.keeps_positions and are_splats(sample.attributes) and PALETTE_FIELD in sample.attributes:
+        return replace(header, palette=lazy.load("pcac_plugin.coders.packed.palette").find_palette(sample))
     return replace(header, resample=options.resample, splat_q=options.splat_q)
 
 
 def row_points(metadata: Mapping[str, Any], most: int) -> int:
     """The width of an organised cloud, if chunks of `most` points can hold whole rows of it, else 1."""
+    if comes_in_runs(metadata) and most >= RUN_SPLATS:
+        return RUN_SPLATS
     match metadata.get("grid"):
         case [int(width), int(height)] if 1 < width <= most and height > 1:
             return width
@@ -89,7 +94,7 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     most = chunking.chunk_points(header.fields)
     width = row_points(metadata, most) if header.keep_order else 1
     chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
-    hints = {key: metadata[key] for key in ("position_grid",) if key in metadata} | group.metadata
+    hints = {key: metadata[key] for key in ("position_grid", SOURCE_FACTS) if key in metadata} | group.metadata
     needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
     may_interleave = header.keep_order and width == 1 and not effort.plain_chunks and header.lossy is None
     if may_interleave and (scanners := channels.by_channel(group, header, most, effort)):
@@ -97,7 +102,7 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     elif header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
         for run in chunking.runs(len(group), chunks, width):
             height, ragged = divmod(run.stop - run.start, width)
-            grid = {"grid": [width, height]} if width > 1 and not ragged else {}
+            grid = {"grid": [width, height]} if width > 1 and not ragged and "grid" in metadata else {}
             yield Piece(_chunk_cloud(group, run, header, hints | grid))
     elif header.keep_order:
         yield from _interleaved(group, list(chunking.regions(group.positions, chunks)), header, hints)

@@ -23,7 +23,7 @@ from pcac_plugin.model.arrays import CloudLike, as_cloud
 from pcac_plugin.model.cloud import Cloud, concatenate, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
-from pcac_plugin.model.splats import SHAPES, Scene, can_be_seen, check_splats
+from pcac_plugin.model.splats import SHAPES, Scene, can_be_seen, check_splats, comes_in_runs
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
 from pcac_plugin.pipeline.rounding import round_attributes, round_positions
 from pcac_plugin.runtime import lazy
@@ -149,6 +149,12 @@ def faces_must_follow(metadata: Mapping[str, Any], options: Options) -> bool:
     return not options.keep_order and bool(indexed_elements(metadata))
 
 
+def with_best_order(options: Options, metadata: Mapping[str, Any]) -> Options:
+    """Where any order will do, the splats of a compressed PLY are far smaller in their own."""
+    is_better = options.keeps_positions and comes_in_runs(metadata)
+    return dataclasses.replace(options, keep_order=True) if is_better else options
+
+
 def prepare(points: CloudLike, options: Options) -> Cloud:
     """Check a user's cloud, and apply the options' colour range and their steps for attributes."""
     cloud = as_cloud(points)
@@ -188,7 +194,7 @@ def write_cloud(
         write = functools.partial(write_cloud, executor=executor, progress=progress, previous=previous)
         file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write))
         return
-    metadata, color_range = cloud.metadata, cloud.full_color()
+    metadata, color_range, options = cloud.metadata, cloud.full_color(), with_best_order(options, cloud.metadata)
     groups: Iterable[Cloud]
     if options.resample is not None:
         groups = lazy.load("pcac_plugin.pipeline.resampling").resample(cloud, options, executor)

@@ -20,8 +20,9 @@ from pcac_plugin.model.embedding import has_moved, has_other_count
 from pcac_plugin.model.errors import DataLossError, naming
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import points_indexed
+from pcac_plugin.model.splats import are_splats
 from pcac_plugin.pipeline import codec
-from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, settle, write_cloud
+from pcac_plugin.pipeline.encoder import FileEncoder, faces_must_follow, prepare, settle, with_best_order, write_cloud
 from pcac_plugin.pipeline.spool import Batcher, Spool
 from pcac_plugin.runtime.tasks import Progress
 
@@ -134,6 +135,7 @@ class Writer:
         self._first = copy_points(rows(rounded, slice(0)))
         self._first.metadata, self._first.color_range = dict(batch.metadata), rounded.color_range
         self._metadata = dict(batch.metadata if self._given_metadata is None else self._given_metadata)
+        self._options = with_best_order(self._options, self._metadata)
         self._group_points = codec.group_points(codec.fields_of(rounded), self._metadata)
         hold_all = self._options.needs_whole_cloud or faces_must_follow(self._metadata, self._options)
         self._batcher = Batcher(1 << 62 if hold_all else self._group_points)
@@ -193,7 +195,7 @@ class Writer:
         assert self._first is not None
         sample = self._first
         if self._spool is not None:
-            needs_sample = self._options.lossy_color or self._options.precision or self._options.splat_q
+            needs_sample = self._options.lossy_color or self._options.precision or are_splats(sample.attributes)
             sample = self._spool.patches() if needs_sample else sample
             self._start_encoder(sample)
             groups = self._spool.runs() if self._options.keep_order else self._spool.regions()

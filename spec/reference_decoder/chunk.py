@@ -5,7 +5,18 @@ import math
 
 import numpy as np
 
-from reference_decoder import camera, columns, fields, learned_color, lossy_color, octree, planes, splats, upsampling
+from reference_decoder import (
+    camera,
+    columns,
+    fields,
+    learned_color,
+    lossy_color,
+    octree,
+    packed,
+    planes,
+    splats,
+    upsampling,
+)
 from reference_decoder.columns import KnownColumn, Stream
 from reference_decoder.entropy import Array
 from reference_decoder.errors import Unsupported, require
@@ -34,6 +45,7 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
                 needed |= {number - back for back in needs}
 
     chunk, arrays, rows = Chunk(count, header), [], slice(None)
+    of_codes = Chunk(count, header)
     of_splats: dict[str | None, Array] = {}
     for number, (name, dtype, shape) in enumerate(header.fields):
         array = None
@@ -63,12 +75,31 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
         elif number == lossy:
             require(Coder.PLANES not in dict(own[number]), "lossy colours have a stream of planes")
             array = lossy_color.decode(own[number], arrays[0], shape, dtype, header)
+        elif Coder.PACKED in dict(own[number]):
+            require(Coder.CAMERA not in dict(own[0]), "a camera's chunk has a packed field")
+            of_codes.positions = chunk.positions
+            coder_of_codes = of_codes if number else Chunk(count, header)
+            array = _packed(number, own[number], coder_of_codes)
         else:
             array = chunk.exact_field(number, own[number], (chunk.count, *shape), dtype)[rows]
         arrays.append(array)
         if chunk.positions is None:
             chunk.positions = array
     return arrays
+
+
+def _packed(number: int, streams: list[tuple[int, bytes]], of_codes: "Chunk") -> Array:
+    (name, dtype, shape), count = of_codes.header.fields[number], of_codes.count
+    others = [(coder, data) for coder, data in streams if coder != Coder.PACKED]
+    require(len(others) == len(streams) - 1, "a field is packed twice")
+    require(dtype.str == "<f4" and 0 not in shape, "a packed field is not of float32")
+    palette = of_codes.header.palette if name == "f_rest" else b""
+
+    def codes(code_shape: tuple[int, ...], code_type: str) -> Array:
+        require(number > 0 or code_shape == shape, "positions come from a palette")
+        return of_codes.exact_field(number, others, (count, *code_shape), np.dtype(code_type))
+
+    return packed.decode(dict(streams)[Coder.PACKED], count, shape, palette, codes)
 
 
 def _planes(streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:

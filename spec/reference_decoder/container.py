@@ -61,7 +61,7 @@ def decode_parts(
 
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
     lossy = header.profile, header.q, header.r, header.alpha, header.beta
-    settings = Settings(described, header.full_color, *lossy, header.model, model_folder)
+    settings = Settings(described, header.full_color, *lossy, header.model, model_folder, header.palette or b"")
     wanted = [at for at, name in enumerate(header.names) if not at or attributes is None or name in attributes]
     fields = {at: np.empty((header.count, *header.types[at][1]), header.types[at][0]) for at in wanted}
     for rows, found in _place_chunks(body, entries, header):
@@ -126,9 +126,10 @@ Part = cs.Struct(covered=cs.RawCopy(cs.Struct(tag=Tag, payload=Blob)), checksum=
 Header = cs.Struct(
     count=cs.Int64ul,
     color_range=code("color_range", FULL_COLORS),
-    points=code("points", (0, 1, 4, 8, 9, 16)),
+    points=code("points", (0, 1, 4, 8, 9, 16, 32, 33)),
     resample=cs.If(cs.this.points == 4, Real),
     splat_q=cs.If(cs.this.points == 16, Real),
+    palette=cs.If(cs.this.points >= 32, Blob),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),

@@ -24,6 +24,7 @@ class Coder(enum.IntEnum):
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19
+    PACKED = 20
     MOTION = 22
     DIFFERENCE = 23
 
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     beta: float
     model_name: bytes
     model_folder: Path
+    palette: bytes
     motion: Any = None  # that of motion.py, if the chunk has one
 
     def model(self) -> models.Model:

@@ -19,7 +19,8 @@ def decode(data: bytes, model_folder: Path = models.PUBLISHED) -> list[tuple[Arr
     parts = list(container.checked_parts(data))
     header = container.read_header(next(part.payload for part in parts if part.tag == b"HEAD"))
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
-    exact = Settings(described, header.full_color, 0, None, None, None, None, header.model, model_folder)
+    shared = header.model, model_folder, header.palette or b""
+    exact = Settings(described, header.full_color, 0, None, None, None, None, *shared)
     decoded = []
     for found in (container.parse(Overview, part.payload, "an overview") for part in parts if part.tag == b"over"):
         require(

@@ -91,11 +91,7 @@ class Splats:
         axes = self.rotations(shapes, d)
         positions = self.places(shapes, d)
         scales = s.knee - expand(-shapes[:, :3], 1.25)
-        if s.is_linear:
-            t = clamp(scales, -100, 100) / 2**20
-            scales = 1 + t + t * t / 2
-            for _ in range(20):
-                scales = scales * scales
+        scales = exp(scales) if s.is_linear else scales
         rotations = np.array([quaternion(*pair) for pair in axes])
         found = {None: positions, "opacity": expand(shapes[:, 3], 2), "scale": scales, "rot": rotations}
         return found | self.colors(levels)
@@ -286,6 +282,14 @@ def turned(L: Array, T: Array, is_needle: bool, twist: float, a: float, b: float
     reach, scale = u * a + v * b + pole, 2 / (1 + a * a + b * b)
     u, v, pole = u - reach * (scale * a), v - reach * (scale * b), reach * scale - pole
     return (pole, v) if is_needle else (u, pole)
+
+
+def exp(x: Array) -> Array:
+    t = clamp(x, -100, 100) / 2**20
+    result = 1 + t + t * t / 2
+    for _ in range(20):
+        result = result * result
+    return result
 
 
 def expand(x: Array, room: float) -> Array:

@@ -11,7 +11,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from conformance import camera, edge, frames, growth, invalid, ordinary, overviews, planes, resample, splats, suite
+from conformance import (
+    camera,
+    edge,
+    frames,
+    growth,
+    invalid,
+    ordinary,
+    overviews,
+    packed,
+    planes,
+    resample,
+    splats,
+    suite,
+)
 
 import pcac_plugin as pcac
 
@@ -60,6 +73,7 @@ if __name__ == "__main__":
     problems = add_missing({"ordinary": ordinary.vectors(), "edge": edge.vectors(), "invalid": invalid.vectors()})
     problems += add_missing(growth.families()) + add_missing(planes.families())
     problems += add_missing(resample.families()) + add_missing(splats.families())
+    problems += add_missing(packed.families())
     problems += add_missing(camera.families())
     problems += add_missing({"edge": overviews.vectors()}, entry_for=overviews.entry_for)
     with tempfile.TemporaryDirectory() as scratch:

@@ -11,6 +11,7 @@ from conformance import suite
         (200, ("--compare",)),
         (600, ("--compare", "--vectors=planes|instant")),
         (500, ("--compare", "--vectors=camera")),
+        (150, ("--compare", "--vectors=packed-")),
         (60, ("--compare", "--vectors=splats-")),
         pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow),
     ],

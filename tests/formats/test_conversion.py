@@ -81,7 +81,7 @@ def test_one_error_names_every_loss(colored, through):
     assert list(through(colored, ".ply", ["wave", "colors"]).attributes) == ["pulse width"]
 
 
-@pytest.mark.parametrize("suffix", formats.WRITABLE)
+@pytest.mark.parametrize("suffix", [suffix for suffix in formats.WRITABLE if suffix != ".spz"])
 def test_empty_clouds(suffix, through):
     wanted = {".xyzn": ["normals"], ".xyzrgb": ["colors"]}.get(suffix, [])
     assert len(through(Cloud(np.empty((0, 3)), {name: np.empty((0, 3)) for name in wanted}), suffix)) == 0

@@ -186,5 +186,5 @@ def test_pcls_camera_is_a_viewpoint_and_a_grid(save, through):
 
 
 def test_compressed_splats_are_named_as_such(save):
-    with pytest.raises(UnsupportedError, match="compressed Gaussian splats"):
+    with pytest.raises(UnsupportedError, match="compressed splats must be binary"):
         formats.read(save(ply("ascii", "element vertex 0\nproperty uint packed_position\n", []), ".ply"))

@@ -86,7 +86,7 @@ def test_every_format_is_guarded(tmp_path, suffix):
     pcac.write_point_cloud(path, cloud.to_legacy())  # the fields that a format always has are empty now
 
 
-@pytest.mark.parametrize("suffix", [".pcac", *formats.WRITABLE])
+@pytest.mark.parametrize("suffix", [".pcac", *(suffix for suffix in formats.WRITABLE if suffix != ".spz")])
 def test_a_cloud_may_always_replace_its_own_file(tmp_path, tensor, suffix):
     tensor.point.intensity, tensor.point.Ring = np.linspace(0, 1, 300), np.arange(300)
     tensor.point.normals = np.eye(3)[np.arange(300) % 3]

@@ -7,11 +7,11 @@ import numpy as np
 from pcac_plugin.coders.splats.rotations import quaternions_of
 from pcac_plugin.coders.splats.settings import Settings, power_of_two
 from pcac_plugin.coders.splats.stream import Colors, Geometry
+from pcac_plugin.numerics.exponential import exact_exp
 from pcac_plugin.numerics.jit import kernel
 
 # Sizes far below a pixel, and opacities close to 1, all look alike. Squeezing fits each of those tails in this much.
 SIZE_ROOM, OPACITY_ROOM = 1.25, 2.0
-_SQUARINGS = 20
 
 
 def squeeze(values: np.ndarray, room: float, beyond: float) -> np.ndarray:
@@ -29,7 +29,7 @@ def shape_attributes(geometry: Geometry, settings: Settings) -> dict[str, np.nda
     scales = settings.knee - expand(-geometry.shapes[:, :3], SIZE_ROOM)
     return {
         "opacity": expand(geometry.shapes[:, 3], OPACITY_ROOM),
-        "scale": _exp(scales) if settings.is_linear else scales,
+        "scale": exact_exp(scales) if settings.is_linear else scales,
         "rot": quaternions_of(geometry.axes),
     }
 
@@ -41,14 +41,6 @@ def color_attributes(colors: Colors, settings: Settings) -> dict[str, np.ndarray
         rows = (basis * power_of_two([settings.basis_unit])).astype(np.float32)
         _combine(amounts.copy(), rows, found[name])
     return found
-
-
-def _exp(powers: np.ndarray) -> np.ndarray:
-    small = powers.clip(-100, 100) / 2**_SQUARINGS
-    result = 1 + small + small * small / 2
-    for _ in range(_SQUARINGS):
-        result *= result
-    return result
 
 
 @kernel

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pcac_plugin.formats import colors, fields
 from pcac_plugin.model.cloud import Cloud
 
+COMPRESSED_SPLATS = "pcac_plugin.formats.splats.compressed_ply"  # a format of its own, within PLY
+
 # Open3D takes these names for a splat's or for its own, whatever they hold, and then fails.
 STYLE = fields.NameStyle(reserved=r"(scale|rot|f_dc|f_rest)_(?![0-9])|(positions|colors|normals)$")
 

@@ -11,13 +11,14 @@ import numpy as np
 from pcac_plugin.formats import fields, notes, numbers, stand_ins
 from pcac_plugin.formats.ascii_floats import NamedColumns, NarrowedRows
 from pcac_plugin.formats.ply import elements
-from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
+from pcac_plugin.formats.ply.compatibility import COMPRESSED_SPLATS, STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, PlyElement, PlyHeader, parse
 from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.formats.store import BatchStore
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import LimitError, UnsupportedError
+from pcac_plugin.runtime import lazy
 
 _MAX_PADDING = 64  # times the numbers that ragged vertex lists really hold
 
@@ -32,7 +33,8 @@ def read(source: SourceFile) -> Iterator[Cloud]:
     if not vertex.properties:
         raise UnsupportedError("the vertex element has no properties")
     if any(one.name == "packed_position" for one in vertex.properties):
-        raise UnsupportedError("these are compressed Gaussian splats, which cannot be read yet; export a plain PLY")
+        yield from lazy.load(COMPRESSED_SPLATS).read(source, header)
+        return
     header_notes = notes.from_comments([line.removeprefix("comment ") for line in header.comments])
     header_facts = _facts(header, vertex)
     with source.new_store() as store:

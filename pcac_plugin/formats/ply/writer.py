@@ -12,7 +12,7 @@ from pcac_plugin.formats import fields, names, notes, stand_ins, viewpoint
 from pcac_plugin.formats.fields import FileField
 from pcac_plugin.formats.job import WriteJob, exactly
 from pcac_plugin.formats.ply import elements
-from pcac_plugin.formats.ply.compatibility import STYLE, readable_types
+from pcac_plugin.formats.ply.compatibility import COMPRESSED_SPLATS, STYLE, readable_types
 from pcac_plugin.formats.ply.elements import Values
 from pcac_plugin.formats.ply.header import (
     BYTE_ORDERS,
@@ -24,10 +24,15 @@ from pcac_plugin.formats.ply.header import (
 )
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.selection import POINT_INDICES
+from pcac_plugin.model.splats import are_splats
+from pcac_plugin.runtime import lazy
 
 
 def write(file: BinaryIO, job: WriteJob) -> None:
-    facts = job.facts("ply")
+    if job.suffix == ".compressed.ply" and are_splats(job.first.attributes):
+        lazy.load(COMPRESSED_SPLATS).write(file, job)
+        return
+    job.suffix, facts = ".ply", job.facts("ply")
     substitution = stand_ins.Substitution(job, facts, functools.partial(_stand_in_types, job))
     first = substitution.apply(job.first)
     comments = _comments(job, first)
