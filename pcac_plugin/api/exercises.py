@@ -32,7 +32,7 @@ def _round_trip(cloud: Cloud, **options: Any) -> None:
 
 
 def _columns() -> None:
-    """A depth image with holes, and then the same points out of order."""
+    """A depth image with holes, the same points out of order, and enough of them for the quick pace."""
     random, surface = np.random.default_rng(0), _surface()
     points = surface.positions * 0.25 + random.integers(0, 9, surface.positions.shape) / 256
     pulses = random.integers(1, 4, len(points))
@@ -41,6 +41,7 @@ def _columns() -> None:
     for effort in "default", "best":
         _round_trip(scan, effort=effort)
         _round_trip(scan.take(random.permutation(len(scan))), effort=effort)
+    _round_trip(scan.take(np.arange(2 * len(scan)) % len(scan)), effort="fast")
 
 
 def _voxels() -> None:

@@ -32,7 +32,9 @@ _LOSSY_COLOR_STREAMS = frozenset(
     }
 )
 CODERS = {
-    "columns": Row("exact.coder", "ColumnCoder", frozenset({Coder.COLUMNS, Coder.OCTREE, Coder.LEARNED_COLOR})),
+    "columns": Row(
+        "exact.coder", "ColumnCoder", frozenset({Coder.COLUMNS, Coder.PACED_COLUMNS, Coder.OCTREE, Coder.LEARNED_COLOR})
+    ),
     "lossy_color": Row(
         "lossy_color.coder", "LossyColorCoder", _LOSSY_COLOR_STREAMS, ("multiscale", "paper"), exact=False
     ),

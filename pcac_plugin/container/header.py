@@ -95,6 +95,7 @@ class Coder(IntEnum):
     EXACT_COLOR = 9  # empty: in this chunk of a lossy file, the colours are exact
     PLANES = 10
     UPSAMPLING = 13
+    PACED_COLUMNS = 16
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19

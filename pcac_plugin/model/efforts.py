@@ -25,6 +25,7 @@ class Effort:
     estimator: str = "fast"  # the effort that codes a sample when only its rough size is wanted
     spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
     spread_pixels: bool = True  # give a camera's empty pixels rows too, so that each value has one above it
+    quick_columns: bool = False  # plan exact columns from smaller samples, and code them at the quick pace
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
     plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
@@ -44,7 +45,7 @@ EFFORTS = {
             spread_pixels=False,
             plain_chunks=True,
         ),
-        Effort("fast", spatial_search=SpatialSearch.NEVER, large_chunks=False),
+        Effort("fast", quick_columns=True, plain_chunks=True, spatial_search=SpatialSearch.NEVER, large_chunks=False),
         Effort("default"),
         Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True, mirrors=0b11111111),
     )

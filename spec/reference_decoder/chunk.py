@@ -41,7 +41,7 @@ def decode(streams: list[tuple[int, int, bytes]], count: int, header: Settings, 
             for coder, _ in own[number]:
                 require(coder in list(Coder), f"coder {coder}", Unsupported)
             if number != lossy:
-                needs = fields.read_dependencies(Stream(dict(own[number]).get(Coder.COLUMNS, b"")))
+                needs = fields.read_dependencies(_columns_stream(dict(own[number])))
                 needed |= {number - back for back in needs}
 
     chunk, arrays, rows = Chunk(count, header), [], slice(None)
@@ -102,6 +102,11 @@ def _packed(number: int, streams: list[tuple[int, bytes]], of_codes: "Chunk") ->
     return packed.decode(dict(streams)[Coder.PACKED], count, shape, palette, codes)
 
 
+def _columns_stream(data: dict[int, bytes]) -> Stream:
+    is_paced = Coder.PACED_COLUMNS in data
+    return Stream(data.get(Coder.PACED_COLUMNS if is_paced else Coder.COLUMNS, b""), is_paced)
+
+
 def _planes(streams: list[tuple[int, bytes]], shape: tuple[int, ...], dtype: np.dtype) -> Array:
     require([coder for coder, _ in streams] == [Coder.PLANES], "a field of planes has not just that stream")
     return planes.decode(streams[0][1], shape, dtype)
@@ -146,8 +151,9 @@ class Chunk:
         if Coder.PLANES in data:
             return _planes(streams, shape, dtype)
         learned = Coder.LEARNED_COLOR if number else Coder.OCTREE
-        require(len(data) == len(streams) and set(data) <= {Coder.COLUMNS, learned}, "a stream does not belong")
-        stream = Stream(data.get(Coder.COLUMNS, b""))
+        allowed = {Coder.PACED_COLUMNS} if Coder.PACED_COLUMNS in data else {Coder.COLUMNS, learned}
+        require(len(data) == len(streams) and set(data) <= allowed, "a stream does not belong")
+        stream = _columns_stream(data)
         if 0 in shape:
             self._needed(number, fields.read_dependencies(stream))
             return np.zeros(shape, dtype)

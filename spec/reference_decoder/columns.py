@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reference_decoder import numbers
-from reference_decoder.entropy import Array, F, RangeDecoder, clamp, ordered_sum, rough_exp2
+from reference_decoder import numbers, paces
+from reference_decoder.entropy import Array, F, RangeDecoder, clamp, interval_ends, ordered_sum, rough_exp2
 from reference_decoder.errors import require
 
 # The stream
 
 
 class Stream:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, is_paced: bool = False) -> None:
         data = data or b"\0"
         start = len(data) - len(data.lstrip(b"\xff")) + 1
         end = start + sum(data[:start])
         require(end <= len(data), "a stream ends within its parameters")
         self.parameters, self.bits_read = data[start:end], 0
-        self.coded = RangeDecoder(data[end:])
+        self.is_paced, blocks_end = is_paced, end + (self.number(0, len(data) - end) if is_paced else 0)
+        self.blocks, self.coded = data[end:blocks_end], RangeDecoder(data[blocks_end:])
         self.bits = self.coded.bits
 
     def param(self, width: int) -> int:
@@ -50,6 +51,16 @@ class Stream:
 
     def lattice(self) -> tuple[int, int]:
         return self.signed(), self.number(0, 2**60 - 1) + 1
+
+    def pace(self) -> int:
+        pace = self.param(2) if self.is_paced else paces.THOROUGH
+        require(pace <= paces.QUICK, "a node has pace 3")
+        return pace
+
+    def block(self) -> bytes:
+        length = self.number(0, len(self.blocks))
+        block, self.blocks = self.blocks[:length], self.blocks[length:]
+        return block
 
     def choice(self, m: int) -> int:
         return self.coded.symbol(np.arange(m + 1) * 65536 // m)
@@ -110,17 +121,26 @@ class Tree:
         return low + np.array([self.stream.bits(width) for _ in range(self.n)], np.uint64).view(np.int64)
 
     def numbers(self, _: int) -> Array:
-        origin, factor = self.stream.lattice()
+        pace, (origin, factor) = self.stream.pace(), self.stream.lattice()
         template = read_template(self.stream, self.n, self.context)
-        mixer = Mixer(self.stream.coded, numbers.FIRST_RATE, numbers.first_logits())
-        cells, self.residuals, self.symbols = numbers.decode(self.stream, template, mixer)
+        if pace == paces.QUICK:
+            decoded = paces.QuickNumbers(self.stream, template).decode()
+        elif pace == paces.LEAN:
+            decoded = numbers.decode(
+                self.stream, template, paces.LeanSymbols(self.stream.coded, numbers.first_logits()), 3
+            )
+        else:
+            decoded = numbers.decode(
+                self.stream, template, Mixer(self.stream.coded, numbers.FIRST_RATE, numbers.first_logits())
+            )
+        cells, self.residuals, self.symbols = decoded
         return origin + factor * cells
 
     def labels(self, below: int) -> Array:
-        size = self.stream.param(5)
+        pace, size = self.stream.pace(), self.stream.param(5)
         require(1 <= size <= self.n, f"a table of labels has size {size}")
         table = standalone(self.stream, size, below)
-        self.symbols = labels = _read_labels(self.stream, read_template(self.stream, self.n, self.context), size)
+        self.symbols = labels = _read_labels(self.stream, read_template(self.stream, self.n, self.context), size, pace)
         values = table.take(labels, mode="clip")
         values[labels >= size] = standalone(self.stream, np.count_nonzero(labels >= size), below)
         return values
@@ -242,8 +262,8 @@ def _with_keys(neighbors: Array, keys: list[KnownColumn], first: Array) -> Array
 
 
 class Mixer:
-    def __init__(self, stream: RangeDecoder, rate: float, first_table: Array) -> None:
-        self.stream = stream
+    def __init__(self, stream: RangeDecoder, rate: float, first_table: Array, symbols: int = 32) -> None:
+        self.stream, self.symbols = stream, symbols
         self.logits, self.rates = np.zeros((4, 1024, 32), F), np.full((4, 1024, 1), rate, F)
         self.logits[0] = first_table
 
@@ -251,16 +271,12 @@ class Mixer:
         """Find every lane's probabilities, given its row of each table."""
         self.rows = rows
         odds = rough_exp2(clamp(ordered_sum(self.logits[range(4), rows], axis=1), -60, 60))
-        halves = odds.reshape(-1, 2, 16).copy()
-        for d in (1, 2, 4, 8):
-            halves[..., d:] = halves[..., d:] + halves[..., :-d]
-        sums = np.hstack([halves[:, 0], halves[:, 1] + halves[:, 0, 15:]])
-        share = 1 / sums[:, 31:]
+        odds[:, self.symbols :] = 0
+        self.ends, share = interval_ends(odds)
         self.probabilities = odds * share
-        self.ends = (np.floor(sums[:, :31] * (share * 65471)).astype(int) + np.arange(2, 64, 2)).tolist()
 
     def read(self, lane: int) -> int:
-        s = self.stream.symbol([0, *self.ends[lane], 65536])
+        s = self.stream.symbol(self.ends[lane])
         probabilities, chosen = self.probabilities[lane], (np.arange(4), self.rows[lane])
         r = self.rates[chosen]
         self.logits[chosen] += ((np.arange(32) == s) - probabilities) * r
@@ -268,8 +284,10 @@ class Mixer:
         return s
 
 
-def _read_labels(stream: Stream, template: Template, size: int) -> Array:
-    mixer = Mixer(stream.coded, 0.75, np.where(np.arange(32) > size, -20, 0))
+def _read_labels(stream: Stream, template: Template, size: int, pace: int) -> Array:
+    if pace == paces.QUICK:
+        return paces.quick_labels(stream, template, size)
+    mixer = Mixer(stream.coded, 0.75, np.where(np.arange(32) > size, -20, 0), 16 if pace == paces.LEAN else 32)
     labels = np.zeros(len(template.neighbors), np.int64)
     a, b, *_ = [reference.symbols for reference in template.references] + [np.zeros_like(labels)] * 2
     for rows in template.steps:

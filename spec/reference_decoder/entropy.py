@@ -64,6 +64,17 @@ def signal_input(x: Array) -> Array:
     return np.where(x < 0, -size, size)
 
 
+def interval_ends(odds: Array) -> tuple[list[list[int]], Array]:
+    """`C` and `share` of columns.md's mixer, for each row of 32 odds."""
+    halves = odds.reshape(-1, 2, 16).copy()
+    for d in (1, 2, 4, 8):
+        halves[..., d:] = halves[..., d:] + halves[..., :-d]
+    sums = np.hstack([halves[:, 0], halves[:, 1] + halves[:, 0, 15:]])
+    share = 1 / sums[:, 31:]
+    ends = np.floor(sums[:, :31] * (share * 65471)).astype(int) + np.arange(2, 64, 2)
+    return [[0, *row, 65536] for row in ends.tolist()], share
+
+
 class RangeDecoder:
     def __init__(self, data: bytes) -> None:
         self.data, self.offset = data, 0

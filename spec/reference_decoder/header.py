@@ -21,6 +21,7 @@ class Coder(enum.IntEnum):
     EXACT_COLOR = 9
     PLANES = 10
     UPSAMPLING = 13
+    PACED_COLUMNS = 16
     CAMERA = 17
     INTENSITY = 18
     SPLATS = 19

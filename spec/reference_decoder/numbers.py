@@ -14,6 +14,7 @@ from reference_decoder.errors import require
 
 if TYPE_CHECKING:
     from reference_decoder.columns import Mixer, Stream, Template
+    from reference_decoder.paces import LeanSymbols
 
 START = (-1023, -511, -255, -127, -63, -31, -15, -11, -7, -5, -4, -3, -2, -1, 0)
 START += (1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024)
@@ -22,15 +23,17 @@ ESCAPE, FIRST_MATCH = 29, 30
 FIRST_RATE = 0.3125
 
 
-def decode(stream: Stream, template: Template, mixer: Mixer) -> tuple[Array, Array, Array]:
-    """Each row's cell, residual and symbol."""
+def decode(
+    stream: Stream, template: Template, mixer: Mixer | LeanSymbols, spacing: int = 1
+) -> tuple[Array, Array, Array]:
+    """Each row's cell, residual and symbol. A lean node has a `spacing` between the steps that it learns from."""
     settings = PredictorSettings(stream, template)
-    predictor = Predictor(settings, template)
+    predictor = Predictor(settings, template, spacing)
     with np.errstate(all="ignore"):
         for t, rows in enumerate(template.steps):
             # A short last step is filled up with rows whose results are not used.
             prediction = predictor.predict(t, np.resize(rows, predictor.lane_count))
-            mixer.prepare(prediction.mixer_rows)
+            mixer.prepare(prediction.mixer_rows[: len(rows)])
             for lane, row in enumerate(rows):
                 predictor.symbols[row] = s = mixer.read(lane)
                 predictor.cells[row] = _read_cell(stream, settings, s, prediction, lane)
@@ -57,6 +60,14 @@ def rate(m: int) -> float:
 
 def floor(x: Array) -> Array:
     return np.floor(x).astype(np.int64)
+
+
+def guided(u: Array, g: Array | None, rows: Array, near: Array) -> Array:
+    """The page's v."""
+    if g is None:
+        return u
+    ratio = g[rows] / g[near]
+    return np.where((g[near] != 0) & (ratio >= 0) & (ratio < 2**20), u * ratio, u)
 
 
 class PredictorSettings:
@@ -140,8 +151,8 @@ class Prediction(NamedTuple):
 class Predictor:
     """Every lane's state, and the rows decoded so far."""
 
-    def __init__(self, settings: PredictorSettings, template: Template) -> None:
-        self.settings, self.template = settings, template
+    def __init__(self, settings: PredictorSettings, template: Template, spacing: int) -> None:
+        self.settings, self.template, self.spacing, self.observations = settings, template, spacing, 0
         self.lane_count, n, references = len(template.steps[0]), len(template.neighbors), len(template.references)
         self.cells, self.residuals, self.symbols = np.zeros(n, np.int64), np.zeros(n, F), np.zeros(n, np.int64)
         self.main = Regression(8 + 3 * references, self.lane_count)
@@ -198,10 +209,8 @@ class Predictor:
 
     def _neighbor_inputs(self, rows: Array, near: Array, u: Array) -> tuple[Array, list[Array], Array]:
         """`base`, x[0] to x[6], and `gap`."""
-        v, gap, g = u, np.zeros(self.lane_count, F), self.settings.guide_values
-        if g is not None:
-            ratio = g[rows] / g[near]
-            v = np.where((g[near] != 0) & (ratio >= 0) & (ratio < 2**20), u * ratio, u)
+        gap, g = np.zeros(self.lane_count, F), self.settings.guide_values
+        v = guided(u, g, rows, near)
         x = diff(v[1:], v[0])
         if self.template.distances is None:
             blend = median(np.zeros_like(gap), x[0], x[1])
@@ -233,17 +242,19 @@ class Predictor:
         def trust(r: Array) -> Array:
             return learns / np.sqrt(tolerance * tolerance + r * r)
 
-        main_offset = y[0]
-        self.main.observe(x, change - main_offset, trust(change - main_offset))
         if self.settings.local_memory:
             self.local.observe(y, residual, trust(residual))
             self.local.refit(8, 1 - 2**-self.settings.local_memory)
         log_size = rough_log2(abs(residual) + grain)
-        self.scale.observe(h, log_size - log_scale, learns)
         self.usual += (log_size - self.usual) * learns * rate(t + 1)
-        if t % 16 == 0:
-            self.main.refit(8, 63 / 64)
-            self.scale.refit(32, 63 / 64)
+        if t < 64 or t % self.spacing == 0:
+            main_offset = y[0]
+            self.main.observe(x, change - main_offset, trust(change - main_offset))
+            self.scale.observe(h, log_size - log_scale, learns)
+            self.observations += 1
+            if self.observations % 16 == 0:
+                self.main.refit(8, 63 / 64)
+                self.scale.refit(32, 63 / 64)
 
 
 def first_logits() -> Array:

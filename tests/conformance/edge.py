@@ -159,27 +159,29 @@ def trees():
         yield Vector(f"tree-{name}-at-the-top", f"A {name} node whose bytes are all 255.", data)
 
 
+HUGE = {"low": -(2**60), "high": 2**60}
+PREDICTIONS = {
+    "strides": ("A stride, and a guess that steps repeat.", {"stride": 7, "strides": 1}),
+    "stride-first": ("Lags that start with the stride.", {"search": 1, "stride": 2}),
+    "greatest-stride": ("A stride longer than the column.", {"search": 1, "stride": 2**20}),
+    "in-space": ("Neighbours at the positions.", {"search": 2, "memory": 3}),
+    "keys": ("Kin by two keys.", {"search": 2, "keys": (0, 1)}),
+    "siblings": ("Two siblings and the longest memory.", {"siblings": (2, 0), "memory": 7, "gain": 3}),
+    "greatest-gain": ("The greatest gain, on a huge range.", {"siblings": (0,), "gain": 31, "memory": 1, **HUGE}),
+    "least-gain": ("The least gain.", {"siblings": (0,), "gain": -63}),
+    "guide-1": ("A sibling as the guide.", {"siblings": (0,), "guide": 1}),
+    "guide-2": ("Two siblings' length as the guide.", {"siblings": (0, 1), "guide": 2}),
+    "guide-3": ("What two siblings leave of a radius.", {"siblings": (0, 1), "guide": 3, "radius": 17.5}),
+    "decimal-digits": ("Two decimal digits.", {"radix": 10, "digits": 2, "level": 9, **HUGE}),
+    "binary-digits": ("Five binary digits.", {"digits": 5, "level": 7, "low": -(2**20), "high": 2**20}),
+    "one-huge-digit": ("Cells at the limit of one decimal digit.", {"radix": 10, "digits": 1, "level": 63, **HUGE}),
+    "highest-level": ("Errors of the greatest size.", {"level": 63, **HUGE}),
+    "one-value": ("A range of one value, which cells may leave.", {"low": 5, "high": 5, "level": 0}),
+}
+
+
 def predictions():
-    huge = {"low": -(2**60), "high": 2**60}
-    cases = {
-        "strides": ("A stride, and a guess that steps repeat.", {"stride": 7, "strides": 1}),
-        "stride-first": ("Lags that start with the stride.", {"search": 1, "stride": 2}),
-        "greatest-stride": ("A stride longer than the column.", {"search": 1, "stride": 2**20}),
-        "in-space": ("Neighbours at the positions.", {"search": 2, "memory": 3}),
-        "keys": ("Kin by two keys.", {"search": 2, "keys": (0, 1)}),
-        "siblings": ("Two siblings and the longest memory.", {"siblings": (2, 0), "memory": 7, "gain": 3}),
-        "greatest-gain": ("The greatest gain, on a huge range.", {"siblings": (0,), "gain": 31, "memory": 1, **huge}),
-        "least-gain": ("The least gain.", {"siblings": (0,), "gain": -63}),
-        "guide-1": ("A sibling as the guide.", {"siblings": (0,), "guide": 1}),
-        "guide-2": ("Two siblings' length as the guide.", {"siblings": (0, 1), "guide": 2}),
-        "guide-3": ("What two siblings leave of a radius.", {"siblings": (0, 1), "guide": 3, "radius": 17.5}),
-        "decimal-digits": ("Two decimal digits.", {"radix": 10, "digits": 2, "level": 9, **huge}),
-        "binary-digits": ("Five binary digits.", {"digits": 5, "level": 7, "low": -(2**20), "high": 2**20}),
-        "one-huge-digit": ("Cells at the limit of one decimal digit.", {"radix": 10, "digits": 1, "level": 63, **huge}),
-        "highest-level": ("Errors of the greatest size.", {"level": 63, **huge}),
-        "one-value": ("A range of one value, which cells may leave.", {"low": 5, "high": 5, "level": 0}),
-    }
-    for name, (purpose, model) in cases.items():
+    for name, (purpose, model) in PREDICTIONS.items():
         yield Vector(f"numbers-{name}", purpose, c.attribute(c.columns(c.numbers(**model), lanes=3), lanes=3))
     yield Vector("numbers-many-lanes", "More lanes than rows.", c.attribute(c.columns(c.numbers(), lanes=16), count=5))
     data = c.attribute(c.columns(c.numbers(search=2), lanes=16), "i2", count=1100, coded=noise("sampled", 700))

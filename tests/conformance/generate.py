@@ -19,6 +19,7 @@ from conformance import (
     invalid,
     ordinary,
     overviews,
+    paces,
     packed,
     planes,
     resample,
@@ -74,7 +75,7 @@ if __name__ == "__main__":
     problems += add_missing(growth.families()) + add_missing(planes.families())
     problems += add_missing(resample.families()) + add_missing(splats.families())
     problems += add_missing(packed.families())
-    problems += add_missing(camera.families())
+    problems += add_missing(camera.families()) + add_missing(paces.families())
     problems += add_missing({"edge": overviews.vectors()}, entry_for=overviews.entry_for)
     with tempfile.TemporaryDirectory() as scratch:
         family = {"frames": frames.vectors(Path(scratch))}

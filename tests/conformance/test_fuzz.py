@@ -10,6 +10,7 @@ from conformance import suite
         (4000, ()),
         (200, ("--compare",)),
         (600, ("--compare", "--vectors=planes|instant")),
+        (150, ("--compare", "--vectors=paced")),
         (500, ("--compare", "--vectors=camera")),
         (150, ("--compare", "--vectors=packed-")),
         (60, ("--compare", "--vectors=splats-")),

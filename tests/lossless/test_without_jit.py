@@ -8,6 +8,8 @@ SCRIPT = """
 import hashlib
 import numpy as np
 import pcac_plugin as pcac
+from pcac_plugin.coders.columns import trees
+from pcac_plugin.coders.exact import coder
 
 rng = np.random.default_rng(0)
 normals = rng.normal(size=(72, 3))
@@ -21,6 +23,10 @@ positions[9] = np.nan
 digest = hashlib.sha256()
 for keep_order in (True, False):
     data = pcac.encode(pcac.Cloud(positions, attributes), keep_order=keep_order)
+    digest.update(data + pcac.decode(data).attributes["normals"].tobytes())
+coder._QUICK_POINTS = coder._SURVEY_POINTS = trees._LEAN_ROWS = 0
+for effort in ("fast", "default"):
+    data = pcac.encode(pcac.Cloud(positions, attributes, {"position_grid": None}), effort=effort)
     digest.update(data + pcac.decode(data).attributes["normals"].tobytes())
 print(digest.hexdigest())
 """

@@ -142,6 +142,12 @@ class FieldContext:
     def references(self, template: Template) -> list[CodedColumn]:
         return [self.columns[~back] for back in template.references]
 
+    def reference_symbols(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
+        """Those of each reference, by slot, and zeros for each that the template lacks."""
+        absent = [self.interleaving.zeros(np.int8)] * (MAX_REFERENCES - len(template.references))
+        first, second = [column.symbols for column in self.references(template)] + absent
+        return first, second
+
     def neighbors(self, template: Template) -> Neighbors:
         if template.search == Search.SPACE:
             found = self._cached(Search.SPACE, self._search_space)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcac_plugin.coders.columns.context import ChunkContext, CodedColumn, FieldContext
-from pcac_plugin.coders.columns.parameters import ParameterReader, ParameterWriter, within
+from pcac_plugin.coders.columns.parameters import Pace, ParameterReader, ParameterWriter, within
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis
-from pcac_plugin.coders.columns.planning.columns import plan_column
+from pcac_plugin.coders.columns.planning.columns import hints_for, plan_column
 from pcac_plugin.coders.columns.planning.fields import PERMUTATIONS, FieldPlanner
 from pcac_plugin.coders.columns.trees import read_tree, write_tree
 from pcac_plugin.coders.integers.grids import Grid
@@ -41,6 +41,14 @@ def encode_array(values: np.ndarray) -> bytes:
     return writer.finish()
 
 
+def encode_constant(row: IntegerTable, pace: Pace) -> bytes:
+    """A column that repeats one row. A stream does not say how long it is, so this is just the stream of that row."""
+    writer = ColumnStreamWriter(row, pace)
+    writer.number(0)  # the usual number of lanes
+    writer.write_standalone(row.integers[0])
+    return writer.finish()
+
+
 def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if 0 in shape:
         return np.zeros(shape, dtype)
@@ -52,9 +60,9 @@ def decode_array(data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.nda
 class ColumnStreamWriter(ParameterWriter):
     """Writes what surrounds a table's integers. These come from `write_columns`, or another coder holds them."""
 
-    def __init__(self, table: IntegerTable, dependencies: Sequence[int] = ()) -> None:
+    def __init__(self, table: IntegerTable, pace: Pace = Pace.THOROUGH, dependencies: Sequence[int] = ()) -> None:
         """`dependencies` are the fields whose columns this one borrows, each as a number of fields back."""
-        super().__init__(len(table.integers) * (_SPARE_BYTES + table.rows * table.word_bytes * _MOST_GROWTH))
+        super().__init__(len(table.integers) * (_SPARE_BYTES + table.rows * table.word_bytes * _MOST_GROWTH), pace)
         self._table = table
         self.number(len(dependencies))
         for back in dependencies:
@@ -69,13 +77,13 @@ class ColumnStreamWriter(ParameterWriter):
         if len(planner.column_order) == 3:
             self.bits(3, PERMUTATIONS.index(planner.column_order))
         for place, index in enumerate(planner.column_order):
-            values = planner.table.integers[index]
-            write_tree(self, plan_column(values, context, planner.hints(place)), context)
-            context.finish_column(values)
+            write_tree(self, planner.plan(place), context)
+            context.finish_column(planner.table.integers[index])
         return context.shared
 
     def write_standalone(self, values: np.ndarray) -> None:
-        write_tree(self, plan_column(values), FieldContext.standalone(len(values)))
+        context = FieldContext.standalone(len(values))
+        write_tree(self, plan_column(values, context, hints_for(self._table.rows, self.pace == Pace.QUICK)), context)
 
     def finish(self) -> bytes:
         for corrections in self._table.corrections:
@@ -107,8 +115,8 @@ class ColumnStreamWriter(ParameterWriter):
 class ColumnStreamReader(ParameterReader):
     """Reads what `ColumnStreamWriter` wrote, for an array of a known shape and type."""
 
-    def __init__(self, data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        super().__init__(data)
+    def __init__(self, data: bytes, shape: tuple[int, ...], dtype: np.dtype, is_paced: bool = False) -> None:
+        super().__init__(data, is_paced)
         self.shape, self.dtype, self._word = shape, dtype, word_type(dtype)
         self.rows, self.width = table_shape(shape, dtype)
         self.present_rows = self.rows

@@ -1,26 +1,40 @@
-"""A stream of columns: a string of bits for the coders' parameters, then their range-coded values (spec/columns.md)."""
+"""A stream of columns: a string of bits for the coders' parameters, then their range-coded values (spec/columns.md).
+
+In a paced stream each coder states its `Pace`, and the quick ones' blocks of bytes lie between the two (spec/paces.md).
+"""
 
 from __future__ import annotations
 
 import struct
+from enum import IntEnum
 
 import numpy as np
 
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.entropy.range_coder import ONE, PROBABILITY_BITS, RangeCoder, code_bits, code_interval
-from pcac_plugin.numerics.jit import inner, kernel
+from pcac_plugin.numerics.jit import compact_kernel, inner
 from pcac_plugin.runtime.properties import cached_property
 
-_LENGTH_BITS = 6
+_LENGTH_BITS, _PACE_BITS = 6, 2
+
+
+class Pace(IntEnum):
+    """How much work a coder spends on each value."""
+
+    THOROUGH = 0
+    LEAN = 1  # the thorough predictions, learned from fewer rows, and counts in place of the mixer
+    QUICK = 2  # plainer predictions and a faster entropy coder too
 
 
 class ParameterWriter:
     """Zeros, and False, at the end of the parameters take no bytes."""
 
-    def __init__(self, capacity_bytes: int) -> None:
-        self.coder = range_coder.writer(capacity_bytes)
+    def __init__(self, capacity_bytes: int, pace: Pace = Pace.THOROUGH) -> None:
+        """`pace` is the fastest that its coders may take. The stream is paced unless that is THOROUGH."""
+        self.coder, self.pace = range_coder.writer(capacity_bytes), pace
         self._parameters = self._position = 0
+        self._blocks: list[bytes] = []
 
     def bits(self, width: int, value: int) -> None:
         self._parameters |= (int(value) & (1 << width) - 1) << self._position
@@ -48,22 +62,40 @@ class ParameterWriter:
         """A double with its bytes reversed, so that round values are short numbers."""
         self.number(int.from_bytes(struct.pack(">d", value), "little"))
 
+    def state_pace(self, pace: Pace) -> Pace:
+        if self.pace:
+            self.bits(_PACE_BITS, pace)
+        return pace
+
+    def block(self, data: bytes) -> None:
+        """Bytes that another entropy coder has made."""
+        self.number(len(data))
+        self._blocks.append(data)
+
     def finish(self) -> bytes:
+        blocks = b"".join(self._blocks)
+        if self.pace:  # the length of the blocks comes before all other parameters
+            others, self._parameters, self._position = self._parameters, 0, 0
+            self.number(len(blocks))
+            self._parameters |= others << self._position
         size_bytes, coded = (self._parameters.bit_length() + 7) // 8, range_coder.finish(self.coder)
         if not size_bytes and not coded:
             return b""
         size = b"\xff" * (size_bytes // 255) + bytes([size_bytes % 255])
-        return size + self._parameters.to_bytes(size_bytes, "little") + coded
+        return size + self._parameters.to_bytes(size_bytes, "little") + blocks + coded
 
 
 class ParameterReader:
     """Reads what `ParameterWriter` wrote."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, is_paced: bool = False) -> None:
+        self._is_paced = is_paced
         data = bytes(data) or b"\0"
         start = len(data) - len(data.lstrip(b"\xff")) + 1
         end = within("the end of the parameters", start + sum(data[:start]), 0, len(data))
-        self._parameters, self._coded, self._position = data[start:end], data[end:], 0
+        self._parameters, self._position = data[start:end], 0
+        blocks_end = within("the end of the blocks", end + self.number(), 0, len(data)) if is_paced else end
+        self._blocks, self._coded = memoryview(data)[end:blocks_end], data[blocks_end:]
 
     @cached_property
     def coder(self) -> RangeCoder:
@@ -95,6 +127,17 @@ class ParameterReader:
     def real(self) -> float:
         return float(struct.unpack(">d", self.number().to_bytes(8, "little"))[0])
 
+    def stated_pace(self) -> Pace:
+        return Pace(within("a pace", self.bits(_PACE_BITS), 0, max(Pace))) if self._is_paced else Pace.THOROUGH
+
+    def block(self) -> bytes:
+        size_bytes = within("the length of a block", self.number(), 0, len(self._blocks))
+        block, self._blocks = self._blocks[:size_bytes], self._blocks[size_bytes:]
+        return bytes(block)
+
+
+Parameters = ParameterWriter | ParameterReader
+
 
 def within(name: str, value: int, low: int, high: int) -> int:
     """A value read from a stream, which must lie in low..high."""
@@ -112,7 +155,7 @@ def code_choice(coder: RangeCoder, choices: int, value: int) -> int:
     return value
 
 
-@kernel
+@compact_kernel
 def _code_array(coder: RangeCoder, width: int, values: np.ndarray) -> None:
     for index in range(len(values) if width else 0):
         value = code_bits(coder, width, values[index])

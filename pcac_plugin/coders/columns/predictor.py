@@ -6,17 +6,16 @@ the last few rows alone, which follows a scanner's ray as it turns. A third pred
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pcac_plugin.coders.columns import regression
 from pcac_plugin.coders.columns.context import MAX_REFERENCES
-from pcac_plugin.coders.columns.neighbors import NEIGHBORS, OWN_SLOT
-from pcac_plugin.coders.columns.records import Record, array, per_lane
-from pcac_plugin.coders.columns.regression import MAX_INPUTS, Regression, new_regression
+from pcac_plugin.coders.columns.history import ColumnHistory
+from pcac_plugin.coders.columns.neighbors import NEIGHBORS, OWN_SLOT, gather_neighbor
+from pcac_plugin.coders.columns.records import WorkingState, array, per_lane
+from pcac_plugin.coders.columns.regression import FIRST_STEPS, MAX_INPUTS, Regressions, new_regression
 from pcac_plugin.coders.columns.settings import PredictorSettings
-from pcac_plugin.coders.columns.vectors import clamp, difference, gather, is_zero
+from pcac_plugin.coders.columns.vectors import clamp, difference, is_zero, median
 from pcac_plugin.numerics import simd
 from pcac_plugin.numerics.jit import inline
 from pcac_plugin.numerics.simd import LANES, Vector, load16, store
@@ -26,34 +25,22 @@ _BLEND, _TREND, _NEAREST_RESIDUAL, _MAIN_INPUTS = range(NEIGHBORS - 1, NEIGHBORS
 # The scale regression's inputs, which are sizes. Two for each reference follow.
 _NEAREST_MISS, _OTHER_MISSES, _SPREAD, _JUMP, _GAP, _SCALE_INPUTS = range(6)
 
+_LEAN_SPACING = 3  # after the first steps, a lean node's large regressions learn from one step in so many
 _REFIT_STEPS = 16  # a refit costs as much as several steps
 _RIDGE, _SCALE_RIDGE = 8.0, 32.0
 _FADING = 1 - 2.0**-6  # at each refit, so a lane remembers about a thousand rows
 _LEAST_MEAN_RATE = 2.0**-5  # running means are plain means at first, and then follow the last 32 rows
-_MAX_GUIDE_RATIO = 2.0**20
 _MAX_LOG_SCALE = 60.0
 _LEAST_DISTANCE = 2.0**-10  # added to distances, which may be 0
 _LEAST_RESIDUAL = 0.375  # in units: added to residuals, which may be 0
 
 
-class History(NamedTuple):
-    """A column as far as it is coded, by slot."""
-
-    values: np.ndarray  # float64
-    residuals: np.ndarray  # float32
-    symbols: np.ndarray  # int8
-
-
-class Regressions(NamedTuple):
-    main: Regression
-    local: Regression
-    scale: Regression
-
-
-class Prediction(Record):
+class Prediction(WorkingState):
     """The state of each lane's predictor."""
 
     reference_count = array(np.int64)
+    spacing = array(np.int64)  # the large regressions learn from one step in so many
+    observations = array(np.int64)  # how many steps they have learned from
     local_fading = array(np.float64)  # 0 if there is no local regression
     gains = array(np.float32, MAX_REFERENCES)
     low = per_lane(np.float64)
@@ -80,9 +67,10 @@ class Prediction(Record):
     learns = per_lane(np.float32)  # 0 where the value was coded as a match, else 1
 
 
-def new_predictor(settings: PredictorSettings) -> tuple[Prediction, Regressions]:
+def new_predictor(settings: PredictorSettings, is_lean: bool) -> tuple[Prediction, Regressions]:
     state, references = Prediction.zeros(), len(settings.gains)
     state.reference_count, state.local_fading = references, 1 - 2.0**-settings.local_memory
+    state.spacing = _LEAN_SPACING if is_lean else 1
     state.gains[:references] = [2.0**gain for gain in settings.gains]
     state.low[:], state.high[:] = settings.low, settings.high
     state.usual_log_scale[:], state.unit[:] = settings.log_scale, 1
@@ -95,23 +83,11 @@ def new_predictor(settings: PredictorSettings) -> tuple[Prediction, Regressions]
 def read_neighbors(state: Prediction, values: np.ndarray, residuals: np.ndarray, slots: np.ndarray, start: int) -> None:
     """Fetch what the column itself says of the step that starts at this slot."""
     for neighbor in range(NEIGHBORS):
-        gather(state.neighbors[neighbor], values, slots, (neighbor, start))
-        gather(state.neighbor_residuals[neighbor], residuals, slots, (neighbor, start))
+        gather_neighbor(state.neighbors[neighbor], values, slots, neighbor, start)
+        gather_neighbor(state.neighbor_residuals[neighbor], residuals, slots, neighbor, start)
     for lane in range(LANES):
         state.matches[0, lane], state.matches[1, lane] = state.neighbors[0, lane], state.neighbors[1, lane]
     store(state.repeats, 0, is_zero(difference(state.neighbors[1], state.neighbors[0])))
-
-
-@inline
-def scale_by_guide(state: Prediction, guide: np.ndarray, slots: np.ndarray, start: int) -> None:
-    """Scale the neighbours' values by the guide: along a sensor's rays, say, from their ranges to this point's."""
-    here, there = state.other_here, state.other_near[0]
-    gather(here, guide, slots, (OWN_SLOT, start))
-    for neighbor in range(NEIGHBORS):
-        gather(there, guide, slots, (neighbor, start))
-        for lane in range(LANES):
-            ratio = here[lane] / there[lane] if there[lane] != 0 else 1.0
-            state.neighbors[neighbor, lane] *= ratio if 0 <= ratio < _MAX_GUIDE_RATIO else 1.0
 
 
 @inline
@@ -121,13 +97,13 @@ def set_own_inputs(state: Prediction, models: Regressions, distances: np.ndarray
     for neighbor in range(1, NEIGHBORS):
         store(inputs, neighbor - 1, difference(state.neighbors[neighbor], state.neighbors[0]))
     second, third, fourth = load16(inputs, 0), load16(inputs, 1), load16(inputs, 2)
-    store(inputs, _TREND, _median(-second, second - third, third - fourth))
+    store(inputs, _TREND, median(-second, second - third, third - fourth))
     store(inputs, _NEAREST_RESIDUAL, load16(state.neighbor_residuals, 0))
     if len(distances):
         store(inputs, _BLEND, _weighted_mean(inputs, distances, start))
         store(sizes, _GAP, load16(distances, (0, start)))
     else:
-        store(inputs, _BLEND, _median(simd.fill16(0.0), second, third))
+        store(inputs, _BLEND, median(simd.fill16(0.0), second, third))
         store(sizes, _GAP, simd.fill16(0.0))
     if is_guided:
         for lane in range(LANES):
@@ -136,13 +112,13 @@ def set_own_inputs(state: Prediction, models: Regressions, distances: np.ndarray
 
 @inline
 def set_reference_inputs(
-    state: Prediction, models: Regressions, index: int, reference: History, slots: np.ndarray, start: int
+    state: Prediction, models: Regressions, index: int, reference: ColumnHistory, slots: np.ndarray, start: int
 ) -> None:
     """The inputs that come from a reference column: how it changes from the neighbours to the row."""
     here, near, gain = state.other_here, state.other_near, state.gains[index]
-    gather(here, reference.values, slots, (OWN_SLOT, start))
+    gather_neighbor(here, reference.values, slots, OWN_SLOT, start)
     for neighbor in range(len(near)):
-        gather(near[neighbor], reference.values, slots, (neighbor, start))
+        gather_neighbor(near[neighbor], reference.values, slots, neighbor, start)
     change, main_row, scale_row = difference(here, near[0]), _MAIN_INPUTS + 3 * index, _SCALE_INPUTS + 2 * index
     repeats = is_zero(change) * 2.0 + is_zero(difference(here, near[1]))
     store(state.repeats, 0, load16(state.repeats, 0) * 4.0 + repeats)
@@ -157,11 +133,11 @@ def set_reference_inputs(
 @inline
 def predict(state: Prediction, models: Regressions, step: int) -> None:
     """Set `offset` and `log_scale`, once the inputs are set."""
-    offset, base = regression.predict(models.main), state.neighbors[0]
+    offset, base = regression.predict(models.main, models.main.input_count), state.neighbors[0]
     store(state.main_offset, 0, offset)
     if state.local_fading:
         store(models.local.inputs, 0, offset)
-        offset = offset + regression.predict(models.local)
+        offset = offset + regression.predict(models.local, models.local.input_count)
     offset = simd.minimum(simd.maximum(offset, difference(state.low, base)), difference(state.high, base))
     store(state.offset, 0, offset)
 
@@ -181,7 +157,7 @@ def predict(state: Prediction, models: Regressions, step: int) -> None:
         mean = mean + (log_size - mean) * rate
         store(state.input_means, row, mean)
         store(sizes, row, log_size - mean)
-    log_scale = load16(state.usual_log_scale, 0) + regression.predict(models.scale)
+    log_scale = load16(state.usual_log_scale, 0) + regression.predict(models.scale, models.scale.input_count)
     store(state.log_scale, 0, clamp(log_scale, _MAX_LOG_SCALE))
 
 
@@ -192,17 +168,19 @@ def learn(state: Prediction, models: Regressions, step: int) -> Vector:
     residual, log_scale = change - load16(state.offset, 0), load16(state.log_scale, 0)
     least = load16(state.unit, 0) * _LEAST_RESIDUAL
     tolerance = (simd.rough_exp2(log_scale) + least) * 2.0
-    main_residual = change - load16(state.main_offset, 0)
-    regression.observe(models.main, main_residual, _trust(main_residual, tolerance, learns))
+    log_size, usual = simd.rough_log2(abs(residual) + least), load16(state.usual_log_scale, 0)
+    store(state.usual_log_scale, 0, usual + (log_size - usual) * learns * max(1 / (step + 1), _LEAST_MEAN_RATE))
     if state.local_fading:
         regression.observe(models.local, residual, _trust(residual, tolerance, learns))
         regression.refit(models.local, _RIDGE, state.local_fading)
-    log_size, usual = simd.rough_log2(abs(residual) + least), load16(state.usual_log_scale, 0)
-    regression.observe(models.scale, log_size - log_scale, learns)
-    store(state.usual_log_scale, 0, usual + (log_size - usual) * learns * max(1 / (step + 1), _LEAST_MEAN_RATE))
-    if step % _REFIT_STEPS == 0:
-        regression.refit(models.main, _RIDGE, _FADING)
-        regression.refit(models.scale, _SCALE_RIDGE, _FADING)
+    if step < FIRST_STEPS or step % state.spacing == 0:
+        main_residual = change - load16(state.main_offset, 0)
+        regression.observe(models.main, main_residual, _trust(main_residual, tolerance, learns))
+        regression.observe(models.scale, log_size - log_scale, learns)
+        state.observations += 1
+        if state.observations % _REFIT_STEPS == 0:
+            regression.refit(models.main, _RIDGE, _FADING)
+            regression.refit(models.scale, _SCALE_RIDGE, _FADING)
     return residual
 
 
@@ -210,11 +188,6 @@ def learn(state: Prediction, models: Regressions, step: int) -> Vector:
 def _trust(residual: Vector, tolerance: Vector, learns: Vector) -> Vector:
     """Large residuals count for less, as they would under a heavy-tailed distribution."""
     return learns / simd.sqrt(tolerance * tolerance + residual * residual)
-
-
-@inline
-def _median(a: Vector, b: Vector, c: Vector) -> Vector:
-    return simd.maximum(simd.minimum(a, b), simd.minimum(simd.maximum(a, b), c))
 
 
 @inline

@@ -25,22 +25,26 @@ def per_lane(dtype: DTypeLike, *shape: int) -> Any:
     return array(dtype, *shape, LANES)
 
 
-class Record:
+class WorkingState:
     """A subclass declares its fields, and `zeros` makes a record that has them. Each array starts on a cache line."""
 
     _dtype: ClassVar[np.dtype]
 
     def __init_subclass__(cls) -> None:
         fields = {name: kind for name, kind in vars(cls).items() if isinstance(kind, np.dtype)}
-        if taken := [name for name in fields if hasattr(np.record, name)]:
-            raise TypeError(f"NumPy's own attributes would hide the fields {taken}")
         offsets, end = [], 0
         for kind in fields.values():
             offsets.append(end + -end % (_CACHE_LINE_BYTES if kind.shape else kind.alignment))
             end = offsets[-1] + kind.itemsize
         layout: Any = {"names": list(fields), "formats": list(fields.values()), "offsets": offsets}
-        cls._dtype = np.dtype((np.record, np.dtype(layout)))
+        scalar = type(cls.__name__, (np.void,), {name: _attribute(name) for name in fields})
+        cls._dtype = np.dtype((scalar, np.dtype(layout)))
 
     @classmethod
     def zeros(cls) -> Self:
         return aligned_zeros((1,), cls._dtype)[0]
+
+
+def _attribute(name: str) -> property:
+    """Python reaches a field by the same spelling as a kernel does."""
+    return property(lambda record: record[name], lambda record, value: record.__setitem__(name, value))

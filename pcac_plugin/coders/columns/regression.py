@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pcac_plugin.coders.columns.records import Record, array, per_lane
+from pcac_plugin.coders.columns.records import WorkingState, array, per_lane
 from pcac_plugin.coders.columns.vectors import clamp
 from pcac_plugin.numerics import simd
-from pcac_plugin.numerics.jit import inner
+from pcac_plugin.numerics.jit import inline, inner
 from pcac_plugin.numerics.simd import Vector, load16, store
 
 MAX_INPUTS = 14
+FIRST_STEPS = 64  # a predictor's regressions learn from all of these, at any pace
 
 _LIMIT = 4096.0  # on weights and weighted inputs, so that no sum can overflow
 _FLOOR = 2.0**-20  # keeps fading sums away from the slow subnormal numbers
 _DAMPING = 1 + 2.0**-10  # of the diagonal, so that inputs that are nearly equal do not get huge weights
 
 
-class Regression(Record):
+class Regression(WorkingState):
     input_count = array(np.int64)
     inputs = per_lane(np.float32, MAX_INPUTS)
     weights = per_lane(np.float32, MAX_INPUTS)
@@ -26,16 +29,25 @@ class Regression(Record):
     factors = per_lane(np.float32, MAX_INPUTS, MAX_INPUTS)  # of L D L': L below the diagonal, 1 / D on it, L D above
 
 
+class Regressions(NamedTuple):
+    """Those of a predictor."""
+
+    main: Regression  # predicts the value
+    local: Regression  # the same, from the last few rows alone
+    scale: Regression  # predicts log2 of the residual's size
+
+
 def new_regression(size: int) -> Regression:
     model = Regression.zeros()
     model.input_count = size
     return model
 
 
-@inner
-def predict(model: Regression) -> Vector:
+@inline
+def predict(model: Regression, input_count: int) -> Vector:
+    """The count is the model's own. Where it is a constant, the compiler unrolls the loop."""
     total = simd.fill16(0.0)
-    for row in range(model.input_count):
+    for row in range(input_count):
         total = total + load16(model.weights, row) * load16(model.inputs, row)
     return total
 
@@ -43,9 +55,15 @@ def predict(model: Regression) -> Vector:
 @inner
 def observe(model: Regression, residual: Vector, trust: Vector) -> None:
     """Add the inputs and their prediction's residual, both multiplied by `trust`. The inputs are overwritten."""
+    observe_few(model, model.input_count, residual, trust)
+
+
+@inline
+def observe_few(model: Regression, input_count: int, residual: Vector, trust: Vector) -> None:
+    """`observe`, to be unrolled for a small, constant count."""
     inputs, gradient, products = model.inputs, model.gradient, model.products
     residual = clamp(residual * trust, _LIMIT)
-    for row in range(model.input_count):
+    for row in range(input_count):
         value = clamp(load16(inputs, row) * trust, _LIMIT)
         store(inputs, row, value)
         store(gradient, row, load16(gradient, row) + value * residual)
@@ -56,8 +74,13 @@ def observe(model: Regression, residual: Vector, trust: Vector) -> None:
 @inner
 def refit(model: Regression, ridge: float, fading: float) -> None:
     """Take one Newton step, by an L D L' factorisation, and let the past fade."""
-    size, weights, gradient = model.input_count, model.weights, model.gradient
-    products, factors = model.products, model.factors
+    refit_few(model, model.input_count, ridge, fading)
+
+
+@inline
+def refit_few(model: Regression, size: int, ridge: float, fading: float) -> None:
+    """`refit`, to be unrolled for a small, constant size."""
+    weights, gradient, products, factors = model.weights, model.gradient, model.products, model.factors
     for row in range(size):
         step = load16(gradient, row)
         for column in range(row + 1):

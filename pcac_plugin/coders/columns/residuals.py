@@ -7,16 +7,20 @@ rest. Two more symbols say that the value matches a neighbour's, and one escapes
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
-from pcac_plugin.coders.columns.mixer import SYMBOLS, Mixer, code_symbol, new_mixer
+from pcac_plugin.coders.columns.frequencies import Frequencies, count, enter, new_frequencies
+from pcac_plugin.coders.columns.mixer import Mixer, code_symbol, new_mixer
 from pcac_plugin.coders.columns.parameters import code_choice
-from pcac_plugin.coders.columns.records import Record, array, per_lane
+from pcac_plugin.coders.columns.records import WorkingState, array, per_lane
+from pcac_plugin.coders.columns.symbols import SYMBOLS, code_by_ends
 from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.numerics import simd
 from pcac_plugin.numerics.entropy.range_coder import PROBABILITY_BITS, RangeCoder, code_bits, code_few_bits, is_writing
 from pcac_plugin.numerics.jit import inline, inner
+from pcac_plugin.numerics.simd import LANES
 
 ESCAPE, FIRST_MATCH, SECOND_MATCH = 29, 30, 31
 # The first table's context. A grade is a quarter octave of the scale; the fine ones are for bins of one unit.
@@ -26,33 +30,50 @@ PHASES, AT_LOW, AT_HIGH = 10, 8, 9
 
 _EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024])
 _FIRST_BINS = np.concatenate([1 - _EDGES[::-1], _EDGES])  # of each symbol, and then the end of the last
-_RAW_BITS = np.pad(np.log2(np.diff(_FIRST_BINS)).astype(np.int64), (0, SYMBOLS - ESCAPE))
+_ESCAPE_BITS = 30  # about what follows an escape
+_RAW_BITS = np.append(np.log2(np.diff(_FIRST_BINS)).astype(np.int64), [_ESCAPE_BITS, 0, 0])
 _REACH = int(_EDGES[-1])
 _SYMBOL_OF_BIN = np.concatenate([[ESCAPE], np.repeat(np.arange(ESCAPE), np.diff(_FIRST_BINS)), [ESCAPE]])
 _FIRST_RATE = 0.3125
 _RARE_LOGIT, _LEAST_LOGIT = -8, -10  # at first: of the escape and the matches, and of any symbol
-_MATCH_MARGIN = 3.0  # a match must be this much likelier than the plain way, or chance matches would waste code space
-_ESCAPE_BITS = 30  # about what follows an escape
+_MATCH_MARGIN = np.float32(
+    3
+)  # a match must be this much likelier than the plain way, or chance matches would waste code space
 _WIDTH_BITS = 6
+_LEAST_COUNT, _FIRST_COUNT = 2.0**-6, 8  # for a lean node: added to every count, and given at first for a logit of 0
 
 
-class Bins(Record):
+class Bins(WorkingState):
     """Where each lane's bins lie. Values with few significant digits are multiples of a unit that grows with them."""
 
+    is_lean = array(np.bool_)  # symbols are coded by their frequencies, not by the mixer
     radix = array(np.int64)
     least_full = array(np.int64)  # the least number that has all the significant digits
     unit = per_lane(np.int64)  # a power of the radix
     whole_base = per_lane(np.int64)  # the base, in whole units
     fraction = per_lane(np.float32)  # what that leaves of the base
-    offset = per_lane(np.int64)  # of the prediction from `whole_base`, in units
+    center = per_lane(np.int64)  # the prediction, in whole units
     shift = per_lane(np.int64)  # a bin has 2^shift units
     neighbor_symbols = per_lane(np.int8, 2)
+    value = per_lane(np.int64)
+    residual = per_lane(np.int64)  # in units
+    symbol = per_lane(np.int8)
 
 
-def new_residual_mixer() -> Mixer:
+def new_models(is_lean: bool) -> tuple[Mixer, Frequencies]:
+    """The models of symbols. The one that a node does not use is never written, so all nodes share it."""
+    if is_lean:
+        frequencies = new_frequencies(np.full(SYMBOLS, _LEAST_COUNT))
+        frequencies.counts[: GRADES * PHASES] = simd.rough_exp2(_prior()) * _FIRST_COUNT
+        return _unused(Mixer), frequencies
     mixer = new_mixer(_FIRST_RATE)
     mixer.logits[: GRADES * PHASES] = _prior()
-    return mixer
+    return mixer, _unused(Frequencies)
+
+
+@functools.cache
+def _unused(model: type[WorkingState]) -> Any:
+    return model.zeros()
 
 
 @functools.cache
@@ -70,36 +91,58 @@ def _prior() -> np.ndarray:
 
 
 @inline
-def code_value(
-    coder: RangeCoder, mixer: Mixer, bins: Bins, matches: np.ndarray, lane: int, value: int
-) -> tuple[int, int]:
-    """Write or read a lane's value, and return it with its symbol. `matches` are the first two neighbours' values."""
-    center, unit, shift = bins.whole_base[lane] + bins.offset[lane], bins.unit[lane], bins.shift[lane]
-    first, second = int(matches[0, lane]), int(matches[1, lane])
-    symbol = residual = 0
+def code_values(
+    coder: RangeCoder, mixer: Mixer, frequencies: Frequencies, bins: Bins, matches: np.ndarray, lane_count: int
+) -> None:
+    """Write or read `bins.value`, and set `bins.symbol`. `matches` are the first two neighbours' values."""
+    for lane in range(lane_count if bins.is_lean else 0):
+        enter(frequencies, np.uint64(frequencies.chosen[lane]))
     if is_writing(coder):
-        residual = (value if unit == 1 else value // unit) - center
+        _choose_symbols(mixer, frequencies, bins, matches, lane_count)
+    for lane in range(lane_count):
+        if bins.is_lean:
+            context = np.uint64(frequencies.chosen[lane])
+            symbol = code_by_ends(coder, frequencies.ends[context], int(bins.symbol[lane]))
+            count(frequencies, context, symbol)
+        else:
+            symbol = code_symbol(coder, mixer, lane, int(bins.symbol[lane]))
+        bins.symbol[lane] = symbol
+        shift, residual = bins.shift[lane], bins.residual[lane]
+        start = (_FIRST_BINS[np.uint64(min(symbol, ESCAPE))] << shift) - (1 << shift >> 1)
+        raw_bits = (_RAW_BITS[np.uint64(symbol)] + shift) & -int(symbol < ESCAPE)
+        if symbol == ESCAPE:
+            residual = _code_escape(coder, residual)
+        elif raw_bits > PROBABILITY_BITS:
+            residual = start + code_bits(coder, raw_bits, residual - start)
+        else:
+            residual = start + code_few_bits(coder, raw_bits, residual - start)
+        value = min(max(bins.center[lane] + residual, -LIMIT), LIMIT)
+        if bins.unit[lane] > 1 and symbol <= ESCAPE:
+            value = _code_finer_digits(coder, bins, bins.center[lane] + residual, bins.unit[lane], bins.value[lane])
+        if not is_writing(coder):
+            bins.value[lane] = value
+    if not is_writing(coder):
+        for lane in range(LANES):
+            match = matches[0, lane] if bins.symbol[lane] == FIRST_MATCH else matches[1, lane]
+            bins.value[lane] = int(match) if bins.symbol[lane] > ESCAPE else bins.value[lane]
+
+
+@inline
+def _choose_symbols(mixer: Mixer, frequencies: Frequencies, bins: Bins, matches: np.ndarray, lane_count: int) -> None:
+    """For a writer: each value's residual and symbol. A match is taken where it is clearly cheaper."""
+    for lane in range(lane_count):
+        value, unit, shift = bins.value[lane], bins.unit[lane], bins.shift[lane]
+        bins.residual[lane] = residual = (value // unit if unit > 1 else value) - bins.center[lane]
         its_bin = (residual + (1 << shift >> 1)) >> shift
-        symbol = _SYMBOL_OF_BIN[np.uint64(min(max(its_bin, -_REACH), _REACH) + _REACH)]
-        match = FIRST_MATCH if value == first else SECOND_MATCH
-        sharing = np.float64(1 << (_RAW_BITS[np.uint64(symbol)] + shift)) if symbol < ESCAPE else 2.0**_ESCAPE_BITS
-        chances = mixer.probabilities[np.uint64(lane)]
-        match_is_cheaper = chances[np.uint64(match)] * sharing > chances[np.uint64(symbol)] * _MATCH_MARGIN
-        symbol += (match - symbol) * (((value == first) | (value == second)) & match_is_cheaper)
-    symbol = code_symbol(coder, mixer, lane, symbol)
-    is_binned = symbol < ESCAPE
-    start = (_FIRST_BINS[np.uint64(min(symbol, ESCAPE))] << shift) - (1 << shift >> 1)
-    raw_bits = (_RAW_BITS[np.uint64(symbol)] + shift) * is_binned
-    if symbol == ESCAPE:
-        residual = _code_escape(coder, residual)
-    elif raw_bits > PROBABILITY_BITS:
-        residual = start + code_bits(coder, raw_bits, residual - start)
-    else:
-        residual = start + code_few_bits(coder, raw_bits, residual - start)
-    if unit > 1 and symbol <= ESCAPE:
-        return _code_finer_digits(coder, bins, center + residual, unit, value), symbol
-    predicted, matched = min(max(center + residual, -LIMIT), LIMIT), first if symbol == FIRST_MATCH else second
-    return predicted + (matched - predicted) * (symbol > ESCAPE), symbol
+        bins.symbol[lane] = _SYMBOL_OF_BIN[np.uint64(min(max(its_bin, -_REACH), _REACH) + _REACH)]
+    for lane in range(lane_count):
+        is_first, is_second = bins.value[lane] == int(matches[0, lane]), bins.value[lane] == int(matches[1, lane])
+        symbol, match = int(bins.symbol[lane]), SECOND_MATCH - int(is_first)
+        sharing = np.float32(1 << min(_RAW_BITS[np.uint64(symbol)] + bins.shift[lane], _ESCAPE_BITS))
+        chances = frequencies.counts[np.uint64(frequencies.chosen[lane])] if bins.is_lean else mixer.probabilities[lane]
+        is_likelier = chances[np.uint64(match)] * sharing > chances[np.uint64(symbol)] * _MATCH_MARGIN
+        takes_match = (is_first | is_second) & is_likelier
+        bins.symbol[lane] = symbol + ((match - symbol) & -int(takes_match))
 
 
 @inner

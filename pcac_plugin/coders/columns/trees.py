@@ -11,15 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.columns import labels as thorough_labels, numbers as thorough_numbers
 from pcac_plugin.coders.columns.context import FieldContext, Template
-from pcac_plugin.coders.columns.labels import MAX_LABELS, code_labels
-from pcac_plugin.coders.columns.numbers import code_numbers
-from pcac_plugin.coders.columns.parameters import ParameterReader, ParameterWriter, within
+from pcac_plugin.coders.columns.parameters import Pace, ParameterReader, Parameters, ParameterWriter, within
+from pcac_plugin.coders.columns.quick import labels as quick_labels, numbers as quick_numbers
 from pcac_plugin.coders.columns.settings import PredictorSettings
+from pcac_plugin.coders.columns.symbols import LEAN_LABELS, MAX_LABELS
 from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.model.errors import CorruptError
 
 MAX_DEPTH = 4
+
+_LEAN_ROWS = 1 << 13  # with fewer, the lean pace's counts take too long to settle
 
 ReadChild = Callable[[FieldContext], np.ndarray]
 _standalone = FieldContext.standalone
@@ -64,7 +67,7 @@ class Plain(NamedTuple):
     @staticmethod
     def read(source: ParameterReader, context: FieldContext, child: ReadChild) -> np.ndarray:
         low, width = source.signed(), within("a width in bits", source.number(), 0, 64)
-        return source.array(width, context.count) + low if width else np.full(context.count, low)
+        return source.array(width, context.count) + low if width else np.broadcast_to(np.int64(low), context.count)
 
 
 class Numbers(NamedTuple):
@@ -75,14 +78,15 @@ class Numbers(NamedTuple):
     settings: PredictorSettings
 
     def write(self, out: ParameterWriter, context: FieldContext) -> None:
+        pace = out.state_pace(Pace.THOROUGH if out.pace == Pace.LEAN and context.count < _LEAN_ROWS else out.pace)
         self.lattice.write(out)
         self.settings.write(out)
-        code_numbers(out.coder, self.cells, self.settings, context)
+        _code_numbers(out, pace, self.cells, self.settings, context)
 
     @staticmethod
     def read(source: ParameterReader, context: FieldContext, child: ReadChild) -> np.ndarray:
-        lattice, cells = Lattice.read(source), np.zeros(context.count, np.int64)
-        code_numbers(source.coder, cells, PredictorSettings.read(source, context), context)
+        pace, lattice, cells = source.stated_pace(), Lattice.read(source), np.empty(context.count, np.int64)
+        _code_numbers(source, pace, cells, PredictorSettings.read(source, context), context)
         return lattice.values(cells)
 
 
@@ -96,17 +100,19 @@ class Labels(NamedTuple):
     others: Tree
 
     def write(self, out: ParameterWriter, context: FieldContext) -> None:
+        pace = out.state_pace(Pace.THOROUGH if out.pace == Pace.LEAN and self.size >= LEAN_LABELS else out.pace)
         out.bits(5, self.size)
         write_tree(out, self.table, _standalone(self.size))
         self.template.write(out)
-        code_labels(out.coder, self.labels, self.size, self.template, context)
+        _code_labels(out, pace, self.labels, self.size, self.template, context)
         write_tree(out, self.others, _standalone(np.count_nonzero(self.labels == self.size)))
 
     @staticmethod
     def read(source: ParameterReader, context: FieldContext, child: ReadChild) -> np.ndarray:
+        pace = source.stated_pace()
         size = within("the size of a table of labels", source.bits(5), 1, min(MAX_LABELS, context.count))
-        table, labels = child(_standalone(size)), np.zeros(context.count, np.int8)
-        code_labels(source.coder, labels, size, Template.read(source, context), context)
+        table, labels = child(_standalone(size)), np.empty(context.count, np.int8)
+        _code_labels(source, pace, labels, size, Template.read(source, context), context)
         values, others = table.take(labels, mode="clip"), np.flatnonzero(labels >= size)
         values[others] = child(_standalone(len(others)))
         return values
@@ -129,7 +135,9 @@ class Ranks(NamedTuple):
     @staticmethod
     def read(source: ParameterReader, context: FieldContext, child: ReadChild) -> np.ndarray:
         table = child(_standalone(within("the size of a table", source.number(), 1, context.count)))
-        return table.take(child(context), mode="clip") + child(context)
+        values = table.take(child(context), mode="clip")
+        values += child(context)
+        return values
 
 
 class Deltas(NamedTuple):
@@ -185,6 +193,24 @@ class Signs(NamedTuple):
 Tree = Plain | Numbers | Labels | Ranks | Deltas | Runs | Signs
 _KINDS = (Plain, Numbers, Labels, Ranks, Deltas, Runs, Signs)  # by their numbers in a stream
 _LEAVES = 2  # the first kinds have no children
+
+
+def _code_numbers(
+    stream: Parameters, pace: Pace, cells: np.ndarray, settings: PredictorSettings, context: FieldContext
+) -> None:
+    if pace == Pace.QUICK:
+        quick_numbers.code_numbers(stream, cells, settings, context)
+    else:
+        thorough_numbers.code_numbers(stream, cells, settings, context, is_lean=pace == Pace.LEAN)
+
+
+def _code_labels(
+    stream: Parameters, pace: Pace, labels: np.ndarray, size: int, template: Template, context: FieldContext
+) -> None:
+    if pace == Pace.QUICK:
+        quick_labels.code_labels(stream, labels, size, template, context)
+    else:
+        thorough_labels.code_labels(stream, labels, size, template, context, is_lean=pace == Pace.LEAN)
 
 
 def write_tree(out: ParameterWriter, tree: Tree, context: FieldContext) -> None:

@@ -24,25 +24,51 @@ def _emit_gather(call: Call) -> None:
     wanted = call.load(places, LANES, INT32)
     for lane in range(LANES if call.context.enable_boundscheck else 0):
         place = builder.sext(builder.extract_element(wanted, INT32(lane)), cgutils.intp_t)
-        cgutils.do_boundscheck(call.context, builder, place, source.nitems)
+        cgutils.do_boundscheck(call.context, builder, builder.add(place, call.scalar(4, types.intp)), source.nitems)
     first = builder.load(places)
+    origin = builder.gep(source.data, [call.scalar(4, types.intp)])
     in_a_row = builder.icmp_signed("==", wanted, builder.add(call.fill(first, LANES), wanted.type(list(range(LANES)))))
     mask = ir.IntType(LANES)
     with builder.if_else(builder.icmp_signed("==", builder.bitcast(in_a_row, mask), mask(-1))) as (together, apart):
         with together:  # the usual case in a scan, and one instruction
-            call.store(target, call.load(builder.gep(source.data, [first]), LANES, element))
+            call.store(target, call.load(builder.gep(origin, [first]), LANES, element))
         with apart:
             vector = ir.VectorType(element, LANES)(None)
             for lane in range(LANES):
                 place = builder.load(builder.gep(places, [INT32(lane)]))
-                vector = builder.insert_element(vector, builder.load(builder.gep(source.data, [place])), INT32(lane))
+                vector = builder.insert_element(vector, builder.load(builder.gep(origin, [place])), INT32(lane))
             call.store(target, vector)
 
 
 @compiles_to(_emit_gather, lambda *_: types.none)
-def gather(target: np.ndarray, source: np.ndarray, places: np.ndarray, at: tuple[int, int]) -> None:
-    """Fill `target` with the elements of `source` that 16 consecutive int32 `places` name."""
-    target[:] = source[places[at[0], at[1] : at[1] + LANES]]
+def gather(target: np.ndarray, source: np.ndarray, places: np.ndarray, at: tuple[int, int], offset: int) -> None:
+    """Fill `target` with the elements of `source` that 16 consecutive int32 `places` name, plus `offset`."""
+    target[:] = source[places[at[0], at[1] : at[1] + LANES] + offset]
+
+
+def _emit_copy(call: Call) -> None:
+    element = call.context.get_data_type(call.types[0].dtype)
+    call.store(call.address(0, LANES), call.load(_array(call, 2).data, LANES, element))
+
+
+@compiles_to(_emit_copy, lambda *_: types.none)
+def copy16(target: np.ndarray, start: int, source: np.ndarray) -> None:
+    """Copy 16 elements to an array of their type."""
+    target[start : start + LANES] = source
+
+
+def _emit_prefetch(call: Call) -> None:
+    builder, pointer = call.builder, ir.IntType(8).as_pointer()
+    address = builder.bitcast(builder.gep(_array(call, 0).data, [call.scalar(1, types.intp)]), pointer)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, INT32, INT32, INT32])
+    for_reading, into_all_caches, as_data = INT32(0), INT32(3), INT32(1)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, for_reading, into_all_caches, as_data])
+
+
+@compiles_to(_emit_prefetch, lambda *_: types.none)
+def prefetch(array: np.ndarray, index: int) -> None:
+    """Say that an element will soon be used. It may lie past the end."""
 
 
 def _emit_difference(call: Call) -> Any:
@@ -64,15 +90,20 @@ def _emit_count(call: Call) -> Any:
 
 
 @compiles_to(_emit_count, lambda *_: types.int64)
-def count_up_to(array: np.ndarray, at: tuple[int, int], limit: int) -> int:
+def count_up_to(array: np.ndarray, start: int, limit: int) -> int:
     """How many of 32 consecutive int32 are at most `limit`."""
-    return int(np.count_nonzero(array[at[0], at[1] : at[1] + 2 * LANES] <= limit))
+    return int(np.count_nonzero(array[start : start + 2 * LANES] <= limit))
 
 
 @inline
 def is_zero(vector: Vector) -> Vector:
     """1 where it is zero, else 0."""
     return simd.where_less(0.0, abs(vector), 0.0, 1.0)
+
+
+@inline
+def median(a: Vector, b: Vector, c: Vector) -> Vector:
+    return simd.maximum(simd.minimum(a, b), simd.minimum(simd.maximum(a, b), c))
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcac_plugin.coders import learned_color
 from pcac_plugin.coders.columns.context import ChunkContext
-from pcac_plugin.coders.columns.field import ColumnStreamReader, ColumnStreamWriter
+from pcac_plugin.coders.columns.field import ColumnStreamReader, ColumnStreamWriter, encode_constant
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis, RowOrder
 from pcac_plugin.coders.columns.planning.columns import find_lattice
 from pcac_plugin.coders.columns.planning.estimates import tally
@@ -39,6 +39,8 @@ def encode(
 ) -> tuple[bytes, bytes | None]:
     """The stream of columns, and that of the networks if they are used. Only colours come with a `model`."""
     words = to_words(values)
+    if _is_constant(words):
+        return encode_constant(to_integers(words[:1], hints), analysis.pace), None
     table = to_integers(words, hints)
     learned = None
     if model and (dense or _networks_may_win(chunk.count, analysis)) and _can_be_learned(table, words.shape[1], chunk):
@@ -55,17 +57,8 @@ def encode(
 
 
 def decode(
-    data: bytes,
-    learned: bytes | None,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    field: int,
-    chunk: ChunkContext,
-    model: bytes,
+    reader: ColumnStreamReader, learned: bytes | None, field: int, chunk: ChunkContext, model: bytes
 ) -> np.ndarray:
-    if 0 in shape:
-        return np.zeros(shape, dtype)
-    reader = ColumnStreamReader(data, shape, dtype)
     if learned is not None:
         return reader.finish(_decode_learned(reader, learned, chunk, model))
     integers, chunk.shared[field] = reader.read_columns(chunk, field)
@@ -77,9 +70,14 @@ def _encode_columns(table: IntegerTable, field: int, chunk: ChunkContext, analys
     planner = FieldPlanner(table, chunk.for_field(table.rows, table.present, stated_lanes), analysis)
     if dependencies := planner.choose_dependencies(chunk.shared):
         planner.context = chunk.for_field(table.rows, table.present, stated_lanes, dependencies)
-    writer = ColumnStreamWriter(table, [field - dependency for dependency in dependencies])
+    writer = ColumnStreamWriter(table, analysis.pace, [field - dependency for dependency in dependencies])
     chunk.shared[field] = writer.write_columns(planner)
     return writer.finish()
+
+
+def _is_constant(words: np.ndarray) -> bool:
+    bits = words.view(f"u{words.itemsize}")
+    return words.shape[1] == 1 and bits[0, 0] == bits[-1, 0] and not np.count_nonzero(bits != bits[0, 0])
 
 
 def _can_be_learned(table: IntegerTable, width: int, chunk: ChunkContext) -> bool:
@@ -89,6 +87,8 @@ def _can_be_learned(table: IntegerTable, width: int, chunk: ChunkContext) -> boo
 
 def _networks_may_win(count: int, analysis: ChunkAnalysis) -> bool:
     """In a scanner's order, columns are nearly as small as the networks and several times as fast."""
+    if analysis.hurries:
+        return False
     return analysis.use_trials or (count >= FEW_POINTS and (analysis.order != RowOrder.GIVEN or analysis.search_space))
 
 

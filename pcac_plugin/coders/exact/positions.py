@@ -63,6 +63,8 @@ class PositionEncoder:
         count, analysis = len(self._columns[0]), self._analysis
         if len(self._columns) != 3 or count < _FEW_TO_REORDER:
             return self._as_given()
+        if self._keep_order and analysis.hurries:
+            return self._as_given()
         self._sorting = recognize(self._columns)
         if self._keep_order and not self._sorting and (not self._is_scattered() or count < _FEW_TO_SHUFFLE):
             return self._as_given()
@@ -93,7 +95,7 @@ class PositionEncoder:
         return self._as_columns(self._analysis, axes)
 
     def _as_columns(self, analysis: ChunkAnalysis, axes: Axes | None) -> CodedPositions:
-        table, writer = self._table, ColumnStreamWriter(self._table)
+        table, writer = self._table, self._writer(self._table)
         context = self._chunk.for_field(table.rows, table.present, self._analysis.stated_lanes(table.rows))
         planner = PositionPlanner if len(self._columns) == 3 else FieldPlanner
         shared = writer.write_columns(planner(table, context, analysis, axes))
@@ -105,7 +107,7 @@ class PositionEncoder:
         chained, analysis = self._table.reordered(order), ChunkAnalysis(None, self._analysis.effort, RowOrder.CHAINED)
         table = self._table if self._keep_order else chained
         context = self._chunk.for_field(table.rows, table.present, analysis.stated_lanes(table.rows))
-        writer = ColumnStreamWriter(table)
+        writer = self._writer(table)
         shared = writer.write_columns(PositionPlanner(chained, context, analysis))
         self._write_order(writer, order)
         if self._keep_order:
@@ -118,6 +120,9 @@ class PositionEncoder:
         tree = voxels.write(writer, self._model, self._chunk.forecast)
         self._write_order(writer, voxels.order)
         return CodedPositions(writer.finish(), tree, order, [], RowOrder.SORTED, voxels.dense)
+
+    def _writer(self, table: IntegerTable) -> ColumnStreamWriter:
+        return ColumnStreamWriter(table, self._analysis.pace)
 
     def _write_order(self, writer: ColumnStreamWriter, order: np.ndarray | None) -> None:
         """Say how points that were coded in `order` get their own back, if they must."""

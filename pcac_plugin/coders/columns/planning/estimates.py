@@ -6,29 +6,53 @@ A sample is a (4, n) array: some rows' values, then those of each row's first th
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pcac_plugin.coders.columns.context import FieldContext, Template
-from pcac_plugin.coders.columns.mixer import SYMBOLS
 from pcac_plugin.coders.columns.settings import GREATEST_GAIN, Guide
+from pcac_plugin.coders.columns.symbols import SYMBOLS
 from pcac_plugin.coders.integers.digits import Digits, units_of
 from pcac_plugin.coders.integers.sampling import sample_indices
-from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.jit import compact_kernel, inline
+from pcac_plugin.numerics.voxels import sort_keys
 
-_SAMPLE = 1024
+_SAMPLE, _QUICK_SAMPLE = 1024, 512
 _RESIDUAL_EXTRA_BITS = 0.6  # what a residual costs beyond log2(1 + 2 |residual|)
 _LEARNING_BITS = 0.8  # what an adaptive model pays for each pair of symbols that it meets
 _CHANGE_EDGES = (0.0, 0.7, 2.0, 6.0)  # between the classes of a change, in multiples of the usual one
+_RUN_LENGTH = 48  # the mean at which runs are cheaper than labels
+_KEY_MIXER = 0x1E3779B97F4A7C15  # makes one integer of two keys, which then seldom collide
 _MAX_LOG_SCALE = 60
 _NO_GUIDE, _NO_UNITS = np.empty((0, 0)), np.empty(0)
 
 
-def sample_rows(context: FieldContext, template: Template) -> np.ndarray:
+class Summary(NamedTuple):
+    """What one pass over a whole column says."""
+
+    size: int
+    low: int
+    high: int
+    changes: int  # from row to row
+
+    @property
+    def seldom_changes(self) -> bool:
+        return self.changes * _RUN_LENGTH < self.size
+
+
+def sample_rows(context: FieldContext, template: Template, quick: bool = False) -> np.ndarray:
     """The rows of a sample. They are the same for all columns, so that columns can be compared."""
-    slots = sample_indices(context.count, _SAMPLE)
-    near = context.neighbors(template).slots[:3].take(slots, axis=1)
-    return context.interleaving.rows.take(np.concatenate([slots[None], near]))
+    cache = {} if template.keys else context.interleaving.sampled_rows
+    if (search := (template.search, template.stride)) not in cache:
+        slots = sample_indices(context.count, _QUICK_SAMPLE if quick else _SAMPLE)
+        near = context.neighbors(template).slots_at(slots)[:3]
+        cache[search] = context.interleaving.rows_at(np.concatenate([slots[None], near]))
+    return cache[search]
+
+
+def summarize(values: np.ndarray) -> Summary:
+    return Summary(len(values), *map(int, _summarize(values))) if len(values) else Summary(0, 0, 0, 0)
 
 
 def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +60,13 @@ def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, counts = np.sort(values), np.zeros(len(values), np.int64)
     size = _count_repeats(distinct, counts)
     return distinct[:size], counts[:size]
+
+
+def histogram(values: np.ndarray, low: int, high: int) -> np.ndarray:
+    """How often each integer from `low` to `high` occurs."""
+    counts = np.zeros(high - low + 1, np.int32)
+    _count_values(values, low, counts)
+    return counts
 
 
 def guide_sample(guide: Guide, references: list[np.ndarray], radius: float = 0) -> np.ndarray:
@@ -75,12 +106,16 @@ def entropies(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
 
 def key_score(sample: np.ndarray, keys: list[np.ndarray]) -> int:
     """How many more sampled rows repeat the last value with the same keys than do not; 0 unless keys clearly help."""
-    order = np.lexsort(keys)
-    same_keys = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
-    pairs, hits = np.count_nonzero(same_keys), np.count_nonzero(same_keys & (np.diff(sample[0][order]) == 0))
-    neighbor_hit_rate = np.count_nonzero(sample[0] == sample[1]) / len(order)
-    are_common, are_better = pairs > len(order) / 16, hits > pairs * max(neighbor_hit_rate + 0.15, 0.55)
-    return int(2 * hits - pairs) if are_common and are_better else 0
+    key = keys[0] if len(keys) == 1 else keys[0] * _KEY_MIXER + keys[1]
+    order = sort_keys(key * _KEY_MIXER >> 16 & (1 << 48) - 1)[1]
+    key, values = key.take(order), sample[0].take(order)
+    same_keys, same_values = key[1:] == key[:-1], values[1:] == values[:-1]
+    pairs, hits = np.count_nonzero(same_keys), np.count_nonzero(same_keys & same_values)
+    is_plain = sample[0] == sample[1]  # the first neighbour predicts these anyway, as in a photograph's burnt-out parts
+    are_common, are_better = pairs > len(order) / 16, hits > pairs * max(is_plain.mean() + 0.15, 0.55)
+    others_repeat = same_values[same_keys & ~is_plain.take(order[1:])]
+    tell_more = np.count_nonzero(others_repeat) >= len(others_repeat) / 2
+    return int(2 * hits - pairs) if are_common and are_better and tell_more else 0
 
 
 def reordering_bits(values: np.ndarray, order: np.ndarray) -> float:
@@ -96,7 +131,28 @@ def reordering_bits(values: np.ndarray, order: np.ndarray) -> float:
         return float(np.nansum(np.maximum(reordered - as_given, 0)))
 
 
-@kernel
+@compact_kernel
+def _summarize(values: np.ndarray) -> tuple[int, int, int]:
+    low, high, changes = values[0], values[0], 0
+    for row in range(len(values) - 1):
+        value = values[np.uint64(row + 1)]
+        low, high, changes = min(low, value), max(high, value), changes + int(value != values[np.uint64(row)])
+    return low, high, changes
+
+
+@compact_kernel
+def look_up(values: np.ndarray, entries: np.ndarray, first: int, result: np.ndarray) -> None:
+    for row in range(len(values)):
+        result[row] = entries[np.uint64(min(max(values[row] - first, 0), len(entries) - 1))]
+
+
+@compact_kernel
+def _count_values(values: np.ndarray, low: int, counts: np.ndarray) -> None:
+    for row in range(len(values)):
+        counts[np.uint64(values[row] - low)] += 1
+
+
+@compact_kernel
 def _count_repeats(ordered: np.ndarray, counts: np.ndarray) -> int:
     """Move the distinct values to the front, and return their number."""
     last = 0
@@ -107,7 +163,7 @@ def _count_repeats(ordered: np.ndarray, counts: np.ndarray) -> int:
     return last + 1
 
 
-@kernel
+@compact_kernel
 def _residual_bits(sample: np.ndarray, guide: np.ndarray, units: np.ndarray) -> tuple[float, float, float]:
     """The mean log2(1 + 2 |residual|) of the first neighbour, and of it plus its change from each of the next two."""
     count = sample.shape[1]
@@ -131,7 +187,7 @@ def _guided(sample: np.ndarray, guide: np.ndarray, neighbor: int, at: int) -> fl
     return np.float64(sample[neighbor, at]) * (ratio if 0 < ratio < 1e6 else 1.0)
 
 
-@kernel
+@compact_kernel
 def _classify_changes(values: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> None:
     roots, changes = 0.0, 0
     for at in range(len(classes)):
@@ -146,7 +202,7 @@ def _classify_changes(values: np.ndarray, rows: np.ndarray, classes: np.ndarray)
         classes[at] = len(_CHANGE_EDGES) + (rank if change > 0 else -rank)
 
 
-@kernel
+@compact_kernel
 def _entropies(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     total = SYMBOLS  # the row and the column of `counts` that hold the totals
     for at in range(len(first)):

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pcac_plugin.coders.columns.context import MAX_REFERENCES, CodedColumn, FieldContext, Search, Template
+from pcac_plugin.coders.columns.parameters import Pace
 from pcac_plugin.coders.columns.planning import estimates
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis
-from pcac_plugin.coders.columns.planning.columns import ColumnHints, seldom_changes
+from pcac_plugin.coders.columns.planning.columns import ColumnHints, hints_for, plan_column
 from pcac_plugin.coders.columns.settings import Guide
+from pcac_plugin.coders.columns.trees import Tree
 from pcac_plugin.coders.integers.digits import LIMIT
 from pcac_plugin.coders.integers.sampling import sample_of
 from pcac_plugin.coders.integers.tables import FEW_POINTS, IntegerTable
@@ -25,12 +27,13 @@ _DEPENDENCIES, _DEPENDENCIES_WITH_TRIALS = 2, 4
 _RECENT_FIELDS = 24  # only these are weighed as dependencies, so that many fields do not take quadratic time
 _FEW_ROWS = 64  # too few to learn from
 _WORTH_KEYS = 64  # the span of values; narrower columns are labels, which learn the same from references' symbols
+_SURVEY_BOOST = 5  # octaves: a survey's columns follow each other closely, so references should be trusted sooner
 _VECTOR_SAMPLE = 256
 _LEAST_RADIUS = 100  # shorter vectors have too few directions for their length to say much
 
 
 class FieldPlanner:
-    """Chooses how each column of one field is predicted. Ask for a column's hints once those before it are coded."""
+    """Chooses how each column of one field is predicted. Ask for a column's plan once those before it are coded."""
 
     def __init__(
         self,
@@ -40,10 +43,10 @@ class FieldPlanner:
         column_order: tuple[int, ...] | None = None,
     ) -> None:
         self.table, self.context, self._analysis = table, context, analysis
-        self._sampled_rows: dict[Template, np.ndarray] = {}
         self._radius = 0.0  # of the rows as vectors, if that is fixed
         self._skips_searches = context.count < FEW_POINTS and not analysis.use_trials
-        self._is_trivial = [context.count < _FEW_ROWS or seldom_changes(column) for column in table.integers]
+        self._summaries = [estimates.summarize(column) for column in table.integers]
+        self._is_trivial = [context.count < _FEW_ROWS or summary.seldom_changes for summary in self._summaries]
         self.column_order = column_order or tuple(range(len(table.integers)))
         if not column_order and len(self.column_order) == 3 and not all(self._is_trivial):
             self.column_order = self._choose_column_order()
@@ -62,11 +65,14 @@ class FieldPlanner:
         useful = list(dict.fromkeys(field for bits, field in ranked if use_trials or bits > _WORTH_A_DEPENDENCY))
         return sorted(useful[: _DEPENDENCIES_WITH_TRIALS if use_trials else _DEPENDENCIES])
 
-    def hints(self, place: int) -> ColumnHints:
-        """For the column at this place in `column_order`."""
+    def plan(self, place: int) -> Tree:
+        """The tree for the column at this place in `column_order`."""
         index = self.column_order[place]
-        hints = ColumnHints(digits=self.table.digits[index], use_trials=self._analysis.use_trials)
-        return hints if self._is_trivial[index] else self._with_prediction(place, hints)
+        hints = hints_for(self.context.count, self._analysis.effort.quick_columns)
+        hints = hints._replace(digits=self.table.digits[index], use_trials=self._analysis.use_trials)
+        hints = hints._replace(gain_boost=_SURVEY_BOOST if self._analysis.pace == Pace.LEAN else 0)
+        hints = hints if self._is_trivial[index] else self._with_prediction(place, hints)
+        return plan_column(self.table.integers[index], self.context, hints, summary=self._summaries[index])
 
     def _with_prediction(self, place: int, hints: ColumnHints) -> ColumnHints:
         index = self.column_order[place]
@@ -86,7 +92,7 @@ class FieldPlanner:
     def _choose_keys(self, index: int, template: Template, references: tuple[int, ...]) -> tuple[int, ...]:
         """The references that nearly fix the column's value, as one channel of a palette does the others."""
         sample = self._sample(index, template)
-        if self._skips_searches or int(sample.max()) - int(sample.min()) < _WORTH_KEYS:
+        if self._skips_searches or self._analysis.hurries or int(sample.max()) - int(sample.min()) < _WORTH_KEYS:
             return ()
         keys = [self.context.columns[~back].values.take(self._rows(template)[0]) for back in references]
         scores = [estimates.key_score(sample, keys[: count + 1]) for count in range(len(keys))]
@@ -123,9 +129,7 @@ class FieldPlanner:
         return self.table.integers[index].take(self._rows(template))
 
     def _rows(self, template: Template) -> np.ndarray:
-        if template not in self._sampled_rows:
-            self._sampled_rows[template] = estimates.sample_rows(self.context, template)
-        return self._sampled_rows[template]
+        return estimates.sample_rows(self.context, template, self._analysis.effort.quick_columns)
 
     def _choose_column_order(self) -> tuple[int, ...]:
         """A unit vector ends with its largest component, which the others nearly fix. Colour starts with green."""

@@ -38,14 +38,22 @@ class PositionPlanner(FieldPlanner):
         super().__init__(table, context, analysis, column_order)
 
     def _choose_column_order(self) -> Axes:
-        """The order in which guides help most; failing that, the axis that changes most comes first."""
-        usual = tuple(sorted(range(3), key=lambda axis: -self._plan((axis,)).bits))
+        """The order in which guides help most; failing that, from the axis that changes most to the flattest."""
+        last = self._flattest_axis()
+        usual = tuple(sorted(range(3), key=lambda axis: (axis == last, -self._plan((axis,)).bits)))
 
         def bits(order: Axes) -> float:
             total = sum(self._plan(order[: place + 1]).bits for place in range(3))
             return total + _WORTH_ANOTHER_ORDER * (order != usual)
 
         return usual if self._skips_searches else min(PERMUTATIONS, key=bits)
+
+    def _flattest_axis(self) -> int:
+        """The axis that the other two say most about: that nearest the normal of the plane of three points in a row."""
+        template = next(self._lagged_templates())
+        points = np.array([self._sample(axis, template)[:3] for axis in range(3)], np.float64)
+        normals = np.cross(points[:, 0] - points[:, 1], points[:, 1] - points[:, 2], axis=0)
+        return int(np.log2(1 + np.abs(normals)).sum(axis=1).argmax())
 
     def _with_prediction(self, place: int, hints: ColumnHints) -> ColumnHints:
         plan = self._plan(self.column_order[: place + 1])
