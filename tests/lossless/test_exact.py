@@ -137,3 +137,12 @@ def test_views_and_read_only_arrays():
 )
 def test_a_wrong_position_grid_is_only_a_hint(hint):
     assert round_trip(pcac.Cloud(walk(2000) / 100, metadata={"position_grid": hint})) < 19
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_value_with_more_bits_than_any_sample_shows(seed):
+    rng, values = np.random.default_rng(seed), np.zeros(200_000, np.float32)
+    rows = rng.choice(len(values), 1500, replace=False)
+    values[rows] = (rng.random(len(rows)) + 1).astype(np.float16)
+    values[rows[0]] = 1.2345678
+    assert_same_bits(decode_array(encode_array(values), values.shape, values.dtype), values)

@@ -189,5 +189,8 @@ def _fit(column: np.ndarray, quantizer: Quantizer, quick: bool, retry: bool = Tr
             missed |= holes & np.isfinite(column)
         if missed.any() and np.count_nonzero(missed) > _MISFITS * np.count_nonzero(integers):
             sample = np.concatenate([sample_of(column, 2048), sample_of(column[missed], 512)])
-            return _fit(column, find_quantizer(sample, quick=quick), quick, retry=False)
+            grid, digits = find_quantizer(sample, quick=quick)
+            if digits.count and digits.radix == 2:  # values outside the sample may use all their bits
+                digits = Digits(2, np.finfo(grid.narrow(column.dtype)).nmant + 1)
+            return _fit(column, Quantizer(grid, digits), quick, retry=False)
     return _Fit(quantizer, integers, corrections, holes)
