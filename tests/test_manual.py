@@ -68,6 +68,14 @@ def test_the_tutorial():
     assert Path("errors.png").exists() and Path("thin.pcac").exists()
 
 
+@pytest.mark.parametrize("page", ["docs/frames.md", "docs/instant.md"])
+def test_a_page_whose_examples_check_themselves(page):
+    examples = [text for language, text in blocks(page) if language == "python"]
+    assert examples and all("assert" in example for example in examples)
+    for example in examples:
+        run_python(example, {})
+
+
 def test_the_readme():
     Path("tiles").mkdir()
     for name in ("scan.laz", "tiles/tile.laz"):
