@@ -88,7 +88,8 @@ def test_no_input_or_option_needs_other_types(warmed):
 
 
 @pytest.mark.slow
-def test_a_cache_warmed_for_a_level_leaves_nothing_to_compile():
+def test_a_cache_warmed_for_a_level_leaves_nothing_to_compile(monkeypatch):
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", suite.OTHERWISE_COMPILED["NUMBA_BOUNDSCHECK"])
     pcac.warm("generic")
     command = [sys.executable, "-m", "conformance.suite", "1", *suite.vectors()]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CPU_NAME": "generic"}

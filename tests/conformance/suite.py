@@ -20,6 +20,8 @@ FOLDER = ROOT / "spec" / "conformance"
 MANIFEST = FOLDER / "manifest.json"
 FRAMES_MANIFEST = FOLDER / "frames.json"
 ERRORS = {pcac.CorruptError: "corrupt", pcac.UnsupportedError: "unsupported", pcac.LimitError: "limit"}
+# Compiling every kernel takes minutes, so all tests that need them compiled otherwise share this one way.
+OTHERWISE_COMPILED = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}
 
 
 def vectors(manifest=MANIFEST):

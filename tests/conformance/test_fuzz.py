@@ -18,6 +18,6 @@ from conformance import suite
     ],
 )
 def test_mutated_vectors(cases, options):
-    outcomes = suite.run_module("fuzz", str(cases), *options)
+    outcomes = suite.run_module("fuzz", str(cases), *options, **suite.OTHERWISE_COMPILED)
     assert sum(outcomes.values()) == cases
     assert min(outcomes["decoded"], outcomes["corrupt"]) > cases / 5

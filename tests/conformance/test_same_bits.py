@@ -19,7 +19,7 @@ def test_without_the_compiler(points):
 
 
 def test_compiled_for_a_generic_processor():
-    assert_conforms(suite.vectors(), NUMBA_CPU_NAME="generic")
+    assert_conforms(suite.vectors(), **suite.OTHERWISE_COMPILED)
 
 
 @pytest.mark.parametrize(("blas", "threads"), [("Nehalem", 1), ("Sandybridge", 2), ("Haswell", 7)])
