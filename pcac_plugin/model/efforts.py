@@ -23,13 +23,13 @@ class Effort:
     color_profile: str = "multiscale"  # of lossy colour, unless the paper's is asked for
     learned: bool = True  # it has a model for the learned coders
     estimator: str = "fast"  # the effort that codes a sample when only its rough size is wanted
+    for_few_points: str = "best"  # the effort whose model there is time for, once resampling has left few points
     spatial_search: SpatialSearch = SpatialSearch.UNLESS_SCANNED
     spread_pixels: bool = True  # give a camera's empty pixels rows too, so that each value has one above it
     quick_columns: bool = False  # plan exact columns from smaller samples, and code them at the quick pace
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
     plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
-    mirrors: int = 0b1  # one bit for each mirror image that the upsampling network is run on
     large_chunks: bool = True  # cut a voxel frame in two, not four: each cut costs it half a per cent
 
 
@@ -45,9 +45,16 @@ EFFORTS = {
             spread_pixels=False,
             plain_chunks=True,
         ),
-        Effort("fast", quick_columns=True, plain_chunks=True, spatial_search=SpatialSearch.NEVER, large_chunks=False),
+        Effort(
+            "fast",
+            for_few_points="default",
+            quick_columns=True,
+            plain_chunks=True,
+            spatial_search=SpatialSearch.NEVER,
+            large_chunks=False,
+        ),
         Effort("default"),
-        Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True, mirrors=0b11111111),
+        Effort("best", spatial_search=SpatialSearch.ALWAYS, trials=True, rehearse_colors=True),
     )
 }
 LEARNED_EFFORTS = tuple(name for name, effort in EFFORTS.items() if effort.learned)

@@ -94,7 +94,8 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     most = chunking.chunk_points(header.fields)
     width = row_points(metadata, most) if header.keep_order else 1
     chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
-    hints = {key: metadata[key] for key in ("position_grid", SOURCE_FACTS) if key in metadata} | group.metadata
+    known = {**metadata, **group.metadata}
+    hints = {key: known[key] for key in ("position_grid", SOURCE_FACTS) if key in known}
     needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
     may_interleave = header.keep_order and width == 1 and not effort.plain_chunks and header.lossy is None
     if may_interleave and (scanners := channels.by_channel(group, header, most, effort)):

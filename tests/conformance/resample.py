@@ -33,7 +33,7 @@ def ordinary():
 def stream(cells=SHEET, later_counts=(), **changes):
     fields = {
         "model": model_for("upsampling"),
-        "mirrors": b"\1",
+        "octree_model": model_for("fast"),
         "voxel_size": c.real(1),
         "origin": c.real(0, 0, 0),
         "last_voxel": c.uint(200, 200, 200),
@@ -59,15 +59,16 @@ def upsampled():
         "uneven-cells": ("Cells of two widths, off the origin.", surface(150, step=c.uint(901), first_cell=b"\3\0\7")),
         "one-voxel-a-cell": ("The least count.", surface(16)),
         "every-candidate": ("The greatest count, with cells cut by the last voxel.", surface(49, last_voxel=b"\6\6\0")),
-        "thin": ("More voxels than thin cells want, so that equal scores decide.", surface(9, cells=SHEET[:4])),
+        "thin": (
+            "More voxels than thin cells want, so that equal scores decide.",
+            surface(9, cells=SHEET[:4], last_voxel=b"\1\7\1"),
+        ),
         "four-stages": (
             "The most stages.",
             surface(400, "u2", later_counts=(30, 60, 150), last_voxel=c.uint(*[999] * 3)),
         ),
-        "some-mirrors": (
-            "Three mirrors, on scattered cells.",
-            surface(200, cells=noise, mirrors=b"\x16", step=c.uint(700)),
-        ),
+        "poses": ("Scattered cells, which take many poses.", surface(200, cells=noise, step=c.uint(700))),
+        "by-a-cut": ("Few cells, but not thin.", surface(20, cells=SHEET[:4], first_cell=b"\0\5\0")),
         "far-cells": (
             "The last cells of the grid.",
             surface(dtype="i4", first_cell=c.uint(*[2**19 - 4] * 3), last_voxel=c.uint(*[2**20 - 1] * 3)),
@@ -91,7 +92,7 @@ def upsampled():
 
 def bad_streams():
     faults = {
-        "without-mirrors": surface(mirrors=b"\0"),
+        "with-a-model-that-has-no-octree": surface(octree_model=model_for("upsampling")),
         "with-too-small-a-step": surface(16, step=c.uint(255)),
         "with-too-large-a-step": surface(step=c.uint(2049)),
         "without-stages": surface(counts=b"\0"),

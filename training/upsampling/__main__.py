@@ -1,6 +1,6 @@
 """Train the network of lossy geometry, and install it in the package.
 
-python -m training.upsampling FOLDER[=SHARE]... [--steps N] [--side VOXELS]
+python -m training.upsampling FOLDER[=SHARE]... [--steps N] [--scenes N]
 
 Each folder holds meshes or voxel clouds as PLY files, and gives its share of the scenes.
 """
@@ -8,6 +8,7 @@ Each folder holds meshes or voxel clouds as PLY files, and gives its share of th
 from __future__ import annotations
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,11 @@ import torch
 import pcac_plugin as pcac
 from pcac_plugin.coders.upsampling.coder import MODEL
 from training import store
-from training.upsampling.examples import examples
+from training.upsampling.examples import Scene, groups
 from training.upsampling.fitting import train
-from training.upsampling.scenes import Source
+from training.upsampling.scenes import Source, scenes
+
+_SIDE = 256  # of a scene, in voxels
 
 
 def sources_in(argument: str) -> list[Source]:
@@ -34,12 +37,13 @@ def sources_in(argument: str) -> list[Source]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+")
-    parser.add_argument("--steps", type=int, default=10_000)
-    parser.add_argument("--side", type=int, default=120, help="of a scene; a GPU can take 640")
-    arguments = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--scenes", type=int, default=64)
+    arguments, random = parser.parse_args(), np.random.default_rng(0)
+    torch.manual_seed(0)
     sources = [source for folder in arguments.folders for source in sources_in(folder)]
-    arrays = train(examples(sources, arguments.side, device), np.arange(arguments.steps) / arguments.steps, device)
+    cubes = itertools.islice(scenes(sources, _SIDE, random), arguments.scenes)
+    arrays = train(groups([Scene(voxels, _SIDE) for voxels in cubes], random), arguments.steps)
     print(f"upsampling is now model {store.install(MODEL, 'upsampling', arrays)}")
 
 

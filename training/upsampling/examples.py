@@ -1,92 +1,84 @@
-"""Scenes on grids of cells: the network's inputs, and what is needed to judge its scores."""
+"""Scenes on grids of cells: the network's inputs, and which voxels of each cell are true."""
 
 from __future__ import annotations
 
-import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from pcac_plugin.coders.upsampling.grid import INPUTS, STEP_UNIT, WIDEST, WINDOW_REACH, CellGrid
-from pcac_plugin.numerics.networks.inference import UNIT
-from training.upsampling.scenes import Source, scenes
+from pcac_plugin.coders.upsampling.grid import STEP_UNIT, WIDEST, CellGrid
+from pcac_plugin.coders.upsampling.keys import distinct, from_keys, to_keys
+from pcac_plugin.coders.upsampling.windows import OFFSETS, OTHER_INPUTS, POSE_AXES, POSE_SIGNS, Windows
 
-FAR = 5  # the squared distance that is charged beyond the 26 nearest voxels
-_SCENE_USES, _KEPT_SCENES = 20, 512
+INPUTS = 320
+GROUP_CELLS = 256
 
+_USUAL_NORMAL = np.array([0.85, 0.45, 0.2])  # of a surface in the network's pose
+_REMOTENESS = np.square(OFFSETS).sum(axis=1) + np.square(OFFSETS @ _USUAL_NORMAL)
+NEIGHBORS = OFFSETS[np.sort(np.argsort(_REMOTENESS, kind="stable")[1 : 1 + INPUTS - OTHER_INPUTS])]
 
-def _cube(reach: int) -> np.ndarray:
-    return np.array(list(itertools.product(range(-reach, reach + 1), repeat=3)))
+_MARGIN = 2 * WIDEST  # voxels around a scene, in which its cells may end
+_CELLS_A_USE, _USES_A_ROUND = 6000, 48
+_WHOLE_SHARE = 0.65  # of the steps
+_SHARE_BY_CUTS = 0.3  # of the cells near a scene's side that are kept: a real chunk has far fewer
 
-
-NEAR = _cube(1)
-_FACES, _EDGES = (NEAR[np.abs(NEAR).sum(1) == steps] for steps in (1, 2))
-# Far neighbours exist only where the surface is flat along the grid, which is where near ones say least.
-NEIGHBORS = {"faces": _FACES, "edges": _EDGES, "faces at 2": 2 * _FACES, "faces at 4": 4 * _FACES}
-
-
-class Example:
-    """A scene on a grid of cells. Voxels are places in a flat array that holds a box around them."""
-
-    def __init__(self, voxels: Tensor, grid: CellGrid) -> None:
-        cells = grid.cells_of(voxels)
-        low, high = cells.amin(0), cells.amax(0)
-        margin = max(int(offsets.max()) for offsets in NEIGHBORS.values())
-        strides, size = _box(high + 2 * margin + 1)
-        keys = ((cells + margin) * strides).sum(1).unique()
-        cells = torch.stack([keys // strides[0], keys % strides[0] // strides[1], keys % strides[1]], 1) - margin
-        index = keys.new_full((size,), len(keys))
-        index[keys] = torch.arange(len(keys), device=keys.device)
-
-        def around(offsets: np.ndarray) -> Tensor:
-            return index.take(keys[:, None] + (keys.new_tensor(offsets) * strides).sum(1))
-
-        self.neighbors = {name: around(offsets) for name, offsets in NEIGHBORS.items()}
-        window = (around(_cube(WINDOW_REACH)) < len(keys)).float()
-        axes = [
-            window.new_tensor(grid.axis_inputs(first, last))[cells[:, axis] - first]
-            for axis, (first, last) in enumerate(zip(low.tolist(), high.tolist(), strict=True))
-        ]
-        shared = window.new_tensor(grid.shared_inputs(len(keys), len(voxels))).expand(len(keys), -1)
-        inputs = torch.cat([window, torch.cat([*axes, shared], 1) / UNIT], 1)
-        self.inputs = nn.functional.pad(inputs, (0, INPUTS - inputs.shape[1]))
-        self._find_candidates(voxels + 1, grid.first_voxels(cells) + 1, grid.widths(cells))
-
-    def _find_candidates(self, voxels: Tensor, firsts: Tensor, widths: Tensor) -> None:
-        strides, self.size = _box((firsts + widths).amax(0) + 1)
-        self.shapes, candidates = {}, []  # the cells of each shape, whose candidates come together
-        for shape in itertools.product(widths.unique().tolist(), repeat=3):
-            self.shapes[shape] = cells = (widths == widths.new_tensor(shape)).all(1).nonzero()[:, 0]
-            inside = (voxels.new_tensor(np.indices(shape).reshape(3, -1).T) * strides).sum(1)
-            candidates.append(((firsts[cells] * strides).sum(1, keepdim=True) + inside).ravel())
-        self.candidates = torch.cat(candidates)
-        squares = np.square(NEAR).sum(1)
-        self.around_truth = (voxels.new_tensor(NEAR) * strides).sum(1)[:, None] + (voxels * strides).sum(1)
-        self.within = self.inputs.new_tensor(squares <= np.arange(4)[:, None])
-        nearest = torch.full((self.size,), FAR, dtype=torch.uint8, device=voxels.device)
-        for square in (3, 2, 1, 0):
-            nearest.index_fill_(0, self.around_truth[np.flatnonzero(squares == square)].ravel(), square)
-        self.squared_distances = nearest.take(self.candidates).float()
+Shape = tuple[int, ...]
 
 
-def _box(sides: Tensor) -> tuple[Tensor, int]:
-    x, y, z = sides.tolist()
-    return sides.new_tensor([y * z, z, 1]), x * y * z
+class Group(NamedTuple):
+    """Cells of one shape, in the network's pose."""
+
+    inputs: np.ndarray
+    truth: np.ndarray  # (cells, *shape)
 
 
-def examples(sources: Sequence[Source], side: int, device: str) -> Iterator[Example]:
-    """Recent scenes, mirrored and shifted, on grids of random steps. Half of the steps are whole."""
-    random, kept = np.random.default_rng(0), []
-    for scene in scenes(sources, side, device, random):
-        kept = [scene, *kept[:_KEPT_SCENES]]
-        for _ in range(min(_SCENE_USES, len(kept))):
-            voxels = kept[random.integers(len(kept))][:, random.permutation(3)]
-            voxels = voxels * voxels.new_tensor(random.choice([-1, 1], 3))
-            voxels = voxels - voxels.amin(0) + voxels.new_tensor(random.integers(0, 16, 3))
+class Scene:
+    """Distinct voxels, from 0 to `side` - 1, that were cut out of a larger surface."""
+
+    def __init__(self, voxels: np.ndarray, side: int) -> None:
+        self.voxels, self.side = np.asfortranarray(voxels + _MARGIN, np.int32), side
+        self.strides = (side + 2 * _MARGIN) ** np.array([2, 1, 0])
+        self.is_true = np.zeros((side + 2 * _MARGIN) ** 3, bool)
+        self.is_true[self.voxels @ self.strides] = True
+
+    def groups(self, grid: CellGrid, random: np.random.Generator) -> Iterator[Group]:
+        """Some cells of this grid, which is shifted at random. None is cut through by the scene's sides."""
+        shift = random.integers(0, 64, 3, np.int32)
+        places = from_keys(distinct(to_keys(grid.cells_of(self.voxels + shift))))
+        firsts, widths = grid.first_voxels(places) - shift, grid.widths(places)
+        room = np.minimum(firsts - _MARGIN, _MARGIN + self.side - firsts - widths).min(axis=1)
+        places, firsts, widths, room = (each[room > 0] for each in (places, firsts, widths, room))
+        chances = np.where(room < 4 * grid.step / STEP_UNIT, _SHARE_BY_CUTS, 1) * min(_CELLS_A_USE / (len(room) + 1), 1)
+        if not len(rows := np.flatnonzero(random.random(len(room)) < chances)):
+            return
+        inputs = np.empty((len(rows), INPUTS), np.int16)
+        poses, _ = Windows(to_keys(places), grid, np.full(3, 1 << 16), NEIGHBORS).inputs(rows, inputs)
+        axes, signs = POSE_AXES[poses], POSE_SIGNS[poses]
+        shapes, strides = np.take_along_axis(widths[rows], axes, 1), self.strides[axes] * signs
+        corners = firsts[rows] @ self.strides - ((shapes - 1) * np.minimum(strides, 0)).sum(axis=1)
+        kinds = to_keys(shapes)
+        for kind in np.unique(kinds):
+            which = np.flatnonzero(kinds == kind)
+            x, y, z = (strides[which, axis, None] * np.arange(width) for axis, width in enumerate(shapes[which[0]]))
+            inside = (corners[which, None] + x)[:, :, None, None] + (y[:, :, None] + z[:, None])[:, None]
+            yield Group(inputs[which], self.is_true.take(inside))
+
+
+def groups(scenes: Sequence[Scene], random: np.random.Generator) -> Iterator[Group]:
+    """Endless groups of `GROUP_CELLS`, shuffled across scenes and steps."""
+    while True:
+        by_shape: dict[Shape, list[Group]] = defaultdict(list)
+        for _ in range(_USES_A_ROUND):
             step = min(2 ** random.triangular(0, 2, 3.3), WIDEST)
-            step = max(round(step), 2) if random.random() < 0.5 else step
-            if step < 3:  # fine grids have many cells
-                voxels = voxels[voxels[:, 0] <= voxels[:, 0].float().mean()]
-            yield Example(voxels, CellGrid(round(step * STEP_UNIT)))
+            step = max(round(step), 2) if random.random() < _WHOLE_SHARE else step
+            for group in scenes[random.integers(len(scenes))].groups(CellGrid(round(step * STEP_UNIT)), random):
+                by_shape[group.truth.shape[1:]].append(group)
+        pools = [Group(*map(np.concatenate, zip(*each, strict=True))) for each in by_shape.values()]
+        orders = [random.permutation(len(pool.inputs)) for pool in pools]
+        picks = [(at, start) for at, order in enumerate(orders) for start in range(0, len(order), GROUP_CELLS)]
+        for at, start in random.permutation(picks):
+            rows = orders[at][start : start + GROUP_CELLS]
+            if 2 * len(rows) > GROUP_CELLS:
+                yield Group(*(column.take(rows, axis=0) for column in pools[at]))

@@ -1,80 +1,96 @@
-"""Fit the network to the errors that lossy geometry is scored by."""
+"""Fit the network of spec/upsampling.md, in floating point."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from training.upsampling.examples import FAR, NEAR, Example
-from training.upsampling.network import Upsampler
+from pcac_plugin.coders.upsampling.grid import BASIS_BITS, TERMS, WIDEST
+from training.fitting import Network, rounded
+from training.upsampling.examples import INPUTS, NEIGHBORS, Group, Shape
 
-_RATE = 0.012
-_ENTROPY_WEIGHT = 0.3  # beside the distances, which alone would leave the scores of hopeless voxels untrained
-_SHARPNESS = 3.0  # of the soft choice of voxels, which stands in for the decoder's hard one
-_WARM_UP_STEPS, _REPORT_STEPS = 100, 500
+_WIDTHS = INPUTS, 256, 192, 128  # as large as the default effort has time for
+_RATE, _WEIGHT_DECAY = 0.012, 0.04
+_SHARPNESS = 5.0  # of the soft choice of voxels, which stands in for the decoder's hard one
+_COUNT_WEIGHT = 0.3
+_GROUPS_A_STEP, _GROUPS_TO_WHITEN = 8, 200
+_WARM_UP_STEPS, _REPORT_STEPS = 50, 500
 
 
-def train(examples: Iterable[Example], progress: Iterable[float], device: str) -> dict[str, np.ndarray]:
-    """The arrays of the model, after one example for each value of `progress`, which runs from 0 to 1."""
+def train(groups: Iterator[Group], steps: int) -> dict[str, np.ndarray]:
+    """The arrays of the model."""
     torch.manual_seed(0)
-    torch.set_float32_matmul_precision("high")
-    network = Upsampler().to(device)
-    optimizer, errors = StackedMuon(network), []
-    for step, (done, example) in enumerate(zip(progress, examples, strict=False), 1):
-        entropy, error = losses(network(example), example)
-        # Logarithms weigh all steps alike, as decibels do. The floors keep an easy scene from ruling.
-        (_ENTROPY_WEIGHT * (entropy + 0.1).log() + (error + 0.05).log()).backward()
-        optimizer.step(_RATE * min(step / _WARM_UP_STEPS, 1 - done))
-        errors.append(error.detach())
-        if step % _REPORT_STEPS == 0:
-            print(f"step {step}: typical error {torch.stack(errors).log().mean().exp():.4f}", flush=True)
-            errors.clear()
-    return network.export()
+    network = Network([*_WIDTHS, TERMS**3 + 1])
+    network.whiten(_inputs(list(itertools.islice(groups, _GROUPS_TO_WHITEN))))
+    optimizer, losses = Muon(network), []
+    for step in range(steps):
+        batch = list(itertools.islice(groups, _GROUPS_A_STEP))
+        outputs = network(_inputs(batch)).split([len(group.inputs) for group in batch])
+        loss = torch.stack(list(map(_loss, outputs, batch))).mean()
+        loss.backward()
+        optimizer.step(_RATE * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps))
+        losses.append(loss.item())
+        if len(losses) % _REPORT_STEPS == 0:
+            print(f"step {len(losses)}: loss {np.mean(losses[-_REPORT_STEPS:]):.4f}", flush=True)
+    last = network.layers[-1]
+    last.weight.data, last.bias.data = last.weight.data[:-1], last.bias.data[:-1]
+    tables = {"basis": rounded(torch.tensor(_basis()), 1 << BASIS_BITS), "neighbors": NEIGHBORS.astype(np.int16)}
+    return network.export("upsampling") | {f"upsampling.{name}": table for name, table in tables.items()}
 
 
-def losses(scores: Tensor, example: Example) -> tuple[Tensor, Tensor]:
-    """The cross-entropy, and the expected error both ways if as many voxels are chosen as there were.
+def _inputs(batch: list[Group]) -> Tensor:
+    return torch.from_numpy(np.concatenate([group.inputs for group in batch]))
 
-    A wrong voxel is charged its distance and not the square. The square would reward a sieve where the depth is unsure.
+
+def _loss(outputs: Tensor, group: Group) -> Tensor:
+    """The cross-entropy orders a cell's voxels, and the constant term is fitted so that the right number score above 0.
+
+    The log odds alone would leave holes where the depth is unsure, so they have their own constant: the last output.
     """
-    count = example.around_truth.shape[1]
-    truth = (example.squared_distances == 0).float()
-    entropy = nn.functional.binary_cross_entropy_with_logits(scores, truth, reduction="sum") / count
-    odds = _SHARPNESS * (scores - scores.detach().topk(count, sorted=False).values.min())
-    undecided = (odds.sigmoid() * (-odds).sigmoid()).detach()
-    odds = odds - (undecided * (odds - odds.detach())).sum() / undecided.sum()  # the threshold moves with the scores
-    chances = odds.sigmoid()
-    to_truth = (chances * example.squared_distances.sqrt()).sum() / chances.sum()
-    log_empty = scores.new_zeros(example.size).index_copy_(0, example.candidates, nn.functional.logsigmoid(-odds))
-    around = log_empty.index_select(0, example.around_truth.ravel()).view(len(NEAR), -1)
-    none_within = (example.within @ around).exp().mean(1)
-    from_truth = none_within[:3].sum() + (FAR - 3) * none_within[3]
-    return entropy, (to_truth + from_truth) / 2
+    products, truth = _products(group.truth.shape[1:]), torch.from_numpy(group.truth).flatten(1).float()
+    varying = outputs[:, 1:-1] @ products[1:]
+    entropy = nn.functional.binary_cross_entropy_with_logits(varying + outputs[:, -1:] * products[0], truth)
+    chosen = (_SHARPNESS * (varying.detach() + outputs[:, :1] * products[0])).sigmoid()
+    excess = (chosen - truth).sum(1) / truth.shape[1] ** (2 / 3)  # for each voxel of the cell's face
+    return entropy + _COUNT_WEIGHT * excess.square().mean()
 
 
-class StackedMuon:
-    """Muon for stacks of matrices, which PyTorch's own does not take, and Adam for the rest."""
+def _basis() -> np.ndarray:
+    """[width - 1, voxel, term]: Legendre polynomials at the voxels' centres, whose odd terms a mirror negates."""
+    places = (2 * np.arange(WIDEST) + 1) / np.arange(1, WIDEST + 1)[:, None] - 1
+    return 1.5 * np.polynomial.legendre.legvander(places, TERMS - 1) * (places < 1)[:, :, None]
 
-    def __init__(self, network: Upsampler) -> None:
-        stacks = network.stem, network.blocks, network.head
-        self.matrices = [matrices for stack in stacks for matrices in (stack.first, stack.second)]
-        self.momenta = [torch.zeros_like(matrices) for matrices in self.matrices]
-        others = [biases for stack in stacks for biases in (stack.first_bias, stack.second_bias)]
-        self.adam, self.network = torch.optim.Adam(others, fused=True), network
+
+@functools.cache
+def _products(shape: Shape) -> Tensor:
+    """[coefficient, voxel], for a cell of this shape."""
+    x, y, z = (_basis()[width - 1, :width].T for width in shape)
+    return torch.tensor(np.kron(np.kron(x, y), z)).float()
+
+
+class Muon:
+    """Muon for the matrices, and Adam for the biases. PyTorch's Muon works in bfloat16, which most CPUs emulate."""
+
+    def __init__(self, network: Network) -> None:
+        self.momenta = {weight: torch.zeros_like(weight) for weight in network.parameters() if weight.ndim == 2}
+        self.adam = torch.optim.Adam([bias for bias in network.parameters() if bias.ndim == 1], fused=True)
+        self.network = network
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        for matrices, momentum in zip(self.matrices, self.momenta, strict=True):
-            change = matrices.grad.lerp(momentum.lerp_(matrices.grad, 0.05), 0.95)
-            change = (change / (change.norm(dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
-            for _ in range(5):  # Newton-Schulz steps towards the nearest orthogonal matrix
-                gram = change @ change.mT
-                change = change.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), change, beta=3.4445)
-            matrices.mul_(1 - 0.05 * rate).sub_(change, alpha=rate)
+        for matrix, momentum in self.momenta.items():
+            assert matrix.grad is not None
+            change = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.1), 0.9)
+            change /= change.norm() + 1e-12
+            for _ in range(3):  # Newton-Schulz steps towards the nearest orthogonal matrix
+                gram = change @ change.T
+                change = change.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), change, beta=3.4445)
+            matrix.mul_(1 - _WEIGHT_DECAY * rate).sub_(change, alpha=rate)
         self.adam.param_groups[0]["lr"] = rate / 5
         self.adam.step()
         self.network.zero_grad()

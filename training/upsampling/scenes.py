@@ -12,7 +12,7 @@ from torch import Tensor
 
 _RIPPLES = 12
 _AREAS = (3e5, 1.4e6)  # of a whole mesh, in square voxels; a person of 1,000 voxels' height has about 7e5
-_FOGGY_SHARE = 0.08  # of scenes, which get stray voxels
+_FOGGY_SHARE = 0.05  # of scenes, which get stray voxels
 
 
 class Source(NamedTuple):
@@ -26,8 +26,8 @@ class Source(NamedTuple):
 class Mesh:
     """Triangles of unit area in all, about the origin."""
 
-    def __init__(self, points: np.ndarray, faces: np.ndarray, device: str) -> None:
-        vertices, indices = torch.tensor(points, device=device).float(), torch.tensor(faces, device=device).long()
+    def __init__(self, points: np.ndarray, faces: np.ndarray) -> None:
+        vertices, indices = torch.tensor(points).float(), torch.tensor(faces).long()
         corners = (vertices - vertices.mean(0))[indices]
         crosses = torch.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0], dim=1)
         normals = torch.zeros_like(vertices).index_add_(0, indices.ravel(), crosses.repeat_interleave(3, 0))
@@ -43,7 +43,7 @@ class Mesh:
         corners, normals = self.corners @ turn * area**0.5, self.normals @ turn
         corners -= corners[torch.multinomial(self.areas, 1), 0] + torch.rand_like(turn[0])
         near = ((corners.amin(1) < side / 2) & (corners.amax(1) > -side / 2)).all(1)
-        samples_a_voxel = np.exp(random.uniform(np.log(5), np.log(20)))
+        samples_a_voxel = np.exp(random.uniform(np.log(6), np.log(14)))
         counts = (self.areas * near * area * samples_a_voxel + torch.rand_like(self.areas)).long()
         points, normals = _sample(corners, normals, counts, bulge=random.choice([0, 0.75], p=[0.2, 0.8]))
         points += _ripples(points, random)
@@ -55,7 +55,7 @@ class Mesh:
 def _sample(corners: Tensor, normals: Tensor, counts: Tensor, bulge: float) -> tuple[Tensor, Tensor]:
     """Random points and their normals, on triangles that Phong tessellation has rounded."""
     triangles = torch.repeat_interleave(counts)
-    weights = torch.empty(len(triangles), 3, 1, device=corners.device).exponential_()
+    weights = torch.empty(len(triangles), 3, 1).exponential_()
     weights /= weights.sum(1, keepdim=True)
     corners, normals = corners.index_select(0, triangles), normals.index_select(0, triangles)
     points = (weights * corners).sum(1)
@@ -68,23 +68,20 @@ def _ripples(points: Tensor, random: np.random.Generator) -> Tensor:
     lengths = np.exp(random.uniform(np.log(7), np.log(200), (_RIPPLES, 1)))
     waves = Rotation.random(_RIPPLES, rng=random).apply([1, 0, 0]) * 2 * np.pi / lengths
     heights = random.normal(size=(_RIPPLES, 3)) * lengths * random.uniform(0, 0.075) ** 2
-    phases = points.double() @ points.new_tensor(waves.T).double() + points.new_tensor(random.uniform(0, 7, _RIPPLES))
-    return phases.float().sin() @ points.new_tensor(heights)
+    phases = points @ points.new_tensor(waves.T) + points.new_tensor(random.uniform(0, 7, _RIPPLES))
+    return phases.sin_() @ points.new_tensor(heights)
 
 
 def _half_thickness(normals: Tensor, random: np.random.Generator) -> Tensor:
     """Between the rule that takes every voxel that the surface touches, and thinner ones."""
-    touching = min(random.uniform(0.25, 1.1), 1)
+    touching = min(random.uniform(0.55, 1.2), 1)
     thinnest = normals.square().sum(1).sqrt() if random.random() < 0.5 else normals.abs().amax(1)
     return (touching * normals.abs().sum(1) + (1 - touching) * thinnest) / 2
 
 
-def scenes(sources: Sequence[Source], side: int, device: str, random: np.random.Generator) -> Iterator[Tensor]:
+def scenes(sources: Sequence[Source], side: int, random: np.random.Generator) -> Iterator[np.ndarray]:
     """Endless (N, 3) distinct voxels from 0 to `side` - 1."""
-    shapes = [
-        torch.tensor(points, device=device).long() if faces is None else Mesh(points, faces, device)
-        for points, faces, _ in sources
-    ]
+    shapes = [torch.tensor(points).long() if faces is None else Mesh(points, faces) for points, faces, _ in sources]
     shares = np.array([source.share for source in sources])
     while True:
         shape = shapes[random.choice(len(shapes), p=shares / shares.sum())]
@@ -95,10 +92,10 @@ def scenes(sources: Sequence[Source], side: int, device: str, random: np.random.
             voxels = voxels[(voxels.abs() < side // 2).all(1)]
         voxels = _distinct(voxels + side // 2, side)
         if random.random() < _FOGGY_SHARE:
-            fog = torch.randn(len(voxels) // 20, 3, device=device) * random.uniform(0.04, 0.3) + 0.5
+            fog = torch.randn(len(voxels) // 20, 3) * random.uniform(0.04, 0.3) + 0.5
             voxels = _distinct(torch.cat([voxels, (fog * side).long() % side]), side)
         if len(voxels) > side * side // 20:
-            yield voxels
+            yield voxels.numpy()
 
 
 def _distinct(voxels: Tensor, side: int) -> Tensor:

@@ -16,7 +16,7 @@ from pcac_plugin.coders.upsampling.filling import Filling
 from pcac_plugin.coders.upsampling.grid import STEP_UNIT, WIDEST, CellGrid
 from pcac_plugin.coders.upsampling.keys import distinct, from_keys, to_keys
 from pcac_plugin.coders.upsampling.lattice import VoxelLattice
-from pcac_plugin.coders.upsampling.network import load_ensemble
+from pcac_plugin.coders.upsampling.network import load_upsampler
 from pcac_plugin.container import layout
 from pcac_plugin.container.header import Coder, Header, Stream
 from pcac_plugin.container.records import ListOf, Record, Repeated
@@ -32,11 +32,12 @@ MODEL = "upsampling"  # its entry in numerics/networks/weights/efforts.json; all
 MOST_STAGES = 4
 _STAGE_BITS = 2  # each stage after the first makes the voxels four times finer
 _LATER_GRID = CellGrid(STEP_UNIT << _STAGE_BITS)
+_FEW_CELLS = 7  # voxels for each cell, as from a step of 3: then a slower octree costs no more than exact positions
 _MOST_CANDIDATES = 1 << 26  # in one stage: their scores take 256 MiB
 
 UpsamplingStream = Record(
     "model" / cs.Bytes(NAME_BYTES),
-    "mirrors" / cs.Byte,
+    "octree_model" / cs.Bytes(NAME_BYTES),
     "voxel_size" / Real,
     "origin" / Repeated(3, Real),
     "last_voxel" / Repeated(3, Uint),
@@ -92,23 +93,24 @@ def encode_surface(voxels: np.ndarray, surface: Surface, effort: Effort) -> Upsa
     cells = distinct(to_keys(stages.cells_of(places)))
     filled, counts = cells, []
     for stage in range(stages.number):
-        filling = Filling(filled, stages.grid(stage), stages.targets(surface.last_voxel, stage))
+        filling = Filling(filled, stages.grid(stage), stages.targets(surface.last_voxel, stage), load_upsampler(model))
         if filling.candidate_count > _MOST_CANDIDATES:
             return None
         counts.append(len(filled))
         truth = voxels if stage == stages.number - 1 else distinct(to_keys(stages.targets(places, stage)))
-        filled = filling.voxels(filling.count_for(truth), load_ensemble(model, effort.mirrors))
+        filled = filling.voxels_like(truth)
     first_cell = from_keys(cells).min(axis=0)
+    octree_model = model_for(effort.for_few_points if len(voxels) > _FEW_CELLS * len(cells) else effort.name)
     fields = {
         "model": model,
-        "mirrors": effort.mirrors,
+        "octree_model": octree_model,
         "voxel_size": surface.lattice.size,
         "origin": surface.lattice.origin,
         "last_voxel": surface.last_voxel.tolist(),
         "step": stages.first_grid.step,
         "first_cell": first_cell.tolist(),
         "counts": counts,
-        "octree": octree.encode(from_keys(cells) - first_cell, model_for(effort.name)),
+        "octree": octree.encode(from_keys(cells) - first_cell, octree_model),
     }
     return Upsampled(layout.build(UpsamplingStream, fields), filled)
 
@@ -127,15 +129,17 @@ class UpsamplingCoder(FieldCoder):
         lattice, last_voxel, stages = _checked_surface(parsed)
         counts = [within("a number of cells", count, 1, self.count) for count in parsed.counts]
         first_cell = [within("the first cell", cell, 0, (1 << GRID_BITS) - 1) for cell in parsed.first_cell]
-        cells = octree.decode(parsed.octree, counts[0], self.header.model, _forecast(parsed, self.header)) + first_cell
+        cells = (
+            octree.decode(parsed.octree, counts[0], parsed.octree_model, _forecast(parsed, self.header)) + first_cell
+        )
         if (cells > stages.cells_of(last_voxel)).any():
             raise CorruptError("a cell lies beyond the last voxel")
         keys = to_keys(cells)
         for stage, count in enumerate([*counts[1:], self.count]):
-            filling = Filling(keys, stages.grid(stage), stages.targets(last_voxel, stage))
+            filling = Filling(keys, stages.grid(stage), stages.targets(last_voxel, stage), load_upsampler(parsed.model))
             within("the number of places to fill", filling.candidate_count, 1, _MOST_CANDIDATES)
             within("a number of voxels", count, len(keys), filling.candidate_count)
-            keys = filling.voxels(count, load_ensemble(parsed.model, within("the mirrors", parsed.mirrors, 1, 255)))
+            keys = filling.voxels(count)
         return as_positions(keys, lattice, dtype)
 
 
@@ -144,8 +148,8 @@ def with_forecast(stream: bytes, header: Header) -> bytes:
     parsed = layout.parse(UpsamplingStream, stream, "the stream of upsampling")
     if (forecast := _forecast(parsed, header)) is None:
         return stream
-    cells = octree.decode(parsed.octree, parsed.counts[0], header.model)
-    return stream[: len(stream) - len(parsed.octree)] + octree.encode(cells, header.model, forecast)
+    cells = octree.decode(parsed.octree, parsed.counts[0], parsed.octree_model)
+    return stream[: len(stream) - len(parsed.octree)] + octree.encode(cells, parsed.octree_model, forecast)
 
 
 def _forecast(parsed: cs.Container, header: Header) -> np.ndarray | None:

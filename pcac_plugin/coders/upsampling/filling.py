@@ -4,42 +4,52 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.coders.upsampling import network
 from pcac_plugin.coders.upsampling.grid import BASIS_BITS, TERMS, CellGrid
 from pcac_plugin.coders.upsampling.keys import X_STRIDE, Y_STRIDE, from_keys, to_keys
+from pcac_plugin.coders.upsampling.nearest_voxels import mean_square_distance
+from pcac_plugin.coders.upsampling.network import Upsampler
+from pcac_plugin.coders.upsampling.windows import Windows
 from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.runtime.properties import cached_property
 
-_FEWEST_IN_SURFACE = 12  # cells in a window: a line has 5, the corner of a sheet 9 and its edge 15
+_BATCH_CELLS = 1024
+_LEAN_GAIN = 0.25  # one per cent more voxels changes the ratio of the two errors by about four
+MOST_LEAN = 0.04
 _ALWAYS, _NEVER = np.iinfo(np.int32).max, np.iinfo(np.int32).min
 
 
 class Filling:
     """The cells with these ascending keys, about to be filled with voxels up to `last_voxel`."""
 
-    def __init__(self, cells: np.ndarray, grid: CellGrid, last_voxel: np.ndarray) -> None:
-        self._cells, self._grid, self._windows = cells, grid, network.windows_of(cells)
+    def __init__(self, cells: np.ndarray, grid: CellGrid, last_voxel: np.ndarray, upsampler: Upsampler) -> None:
+        self._cells, self._grid, self._last_voxel, self._upsampler = cells, grid, last_voxel, upsampler
         places = from_keys(cells)
-        is_lonely = self._windows.sum(axis=1, dtype=np.uint8) < _FEWEST_IN_SURFACE
-        self._is_thin = is_lonely & ~_may_be_cut(places, grid.cells_of(last_voxel))  # gets only its middle voxel
         first_voxels = grid.first_voxels(places)
         self._first_voxels, self._widths = to_keys(first_voxels), np.ascontiguousarray(grid.widths(places))
         self._spans = np.minimum(self._widths, last_voxel + 1 - first_voxels, order="C")  # up to the last voxel
-        self.candidate_count = int(self._spans.prod(axis=1).sum())
+        self._volumes = self._spans[:, 0] * self._spans[:, 1] * self._spans[:, 2]
+        self.candidate_count = int(self._volumes.sum())
 
-    def count_for(self, truth: np.ndarray) -> int:
-        """How many voxels give the density of those with these keys, where cells are not thin."""
-        count, thin = len(truth), self._cells[self._is_thin]
+    def voxels_like(self, truth: np.ndarray) -> np.ndarray:
+        """About as many voxels as those with these keys, where cells are not thin.
+
+        More voxels bring the truth nearer to them, and them farther from the truth. Only the worse of the two is
+        scored, so the count leans a little to even them out.
+        """
+        is_thin = self._scores[1]
+        count, thin = len(truth), self._cells[is_thin]
         if len(thin):
             cells = to_keys(self._grid.cells_of(from_keys(truth)))
             count += len(thin) - int((thin.take(np.searchsorted(thin, cells), mode="clip") == cells).sum())
-        room = len(thin) + int(self._spans[~self._is_thin].prod(axis=1).sum())
-        return min(max(int(count), len(self._cells)), room, len(truth))
+        least, most = len(self._cells), len(thin) + int(self._volumes[~is_thin].sum())
+        voxels = self.voxels(min(max(count, least), most))
+        there, back = mean_square_distance(truth, voxels), mean_square_distance(voxels, truth)
+        lean = np.clip(_LEAN_GAIN * np.log(there / back), -MOST_LEAN, MOST_LEAN) if there and back else 0
+        return self.voxels(min(max(round(len(voxels) * (1 + lean)), least), most))
 
-    def voxels(self, count: int, ensemble: network.Ensemble) -> np.ndarray:
+    def voxels(self, count: int) -> np.ndarray:
         """The ascending keys of `count` voxels, which must be at least one a cell and at most all candidates."""
-        coefficients = network.coefficients(ensemble, self._cells, self._windows, self._grid, count)
-        scores, partial_sums = np.empty(self.candidate_count, np.int32), np.empty(TERMS**2 + TERMS, np.int64)
-        _score(coefficients, ensemble.basis, self._widths, self._spans, self._is_thin, partial_sums, scores)
+        scores = self._scores[0]
         threshold = np.partition(scores, -count)[-count]
         chosen = scores > threshold
         chosen[np.flatnonzero(scores == threshold)[: count - np.count_nonzero(chosen)]] = True
@@ -47,11 +57,21 @@ class Filling:
         _list_chosen(chosen, self._first_voxels, self._spans, keys)
         return np.sort(keys[:count])
 
-
-def _may_be_cut(places: np.ndarray, last_cell: np.ndarray) -> np.ndarray:
-    """Which cells are by a side of the chunk that is not the cloud's. Their neighbours may be in the next chunk."""
-    low, high = places.min(axis=0), places.max(axis=0)
-    return (((places <= low + 1) & (low > 0)) | ((places >= high - 1) & (high < last_cell))).any(axis=1)
+    @cached_property
+    def _scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of all candidates, and which cells are thin: such a cell gets only its middle voxel."""
+        count, upsampler = len(self._cells), self._upsampler
+        windows = Windows(self._cells, self._grid, self._last_voxel, upsampler.neighbors)
+        scores, is_thin = np.empty(self.candidate_count, np.int32), np.empty(count, bool)
+        inputs, partial_sums = upsampler.new_inputs(min(count, _BATCH_CELLS)), np.empty(TERMS**2 + TERMS, np.int64)
+        later_scores = scores
+        for first in range(0, count, _BATCH_CELLS):
+            batch = slice(first, min(first + _BATCH_CELLS, count))
+            poses, is_thin[batch] = windows.inputs(np.arange(batch.start, batch.stop), inputs)
+            cells = self._widths[batch], self._spans[batch], is_thin[batch]
+            _score(upsampler.coefficients(inputs, poses), upsampler.basis, *cells, partial_sums, later_scores)
+            later_scores = later_scores[self._volumes[batch].sum() :]
+        return scores, is_thin
 
 
 @kernel

@@ -9,15 +9,16 @@ import numpy as np
 
 from pcac_plugin.coders.interface import UPSAMPLED
 from pcac_plugin.coders.upsampling.coder import MOST_STAGES, Stages, Surface, as_positions, encode_surface
+from pcac_plugin.coders.upsampling.filling import MOST_LEAN
 from pcac_plugin.coders.upsampling.keys import X_STRIDE, Y_STRIDE, from_keys, to_keys
 from pcac_plugin.coders.upsampling.lattice import VoxelLattice
+from pcac_plugin.coders.upsampling.nearest_voxels import nearest_voxels
 from pcac_plugin.container import limits
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.efforts import Effort
 from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.voxels import GRID_BITS, raster_order
 from pcac_plugin.pipeline import chunking, codec
-from pcac_plugin.pipeline.resampling.nearest_voxels import nearest_voxels
 from pcac_plugin.pipeline.resampling.transfer import Palette, transfer
 
 _DENSE = 0.7  # neighbours of a voxel among the next three along the axes: a closed surface has 1.3 to 2, LiDAR 0
@@ -38,7 +39,7 @@ def dense_regions(
         return surface, []
     fields = codec.fields_of(cloud)
     chunks = chunking.chunk_count(len(cloud), chunking.chunk_points(fields), fields, options.effort_settings)
-    most = min(limits.MAX_CHUNK_POINTS, limits.MAX_CHUNK_BYTES // limits.point_bytes(fields))
+    most = int(_most_points(cloud) / (1 + MOST_LEAN))
     keys = to_keys(voxels.T)
     parts = _cut(surface.stages.cells_of(voxels.astype(np.int32)), np.arange(len(cloud)), chunks, most)
     regions = (Region(rows, keys[rows]) for rows in parts)
@@ -52,7 +53,7 @@ def upsample(cloud: Cloud, keys: np.ndarray, surface: Surface, palette: Palette 
     is_first = np.diff(keys, prepend=-1) != 0
     originals = keys[is_first]
     coded = encode_surface(originals, surface, effort)
-    if coded is None:
+    if coded is None or len(coded.voxels) > _most_points(cloud):
         return None
     forward, backward = nearest_voxels(keys, coded.voxels), nearest_voxels(coded.voxels, originals)
     if max(np.mean(np.square(each.distances)) for each in (forward, backward)) > _merging_error(originals, surface):
@@ -61,6 +62,11 @@ def upsample(cloud: Cloud, keys: np.ndarray, surface: Surface, palette: Palette 
     attributes = transfer(cloud, forward, backward._replace(targets=order[is_first][backward.targets]), palette)
     positions = as_positions(coded.voxels, surface.lattice, cloud.positions.dtype)
     return Cloud(positions, attributes, {UPSAMPLED: coded.stream})
+
+
+def _most_points(cloud: Cloud) -> int:
+    """That one chunk can hold."""
+    return min(limits.MAX_CHUNK_POINTS, limits.MAX_CHUNK_BYTES // limits.point_bytes(codec.fields_of(cloud)))
 
 
 def _cut(cells: np.ndarray, rows: np.ndarray, chunks: int, most: int) -> Iterator[np.ndarray]:

@@ -11,7 +11,7 @@ from pcac_plugin.model.colors import to_levels, white_level
 from pcac_plugin.numerics.nearest import Matches
 
 # The error from the originals is the larger of the two ways, since the other compares with means that are smoother.
-_BACKWARD_WEIGHT = 0.5
+_BACKWARD_WEIGHT = 0.125
 
 
 class Palette(NamedTuple):

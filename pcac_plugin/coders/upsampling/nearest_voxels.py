@@ -8,8 +8,9 @@ from pcac_plugin.coders.upsampling.keys import X_STRIDE, Y_STRIDE, from_keys, wi
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.nearest import Matches, nearest_points, search_tree
 
-_REACHES = (0, 1, 3)  # of the cubes that are searched in turn; the few voxels that are left go to a k-d tree
+_REACHES = (0, 1, 3, 7)  # of the cubes that are searched in turn; the few voxels that are left go to a k-d tree
 _MOST_TIES = 12
+_SAMPLE_VOXELS = 1 << 15
 
 
 def nearest_voxels(sources: np.ndarray, targets: np.ndarray) -> Matches:
@@ -30,6 +31,11 @@ def nearest_voxels(sources: np.ndarray, targets: np.ndarray) -> Matches:
     return Matches(matched[0], matched[1], np.sqrt(squares))
 
 
+def mean_square_distance(sources: np.ndarray, targets: np.ndarray) -> float:
+    """To the nearest target, as a sample of the sources shows it."""
+    return float(np.square(nearest_voxels(sources[:: len(sources) // _SAMPLE_VOXELS + 1], targets).distances).mean())
+
+
 @kernel
 def _search_cubes(
     sources: np.ndarray,
@@ -48,7 +54,10 @@ def _search_cubes(
             for y in range(-reach, reach + 1):
                 middle, at = sources[row] + x * X_STRIDE + y * Y_STRIDE, cursors[line]
                 while targets[at] < middle - reach:
-                    at += 1
+                    stride = 1  # it doubles, since the rows may be far apart
+                    while at + 2 * stride < len(targets) and targets[at + 2 * stride] < middle - reach:
+                        stride *= 2
+                    at += stride
                 cursors[line], line = at, line + 1
                 while targets[at] <= middle + reach:
                     square = x * x + y * y + (targets[at] - middle) ** 2
