@@ -90,7 +90,8 @@ def decode(data: bytes, points: np.ndarray, model: bytes) -> np.ndarray:
 
 
 def prepare_model(model: models.Model) -> ColorModel:
-    return tuple(tuning.load_network(model, f"color.{channel}", INPUTS) for channel in CHANNELS)
+    names = [f"color.{channel}" for channel in CHANNELS]
+    return tuple(tuning.load_network(model, name, len(model[f"{name}.weights0"])) for name in names)
 
 
 @functools.cache

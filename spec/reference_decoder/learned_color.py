@@ -18,6 +18,7 @@ from reference_decoder.entropy import (
     size_input,
     total,
 )
+from reference_decoder.errors import require
 from reference_decoder.models import Model, Network
 
 VALUES = np.arange(1, 256, dtype=F)
@@ -73,6 +74,7 @@ class ColorState:
     """The model and the state."""
 
     def __init__(self, model: Model) -> None:
+        require("color.g.weights0" in model, "the model has no networks for colour")
         self.networks = [Network(model, f"color.{channel}") for channel in "grb"]
         self.sizes = np.full(8, 2, F)
         self.by_green, self.by_red = np.zeros((2, 4), F)

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from reference_decoder.entropy import Array, F, clamp, ordered_sum
-from reference_decoder.errors import Unsupported, require
+from reference_decoder.errors import Corrupt, Unsupported, require
 
 PUBLISHED = Path(__file__).resolve().parents[2] / "pcac_plugin" / "numerics" / "networks" / "weights"
 
-Model = dict[str, Array]
+
+class Model(dict[str, Array]):
+    def __missing__(self, key: str) -> Array:
+        raise Corrupt(f"the model lacks {key}")
 
 
 def load(name: bytes, folder: Path) -> Model:
@@ -20,7 +23,8 @@ def load(name: bytes, folder: Path) -> Model:
     require(len(name) == 8 and path.is_file(), f"model {name[:8].hex()} is not in {folder}", Unsupported)
     data = path.read_bytes()
     require(hashlib.sha256(data).digest()[:8] == name, f"{path} is not the model of that name", Unsupported)
-    return {key: values.astype(np.int64) for key, values in np.load(io.BytesIO(data), allow_pickle=False).items()}
+    arrays = np.load(io.BytesIO(data), allow_pickle=False)
+    return Model({key: values.astype(np.int64) for key, values in arrays.items()})
 
 
 class Network:

@@ -39,9 +39,7 @@ def decode(data: bytes, count: int, dtype: np.dtype, header: Settings) -> Array:
     require(256 <= stream.step <= 2048, "the step is out of range")
     require(1 <= len(stream.counts) <= 4 and all(1 <= n <= count for n in stream.counts), "the counts are out of range")
     model = models.load(stream.model, header.model_folder)
-    require("upsampling.basis" in model, "the model is not one for upsampling")
     octree_model = models.load(stream.octree_model, header.model_folder)
-    require("octree.table" in octree_model, "the model has no octree")
 
     forecast = header.motion and header.motion.forecast(stream.origin)
     if forecast is not None:

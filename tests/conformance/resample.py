@@ -5,6 +5,7 @@ from conformance import crafting as c
 from conformance.crafting import Vector
 from conformance.ordinary import encoded
 from painted import painted_ball
+from reference_decoder import container
 from reference_decoder.header import Coder
 
 from pcac_plugin.coders.octree import coder as octree
@@ -111,6 +112,18 @@ def bad_streams():
     }
     for name, data in faults.items():
         yield Vector(f"upsampling-{name}", f"Upsampling {name.replace('-', ' ')}.", data, "corrupt")
+    for name, options in {
+        "octree": {},
+        "learned-color": {"resample": 2},
+        "multiscale": {"resample": 3, "q": 9},
+    }.items():
+        data = encoded(painted_ball(9), keep_order=False, **options)
+        parts = [(tag, payload) for tag, payload, _ in container.checked_parts(data)]
+        changed = (
+            c.Part(tag, payload.replace(model_for("default"), model_for("upsampling")) if tag == b"HEAD" else payload)
+            for tag, payload in parts
+        )
+        yield Vector(f"{name}-with-the-upsampling-model", "A model for other coders.", c.parts(*changed), "corrupt")
     data = surface(model=bytes(8))
     yield Vector("upsampling-with-an-unknown-model", "Upsampling with an unknown model.", data, "unsupported")
 

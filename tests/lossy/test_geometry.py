@@ -16,7 +16,7 @@ from pcac_plugin.coders.upsampling.nearest_voxels import nearest_voxels
 from pcac_plugin.pipeline import chunking
 
 BALL = painted_ball()
-ABOUT_AS_MANY = pytest.approx(len(BALL), rel=0.045)
+ABOUT_AS_MANY = pytest.approx(len(BALL), rel=0.051)
 
 
 def resampled(cloud, step, **options):

@@ -14,7 +14,7 @@ from pcac_plugin.runtime.properties import cached_property
 
 _BATCH_CELLS = 1024
 _LEAN_GAIN = 0.25  # one per cent more voxels changes the ratio of the two errors by about four
-MOST_LEAN = 0.04
+MOST_LEAN = 0.05
 _ALWAYS, _NEVER = np.iinfo(np.int32).max, np.iinfo(np.int32).min
 
 

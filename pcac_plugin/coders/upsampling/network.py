@@ -9,7 +9,6 @@ import numpy as np
 
 from pcac_plugin.coders.upsampling.grid import TERMS
 from pcac_plugin.coders.upsampling.windows import POSE_AXES, POSE_SIGNS
-from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks import inference, models
 from pcac_plugin.numerics.networks.inference import evaluate
@@ -43,10 +42,7 @@ class Upsampler(NamedTuple):
 @functools.cache
 def load_upsampler(model: bytes) -> Upsampler:
     arrays = models.load(model)
-    if "upsampling.basis" not in arrays:
-        raise CorruptError(f"model {model.hex()} is not one for upsampling")
-    layers = models.layers(arrays, "upsampling")
-    packed = inference.pack(len(layers[0][0]), layers)
+    packed = inference.pack(len(arrays["upsampling.weights0"]), models.layers(arrays, "upsampling"))
     return Upsampler(packed, arrays["upsampling.neighbors"], arrays["upsampling.basis"].astype(np.int64))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcac_plugin.model.errors import UnsupportedError
+from pcac_plugin.model.errors import CorruptError, UnsupportedError
 
 FOLDER = Path(__file__).with_name("weights")
 EFFORTS_FILE = FOLDER / "efforts.json"
@@ -30,6 +30,13 @@ def model_for(effort: str) -> bytes:
     return bytes.fromhex(json.loads(EFFORTS_FILE.read_text())[effort])
 
 
+class _Arrays(dict[str, np.ndarray]):
+    """A file may name a model that is for other coders."""
+
+    def __missing__(self, key: str) -> np.ndarray:
+        raise CorruptError(f"a stream needs {key}, which its model lacks")
+
+
 @functools.cache
 def load(name: bytes) -> Model:
     path = FOLDER / f"{name.hex()}.npz"
@@ -38,7 +45,7 @@ def load(name: bytes) -> Model:
     content = path.read_bytes()
     if name_of(content) != name:
         raise UnsupportedError(f"it needs model {name.hex()}, and {path} is damaged; install pcac again")
-    return dict(np.load(io.BytesIO(content), allow_pickle=False))
+    return _Arrays(np.load(io.BytesIO(content), allow_pickle=False))
 
 
 def layers(model: Model, network: str) -> list[tuple[np.ndarray, np.ndarray]]:
