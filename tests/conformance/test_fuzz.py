@@ -14,6 +14,7 @@ from conformance import suite
         (500, ("--compare", "--vectors=camera")),
         (150, ("--compare", "--vectors=packed-")),
         (60, ("--compare", "--vectors=splats-")),
+        (200, ("--compare", "--vectors=upsampling-|reader-rounds")),
         pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow),
     ],
 )
