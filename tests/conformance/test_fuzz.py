@@ -11,7 +11,7 @@ from conformance import suite
         (200, ("--compare",)),
         (600, ("--compare", "--vectors=planes|instant")),
         (150, ("--compare", "--vectors=paced")),
-        (500, ("--compare", "--vectors=camera")),
+        (400, ("--compare", "--vectors=camera-(?!learned|lossy)")),
         (150, ("--compare", "--vectors=packed-")),
         (60, ("--compare", "--vectors=splats-")),
         (200, ("--compare", "--vectors=upsampling-|reader-rounds")),

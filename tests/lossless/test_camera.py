@@ -139,6 +139,19 @@ def test_lossy_colors_follow_their_points(effort):
     assert np.abs(found.attributes["colors"] - cloud.attributes["colors"].astype(int)).mean() < 2
 
 
+@pytest.mark.parametrize("effort", ["instant", "default"])
+def test_frames_of_a_camera_at_rest(tmp_path, effort):
+    clouds = [camera_cloud(keep_invalid=True, seed=seed) for seed in (0, 0, 1)]
+    with pcac.open_frames(tmp_path / "frames.pcac", "w", effort=effort) as frames:
+        for cloud in clouds:
+            frames.append(cloud)
+    assert 8 * (tmp_path / "frames.pcac").stat().st_size < 18 * sum(map(len, clouds))
+    with pcac.open_frames(tmp_path / "frames.pcac") as frames:
+        for found, cloud in zip(frames, clouds, strict=True):
+            assert_same_bits(found.positions, cloud.positions)
+            assert_same_bits(found.attributes["colors"], cloud.attributes["colors"])
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_other_clouds_have_no_camera(dtype):

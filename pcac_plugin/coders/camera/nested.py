@@ -13,6 +13,7 @@ from pcac_plugin.model.options import Options
 
 _MOST_STREAMS = 2
 _NAME = "values"
+_QUICKEST = Options(effort="instant")
 
 
 class NestingWriter(ItemWriter):
@@ -22,15 +23,11 @@ class NestingWriter(ItemWriter):
 
     def array(self, values: np.ndarray, positions: np.ndarray | None = None) -> None:
         """`positions` say which values are neighbours."""
-        header = _header_for(self._header, values.shape, values.dtype)
-        cloud = Cloud(_nowhere(len(values)) if positions is None else positions, {_NAME: values})
-        coder = table.CODERS[self._options.effort_settings.exact_coder].start(header, len(values))
-        streams = coder.encode(1, cloud, self._options).streams
-        self.number(len(streams))
-        for stream in streams:
-            self.number(stream.coder)
-            self.number(len(stream.data))
-            self.plane(np.frombuffer(stream.data, np.uint8), may_shrink=False)
+        self._write(values, positions, self._options)
+
+    def noise(self, values: np.ndarray) -> None:
+        """An array that nothing predicts, so that the quickest coder does as well as any."""
+        self._write(values, None, _QUICKEST)
 
     def runs(self, indices: np.ndarray) -> None:
         """Each run of consecutive numbers as how many it skips, and its length."""
@@ -40,6 +37,17 @@ class NestingWriter(ItemWriter):
         runs[:, 1] = np.diff(starts, append=len(indices))
         self.number(len(runs))
         self.array(runs)
+
+    def _write(self, values: np.ndarray, positions: np.ndarray | None, options: Options) -> None:
+        header = _header_for(self._header, values.shape, values.dtype)
+        cloud = Cloud(_nowhere(len(values)) if positions is None else positions, {_NAME: values})
+        coder = table.CODERS[options.effort_settings.exact_coder].start(header, len(values))
+        streams = coder.encode(1, cloud, options).streams
+        self.number(len(streams))
+        for stream in streams:
+            self.number(stream.coder)
+            self.number(len(stream.data))
+            self.plane(np.frombuffer(stream.data, np.uint8), may_shrink=False)
 
 
 class NestingReader(ItemReader):

@@ -30,7 +30,7 @@ def write_image(out: NestingWriter, image: DepthImage, layout: Layout) -> None:
     out.array(layout.pixels_to_rows(image.depths), layout.positions[: layout.image_rows])
     out.number(image.corrections is not None)
     if image.corrections is not None:
-        out.array(image.corrections)
+        out.noise(image.corrections)
     if len(image.strays):
         out.array(image.strays)
 
