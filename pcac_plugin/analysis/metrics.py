@@ -6,7 +6,7 @@ import functools
 import math
 import os
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,12 @@ from pcac_plugin.api.files import read
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import RGB_TO_YUV, to_levels, white_level
 from pcac_plugin.model.errors import PcacError
+from pcac_plugin.model.splats import can_be_drawn
+from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import run_in_order
+
+if TYPE_CHECKING:
+    from pcac_plugin.analysis.splat_views import SplatViews
 
 _SUM_ERROR = 1e-14  # relative: what adding the same values in another order can change
 
@@ -54,6 +59,7 @@ class Comparison:
     d2_psnr: float = math.inf  # point to plane
     peak: float | None = None  # of those two; None if the positions are the same
     attributes: dict[str, Deviation] = field(default_factory=dict)  # those that both have, but RGB colours
+    render_psnr: float | None = None  # of pictures from six sides, in dB; None unless both are Gaussian splats
 
     @property
     def identical(self) -> bool:
@@ -114,10 +120,11 @@ def compare(
         raise ValueError(f"peak must be a finite number above 0, not {peak!r}")
     first, second = (cloud if isinstance(cloud, Cloud) else read(cloud) for cloud in (reference, other))
     counts, differing = (len(first), len(second)), _differing(first, second)
-    shared = _shared_attributes(first, second)
+    shared, are_drawn = _shared_attributes(first, second), can_be_drawn(first) and can_be_drawn(second)
     if not differing:
         psnr = Psnr(math.inf, math.inf, math.inf) if has_rgb(first) else None
-        return Comparison(counts, (), 0.0, 0.0, psnr, attributes=dict.fromkeys(shared, Deviation(0.0, 0.0, 0.0)))
+        same = dict.fromkeys(shared, Deviation(0.0, 0.0, 0.0))
+        return Comparison(counts, (), 0.0, 0.0, psnr, attributes=same, render_psnr=math.inf if are_drawn else None)
     pairing = Pairing(first, second, color_range, threads)
     distances = [direction.matches.distances for direction in pairing.directions]
     rms = max(float(np.linalg.norm(each) / np.sqrt(max(len(each), 1))) for each in distances)
@@ -134,7 +141,13 @@ def compare(
         d2_psnr=_geometry_psnr(_point_to_plane_rms(first, pairing, threads), peak) if peak else math.inf,
         peak=peak,
         attributes={name: _deviation(first.attributes[name], second.attributes[name], pairing) for name in shared},
+        render_psnr=splat_views(first, threads).of(second).psnr if are_drawn else None,
     )
+
+
+def splat_views(reference: Cloud, threads: int | None) -> SplatViews:
+    """Its module loads numba, which other clouds do not need."""
+    return lazy.load("pcac_plugin.analysis.splat_views").SplatViews(reference, threads)
 
 
 def has_rgb(cloud: Cloud) -> bool:

@@ -88,7 +88,7 @@ class Tiles:
         for field, coder, size_bytes in (stream for info in infos for stream in info.streams):
             stream_bytes[field, coder] += size_bytes
         summed = ("count", "chunks", "size_bytes", "metadata_bytes", "overview_bytes")
-        settings = ("precision", "resample", "profile", "q", "r", "alpha", "beta", "psnr", "bpp")
+        settings = ("precision", "resample", "splat_q", "profile", "q", "r", "alpha", "beta", "psnr", "bpp")
         joint: dict[str, Any] = {name: sum(getattr(info, name) for info in infos) for name in summed}
         joint |= {name: None for name in settings if len({getattr(info, name) for info in infos}) > 1}
         return dataclasses.replace(

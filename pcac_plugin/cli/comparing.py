@@ -39,6 +39,7 @@ def compare(
 ) -> None:
     """Measure how far OTHER is from REFERENCE, as MPEG's pc_error does. They may be in any format and order.
 
+    Gaussian splats also get the PSNR of rendered views.
     Two folders are compared file by file, and frames in their order. A folder beside a file of frames counts as frames.
     """
     from pcac_plugin.api.request import Request
@@ -122,16 +123,25 @@ class _Comparer:
             console.say(f"{reference} against {other}: {verdict(result)}")
             _print_deviations(result)
         if self.png:
-            from pcac_plugin.analysis.pictures import figures, render
-
-            detail = f"\nY PSNR {result.psnr.y:.2f} dB" if result.psnr and result.psnr.y < math.inf else ""
-            detail += f"\nD1 PSNR {result.d1_psnr:.2f} dB" if result.peak else ""
-            titles = os.path.basename(reference), os.path.basename(other) + detail
-            color_range = self.request.options.get("color_range")
-            with naming(f"{reference} and {other}"):
-                figure = figures.comparison_figure(clouds[0], clouds[1], titles, render.View(*self.camera), color_range)
-            figures.save_figure(figure, self.png)
+            self._draw(clouds, (reference, other), result, self.png)
         return True
+
+    def _draw(self, clouds: list[pcac.Cloud], names: tuple[str, str], result: pcac.Comparison, png: str) -> None:
+        from pcac_plugin.analysis.pictures import figures, render
+
+        detail = f"\nY PSNR {result.psnr.y:.2f} dB" if result.psnr and result.psnr.y < math.inf else ""
+        detail += f"\nD1 PSNR {result.d1_psnr:.2f} dB" if result.peak else ""
+        detail = detail if result.render_psnr is None else f"\nrender PSNR {result.render_psnr:.2f} dB"
+        titles, view = (os.path.basename(names[0]), os.path.basename(names[1]) + detail), render.View(*self.camera)
+        with naming(" and ".join(names)):
+            if result.render_psnr is None:
+                color_range = self.request.options.get("color_range")
+                figure = figures.comparison_figure(clouds[0], clouds[1], titles, view, color_range)
+            else:
+                from pcac_plugin.analysis.pictures.splats import splat_comparison_figure
+
+                figure = splat_comparison_figure(clouds[0], clouds[1], titles, view)
+        figures.save_figure(figure, png)
 
     def _sequences(self, reference: str, other: str, files: list[Any]) -> bool:
         with contextlib.closing(self._frame_pairs(reference, other, files)) as pairs:
@@ -203,6 +213,8 @@ def verdict(result: pcac.Comparison) -> str:
     if result.identical:
         return f"{console.plural(result.points[0], 'point')}, identical"
     parts = [" and ".join(f"{count:,}" for count in dict.fromkeys(result.points)) + " points"]
+    if result.render_psnr is not None:
+        parts.append(f"render PSNR {result.render_psnr:.2f} dB")
     spread = f" RMS, {result.position_max:.4g} at most" if result.position_max else ""
     parts.append(f"position error {result.position_rms:.4g}{spread}")
     if result.peak is not None:
@@ -216,8 +228,9 @@ def verdict(result: pcac.Comparison) -> str:
 
 
 def _print_deviations(result: pcac.Comparison) -> None:
+    """Not those of a splat's axes, which a copy may list in another order with no change to the picture."""
     for name, (rms, greatest, changed) in result.attributes.items():
-        if changed:
+        if changed and (result.render_psnr is None or name not in ("scale", "rot")):
             console.say(f"  {name}: error {rms:.4g} RMS, {greatest:.4g} at most; {100 * changed:.3g}% of points differ")
 
 
@@ -235,6 +248,8 @@ def _summed_up(results: list[pcac.Comparison]) -> str:
     if lossy := [result.psnr for result in results if result.psnr and result.psnr.y < math.inf]:
         means = "mean PSNR Y {:.2f}, U {:.2f}, V {:.2f} dB".format(*map(statistics.fmean, zip(*lossy, strict=True)))
         parts.append(f"{means}, lowest Y {min(psnr.y for psnr in lossy):.2f} dB")
+    if renders := [result.render_psnr for result in different if result.render_psnr is not None]:
+        parts.append(f"mean render PSNR {statistics.fmean(renders):.2f} dB, lowest {min(renders):.2f} dB")
     if names := sorted({name for result in different for name in result.differing} - {"positions", "colors"}):
         parts.append(f"differences in {', '.join(names)}")
     return "; ".join(parts)

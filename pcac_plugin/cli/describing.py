@@ -177,6 +177,8 @@ def _print_cloud(facts: Facts) -> None:
         rows.append(("colour", ", ".join([*coding, *settings, f"range {facts['color_range']}"])))
     if facts.get("resample"):
         rows.append(("resampled", f"on a grid with steps of {facts['resample']:g}"))
+    if facts.get("splat_q"):
+        rows.append(("splats", f"lossy, splat_q = {facts['splat_q']:g}"))
     if steps := ({"positions": facts["precision"]} if facts.get("precision") else {}) | facts.get("steps", {}):
         rows.append(("rounded", ", ".join(f"{name} to steps of {step:g}" for name, step in steps.items())))
     if facts.get("model"):

@@ -197,7 +197,7 @@ sizing = stacked(
         "size_bytes",
         metavar="SIZE",
         callback=parsed(byte_count, "a size such as 200k or 1.5M"),
-        help="Find the step and q for a file of at most this many bytes, such as 200k.",
+        help="Find the step and q, or --splat-q, for a file of at most this many bytes, such as 200k.",
     ),
 )
 positions = stacked(

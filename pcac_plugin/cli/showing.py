@@ -70,20 +70,27 @@ def view(
         if moves:
             picture.show_frames(_Film(source, request), fps)
         else:
-            picture.show_cloud(_enough_to_draw(source, request))
+            picture.show_cloud(_enough_to_draw(source, request, all_splats=bool(png) and color_by is None))
 
 
-def _enough_to_draw(source: Any, request: Request) -> pcac.Cloud:
-    """A picture cannot show more than a few million points, and a large .pcac file has them in its overview."""
+def _enough_to_draw(source: Any, request: Request, all_splats: bool) -> pcac.Cloud:
+    """A picture cannot show more than a few million points, and a large .pcac file has them in its overview.
+
+    all_splats: splats are to be drawn as such, and a sample of them would be full of holes.
+    """
     from pcac_plugin.analysis.pictures import render
     from pcac_plugin.api.files import open_any, reads_as_pcac
+    from pcac_plugin.model.splats import can_be_drawn
 
-    request = sources.request_for(source, request)
+    request, most = sources.request_for(source, request), None
     if request.max_points is None and not sources.has_frames(source, request) and reads_as_pcac(source, request.format):
         with open_any(source, None, request.columns, request.format, **request.limits) as reader:
-            cloud = reader.read(bounds=request.bounds, max_points=render.points_to_draw(reader))
-        return sources.with_color_range(cloud, request)
-    return sources.read(source, dataclasses.replace(request, max_points=request.max_points or render.MAX_POINTS))
+            most = render.points_to_draw(reader)
+            cloud = sources.with_color_range(reader.read(bounds=request.bounds, max_points=most), request)
+    else:
+        cloud = sources.read(source, dataclasses.replace(request, max_points=request.max_points or render.MAX_POINTS))
+        most = render.MAX_POINTS if request.max_points is None and 4 * len(cloud) >= render.MAX_POINTS else None
+    return sources.read(source, request) if most and all_splats and can_be_drawn(cloud) else cloud
 
 
 class _Picture(NamedTuple):
@@ -97,12 +104,19 @@ class _Picture(NamedTuple):
 
     def show_cloud(self, cloud: pcac.Cloud) -> None:
         from pcac_plugin.analysis.pictures import figures, still
+        from pcac_plugin.model.splats import can_be_drawn
         from pcac_plugin.open3d_io import window
 
         if self.png is None:
             window.show(cloud, os.path.basename(self.name), self.angle, self.color_by)
             return
-        figures.save_figure(still.cloud_figure(cloud, self.size or _STILL_PIXELS, self.angle, self.color_by), self.png)
+        if self.color_by is None and can_be_drawn(cloud):
+            from pcac_plugin.analysis.pictures.splats import splat_figure
+
+            figure = splat_figure(cloud, self.size or _STILL_PIXELS, self.angle)
+        else:
+            figure = still.cloud_figure(cloud, self.size or _STILL_PIXELS, self.angle, self.color_by)
+        figures.save_figure(figure, self.png)
         console.say(f"{self.name} -> {self.png}: {console.plural(len(cloud), 'point')}")
 
     def show_frames(self, film: _Film, fps: float | None) -> None:

@@ -103,7 +103,7 @@ def _remark_on_size(outcome: pcac.Conversion, keywords: Mapping[str, Any]) -> st
     if keywords.get("size_bytes") is None or outcome.frames is not None:
         return ""
     info = pcac.info(outcome.target)
-    found = [f"{name} = {value:g}" for name in ("resample", "q") if (value := getattr(info, name))]
+    found = [f"{name} = {value:g}" for name in ("resample", "splat_q", "q") if (value := getattr(info, name))]
     return f"; {', '.join(found) or 'it fits with no further loss'}"
 
 
@@ -114,9 +114,10 @@ def _remark_on_loss(outcome: pcac.Conversion, keywords: Mapping[str, Any]) -> st
     if outcome.frames == 0:
         return ""
     info = pcac.info(outcome.target, frame=0 if outcome.frames else None)
-    is_rounded = info.precision is not None or info.resample is not None or bool(info.steps)
+    is_rounded = any((info.precision, info.resample, info.splat_q, info.steps))
     if "colors" not in info.attributes or not info.count:
-        return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours"
+        advice = " (splats take --splat-q)" if "f_dc" in info.attributes and not info.splat_q else ""
+        return f"; {'only rounded' if is_rounded else 'stayed exact'}, as it has no colours{advice}"
     coders = {stream.coder for stream in info.streams if stream.field == "colors"}
     if "exact_color" not in coders or outcome.frames:  # the mark of a chunk whose exact colours were smaller
         return ""

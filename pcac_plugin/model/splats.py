@@ -89,17 +89,29 @@ def log_scales(cloud: Cloud) -> np.ndarray:
         return np.log(np.abs(scales), dtype=np.float64) if has_linear_scales(cloud) else scales
 
 
+def can_be_drawn(cloud: Cloud) -> bool:
+    """Whether the cloud is splats of the usual shapes."""
+    return _what_it_lacks(cloud) is None
+
+
 def check_splats(cloud: Cloud, user: str) -> None:
     """Raise ValueError unless the cloud is splats of the usual shapes, which `user` needs."""
+    if lack := _what_it_lacks(cloud):
+        raise ValueError(f"{user} needs {lack}")
+
+
+def _what_it_lacks(cloud: Cloud) -> str | None:
     if not are_splats(cloud.attributes):
         found = ", ".join(cloud.attributes) or "none"
-        raise ValueError(f"{user} needs Gaussian splats, with f_dc, opacity, scale and rot; the attributes are {found}")
-    for name, values in [("positions", cloud.positions), *cloud.attributes.items()]:
-        if name in SHAPES and values.shape[1:] not in SHAPES[name]:
-            shapes = " or ".join(map(str, SHAPES[name]))
-            raise ValueError(f"{user} needs each splat's {name} to have the shape {shapes}, not {values.shape[1:]}")
-        if (name in SHAPES or values is cloud.positions) and (values.dtype.kind != "f" or values.itemsize > 8):
-            raise ValueError(f"{user} needs {name} to be floats of up to 64 bits, not {values.dtype}")
+        return f"Gaussian splats, with f_dc, opacity, scale and rot; the attributes are {found}"
+    parts = {name: values for name, values in cloud.attributes.items() if name in SHAPES}
+    for name, values in ({"positions": cloud.positions} | parts).items():
+        if name in parts and values.shape[1:] not in SHAPES[name]:
+            shapes = " or ".join(str(shape) for shape in SHAPES[name])
+            return f"each splat's {name} to have the shape {shapes}, not {values.shape[1:]}"
+        if values.dtype.kind != "f" or values.itemsize > 8:
+            return f"{name} to be floats of up to 64 bits, not {values.dtype}"
+    return None
 
 
 def comes_in_runs(metadata: Mapping[str, Any]) -> bool:
@@ -136,7 +148,8 @@ class Scene(NamedTuple):
     """How a whole scene would be looked at, whatever floats far from it. All its chunks share this."""
 
     centre: np.ndarray
-    radius: float  # of what one picture shows
+    bulk: float  # the radius of most of its subject
+    radius: float  # of what one picture shows, which is less in a vast scene
     pixel: float  # of that picture, as a share of the radius
     count: int  # type: ignore[assignment]
 
@@ -146,13 +159,13 @@ class Scene(NamedTuple):
         splats = Splats.of(visible(sample, np.arange(0, len(sample), len(sample) // _SCENE_SAMPLE + 1)))
         pixel = 1 / max(_LEAST_RADIUS_PIXELS, math.sqrt(count))
         if not len(splats.positions):
-            return cls(np.zeros(3), 1.0, pixel, max(count, 1))
+            return cls(np.zeros(3), 1.0, 1.0, pixel, max(count, 1))
         # A vast background may outnumber the subject, but its splats are larger.
         sizes = np.exp(splats.log_scales.max(axis=1).astype(np.float64))
         small, usual = np.quantile(sizes, [0.25, 0.5])
         centre = np.quantile(splats.positions[sizes <= usual], 0.5, axis=0, method="lower")
         distances = np.linalg.norm(splats.positions - centre, axis=1)
         subject = distances[distances <= _SUBJECT_OVER_CORE * np.quantile(distances[sizes <= usual], _CORE)]
-        bulk = np.quantile(subject, _BULK)
+        bulk = float(max(np.quantile(subject, _BULK), small))
         close_enough = small / (_SMALL_PIXELS * pixel) if small > _POINT_LIKE * bulk else bulk
-        return cls(centre, float(min(max(bulk, small), close_enough)), pixel, count)
+        return cls(centre, bulk, float(min(bulk, close_enough)), pixel, count)

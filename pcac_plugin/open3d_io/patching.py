@@ -29,7 +29,8 @@ Function = Callable[..., Any]
 
 ENTRY_POINT = f"{__name__}:patch"  # the hooks that are installed in users' environments name it, so it must stay
 
-_RIVAL_OPTIONS = {"q", "psnr", "bpp", "size_bytes"}, {"precision", "resample"}  # ways to say one thing
+# Ways to say one thing.
+_RIVAL_OPTIONS = {"q", "psnr", "bpp", "size_bytes"}, {"precision", "resample", "splat_q"}, {"splat_q", "size_bytes"}
 
 _slots: dict[Function, str] = {}  # each wrapper's place under `open3d`
 _originals: dict[Function, Function] = {}  # never emptied, as a wrapper can outlive `unregister`

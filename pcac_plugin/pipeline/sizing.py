@@ -17,7 +17,8 @@ from pcac_plugin.coders.lossy_color.settings import STEP_RANGE, short_value
 from pcac_plugin.coders.patches import sample_patches
 from pcac_plugin.model.bounds import as_float64
 from pcac_plugin.model.cloud import Cloud, rows, without
-from pcac_plugin.model.options import Options
+from pcac_plugin.model.options import SPLAT_Q_RANGE, Options
+from pcac_plugin.model.splats import can_be_drawn
 from pcac_plugin.numerics.voxels import typical_spacing
 from pcac_plugin.pipeline.resampling import longest_side
 from pcac_plugin.pipeline.resampling.transfer import Palette
@@ -29,6 +30,7 @@ _LEAST_SHARE = 0.95  # of the size asked for
 # The balance: q = _Q_AT_SPACING * coarseness^_Q_POWER, near the best luma PSNR for each size on voxel frames.
 _Q_AT_SPACING, _Q_POWER = 0.5, 3.0
 _FIRST_COARSENESS = 3.0
+_FIRST_SPLAT_Q, _SPLAT_Q_POWER = 4.0, 5.0  # with this power, the size of splats has the usual slope
 _USUAL_SLOPE = -2.0  # of log size against log coarseness
 _COARSENESS_RANGE = 1e-12, 1e9
 _MOST_SAMPLE_TRIALS, _MOST_TRIALS = 4, 20
@@ -40,9 +42,12 @@ def encode_within_size(cloud: Cloud, options: Options, write: Write) -> bytes:
     """The file that loses least in at most `size_bytes`. ValueError if no file is so small."""
     assert options.size_bytes is not None
     trials = Trials(cloud, options.size_bytes, write)
-    balance = Balance(trials.sample, trials.placed, options)
+    are_splats = can_be_drawn(cloud) and options.resample is None and options.precision is None
+    balance = (SplatBalance if are_splats else Balance)(trials.sample, trials.placed, options)
     if exact := _exact_if_it_fits(trials, balance):
         return exact
+    if are_splats:
+        trials.has_sample = balance.finds_step = False  # a splat's steps depend on the whole scene
     if balance.finds_step and _fixed_attribute_bytes(trials, balance) > options.size_bytes / 2:
         balance.forgo_upsampling()  # which keeps the number of points, and so the cost of those attributes
     _search(trials, balance)
@@ -78,6 +83,14 @@ class Balance:
             q = short_value(_Q_AT_SPACING * coarseness**_Q_POWER, STEP_RANGE)
             found |= self._color_settings | {"q": self.given.steps | {"colors": q}}
         return replace(self.given, **found)
+
+
+class SplatBalance(Balance):
+    """For Gaussian splats, the coarseness sets `splat_q` alone."""
+
+    def options(self, coarseness: float) -> Options:
+        q = _FIRST_SPLAT_Q * (coarseness / _FIRST_COARSENESS) ** _SPLAT_Q_POWER
+        return replace(self.given, splat_q=short_value(q, SPLAT_Q_RANGE))
 
 
 class Trials:

@@ -12,6 +12,7 @@ from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from pcac_plugin.analysis.metrics import has_rgb
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.colors import white_level
+from pcac_plugin.model.splats import DC_TO_COLOR
 
 # The classes of LAS 1.4, in the colours that survey software commonly gives them.
 LAS_CLASSES = {
@@ -38,7 +39,6 @@ LAS_CLASSES = {
 _RAMP = ListedColormap(colormaps["viridis"](np.linspace(0.15, 0.95, 256))).with_extremes(bad="#bababa")
 _DISTINCT = np.array([*colormaps["tab20"].colors[::2], *colormaps["tab20"].colors[1::2]])  # type: ignore[attr-defined]
 _LABEL_WORDS = ("class", "label", "instance", "segment", "cluster")  # in a name, they mark integers as labels
-_SPHERICAL_HARMONIC_0 = 0.28209479
 
 Rgb = tuple[float, float, float]
 
@@ -65,7 +65,7 @@ def color_points(cloud: Cloud, color_by: str | None = None, up: str = "z", like:
             np.divide(values[:, :3], white_level(values, cloud.full_color()), dtype=np.float32), is_real=True
         )
     if name == "f_dc" and values.shape[1:] == (3,):
-        return Coloring(0.5 + _SPHERICAL_HARMONIC_0 * values, is_real=True)
+        return Coloring(0.5 + DC_TO_COLOR * values, is_real=True)
     if name == "normals" and values.shape[1:] == (3,):
         axes = tuple((axis, tuple(0.5 + 0.5 * np.eye(3)[at])) for at, axis in enumerate(("+x", "+y", "+z")))
         return Coloring(0.5 + 0.5 * values, name, swatches=axes)

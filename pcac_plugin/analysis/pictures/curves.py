@@ -5,21 +5,39 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pcac_plugin.analysis.curve import COLOR, Curve, CurvePoint, Tradeoff
-from pcac_plugin.analysis.pictures.figures import INK, MUTED, PALETTE, new_figure, style_plot, use_log_rate
+from pcac_plugin.analysis.pictures.figures import INK, MUTED, PALETTE, draw_image, new_figure, style_plot, use_log_rate
 
 _GIVEN_MARKERS = "s^Dvx+*"
+_RENDERS_A_ROW = 3
 
 
 def curve_figure(
-    measured: Mapping[str, Sequence[CurvePoint]], given: Mapping[str, Curve], tradeoff: Tradeoff, title: str
+    measured: Mapping[str, Sequence[CurvePoint]],
+    given: Mapping[str, Curve],
+    tradeoff: Tradeoff,
+    title: str,
+    original: np.ndarray | None = None,
 ) -> Figure:
-    """The rate-distortion plot of one cloud."""
-    figure = new_figure(7.5, 4.8)
-    draw_curves(figure.subplots(), measured, given, tradeoff, title)
+    """The rate-distortion plot of one cloud. For splats, the `original` render and the first curve's go beneath."""
+    if original is None:
+        figure = new_figure(7.5, 4.8)
+        draw_curves(figure.subplots(), measured, given, tradeoff, title)
+        return figure
+    points = next(iter(measured.values()))
+    renders = [(original, "original")] + [
+        (each.image, f"{_settings(each)}, {each.render_psnr:.1f} dB") for each in points
+    ]
+    rows = -(-len(renders) // _RENDERS_A_ROW)
+    figure = new_figure(10, 4.8 + 3.5 * rows)
+    grid = figure.add_gridspec(1 + rows, _RENDERS_A_ROW, height_ratios=[1.3] + [1] * rows)
+    draw_curves(figure.add_subplot(grid[0, :]), measured, given, tradeoff, title)
+    for place, (image, caption) in enumerate(renders, _RENDERS_A_ROW):
+        draw_image(figure.add_subplot(grid[place]), np.asarray(image), caption)
     return figure
 
 
@@ -37,16 +55,19 @@ def draw_curves(
     for (name, curve), marker in zip(given.items(), itertools.cycle(_GIVEN_MARKERS)):
         _draw(axes, curve, name, color=MUTED, marker=marker, lw=1, ms=4, linestyle=(0, (4, 2)))
     for point in first:
-        settings = {"step": point.resample, "q": point.q}
-        label = ", ".join(f"{name} = {value:g}" for name, value in settings.items() if value)
         for place in tradeoff.curve([point]):
-            axes.annotate(label, place, (6, -11), textcoords="offset points", color=PALETTE[0], fontsize=9)
+            axes.annotate(_settings(point), place, (6, -11), textcoords="offset points", color=PALETTE[0], fontsize=9)
     style_plot(axes, title, tradeoff.rate_label, "PSNR, dB" if shows_chroma else tradeoff.quality_label)
     axes.set_xscale("log")
     axes.margins(0.12, 0.1)
     use_log_rate(axes)
     for text in axes.legend(frameon=False, labelcolor=INK, loc="lower right").get_texts():
         text.set_parse_math(False)
+
+
+def _settings(point: CurvePoint) -> str:
+    settings = {"step": point.resample, "q": point.q, "splat_q": point.splat_q}
+    return ", ".join(f"{name} = {value:g}" for name, value in settings.items() if value)
 
 
 def _draw(axes: Axes, curve: Curve, name: str, **style: object) -> None:
