@@ -42,6 +42,7 @@ def _columns() -> None:
         _round_trip(scan, effort=effort)
         _round_trip(scan.take(random.permutation(len(scan))), effort=effort)
     _round_trip(scan.take(np.arange(2 * len(scan)) % len(scan)), effort="fast")
+    _round_trip(Cloud(points, metadata={"position_grid": {"scale": [1 / 256] * 3, "offset": [0] * 3}}))
 
 
 def _voxels() -> None:

@@ -11,7 +11,7 @@ from reference_decoder.container import Chunk, checked_parts
 
 import pcac_plugin as pcac
 from pcac_plugin.coders.columns import trees
-from pcac_plugin.coders.columns.planning.columns import find_lattice
+from pcac_plugin.coders.columns.planning.lookups import find_lattice
 from pcac_plugin.coders.exact import coder
 from pcac_plugin.container.header import Coder
 
@@ -51,6 +51,14 @@ def test_any_values_come_back(seed, count, dtypes, effort):
     )
     with mock.patch.multiple(coder, _QUICK_POINTS=0, _SURVEY_POINTS=0), mock.patch.object(trees, "_LEAN_ROWS", 0):
         round_trip(pcac.Cloud(positions, {"first": first, "second": second}, GRID), effort=effort)
+
+
+@pytest.mark.parametrize("stray", [-0.0, np.nan, np.inf, 0.005, 1e300, 2.0**60 * 0.01])
+def test_one_position_off_the_stated_grid(stray):
+    cloud = survey(300)
+    on_grid = round_trip(cloud)
+    cloud.positions[200, 1] = stray
+    assert on_grid < round_trip(cloud) < 1.2 * on_grid
 
 
 def test_the_paces_cost_little():

@@ -26,8 +26,6 @@ _BLEND, _TREND, _NEAREST_RESIDUAL, _MAIN_INPUTS = range(NEIGHBORS - 1, NEIGHBORS
 _NEAREST_MISS, _OTHER_MISSES, _SPREAD, _JUMP, _GAP, _SCALE_INPUTS = range(6)
 
 _LEAN_SPACING = 3  # after the first steps, a lean node's large regressions learn from one step in so many
-_REFIT_STEPS = 16  # a refit costs as much as several steps
-_RIDGE, _SCALE_RIDGE = 8.0, 32.0
 _FADING = 1 - 2.0**-6  # at each refit, so a lane remembers about a thousand rows
 _LEAST_MEAN_RATE = 2.0**-5  # running means are plain means at first, and then follow the last 32 rows
 _MAX_LOG_SCALE = 60.0
@@ -40,7 +38,6 @@ class Prediction(WorkingState):
 
     reference_count = array(np.int64)
     spacing = array(np.int64)  # the large regressions learn from one step in so many
-    observations = array(np.int64)  # how many steps they have learned from
     local_fading = array(np.float64)  # 0 if there is no local regression
     gains = array(np.float32, MAX_REFERENCES)
     low = per_lane(np.float64)
@@ -172,15 +169,11 @@ def learn(state: Prediction, models: Regressions, step: int) -> Vector:
     store(state.usual_log_scale, 0, usual + (log_size - usual) * learns * max(1 / (step + 1), _LEAST_MEAN_RATE))
     if state.local_fading:
         regression.observe(models.local, residual, _trust(residual, tolerance, learns))
-        regression.refit(models.local, _RIDGE, state.local_fading)
+        regression.refit(models.local, regression.RIDGE, state.local_fading)
     if step < FIRST_STEPS or step % state.spacing == 0:
         main_residual = change - load16(state.main_offset, 0)
-        regression.observe(models.main, main_residual, _trust(main_residual, tolerance, learns))
-        regression.observe(models.scale, log_size - log_scale, learns)
-        state.observations += 1
-        if state.observations % _REFIT_STEPS == 0:
-            regression.refit(models.main, _RIDGE, _FADING)
-            regression.refit(models.scale, _SCALE_RIDGE, _FADING)
+        trust = _trust(main_residual, tolerance, learns)
+        regression.learn_in_batches(models, main_residual, trust, log_size - log_scale, learns, _FADING)
     return residual
 
 

@@ -14,7 +14,10 @@ from pcac_plugin.numerics.simd import Vector, load16, store
 
 MAX_INPUTS = 14
 FIRST_STEPS = 64  # a predictor's regressions learn from all of these, at any pace
+RIDGE = 8.0
 
+_SCALE_RIDGE = 32.0
+_BATCH = 16  # observations between refits, each of which costs as much as several steps
 _LIMIT = 4096.0  # on weights and weighted inputs, so that no sum can overflow
 _FLOOR = 2.0**-20  # keeps fading sums away from the slow subnormal numbers
 _DAMPING = 1 + 2.0**-10  # of the diagonal, so that inputs that are nearly equal do not get huge weights
@@ -22,6 +25,7 @@ _DAMPING = 1 + 2.0**-10  # of the diagonal, so that inputs that are nearly equal
 
 class Regression(WorkingState):
     input_count = array(np.int64)
+    observations = array(np.int64)  # counted by `learn_in_batches`
     inputs = per_lane(np.float32, MAX_INPUTS)
     weights = per_lane(np.float32, MAX_INPUTS)
     gradient = per_lane(np.float32, MAX_INPUTS)  # sums of input times residual since the last refit
@@ -50,6 +54,19 @@ def predict(model: Regression, input_count: int) -> Vector:
     for row in range(input_count):
         total = total + load16(model.weights, row) * load16(model.inputs, row)
     return total
+
+
+@inline
+def learn_in_batches(
+    models: Regressions, residual: Vector, trust: Vector, scale_residual: Vector, learns: Vector, fading: float
+) -> None:
+    """Let the main and scale regressions observe a step, and refit them if a batch is full."""
+    observe(models.main, residual, trust)
+    observe(models.scale, scale_residual, learns)
+    models.main.observations += 1
+    if models.main.observations % _BATCH == 0:
+        refit(models.main, RIDGE, fading)
+        refit(models.scale, _SCALE_RIDGE, fading)
 
 
 @inner

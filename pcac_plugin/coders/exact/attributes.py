@@ -11,9 +11,9 @@ from pcac_plugin.coders import learned_color
 from pcac_plugin.coders.columns.context import ChunkContext
 from pcac_plugin.coders.columns.field import ColumnStreamReader, ColumnStreamWriter, encode_constant
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis, RowOrder
-from pcac_plugin.coders.columns.planning.columns import find_lattice
 from pcac_plugin.coders.columns.planning.estimates import tally
 from pcac_plugin.coders.columns.planning.fields import FieldPlanner
+from pcac_plugin.coders.columns.planning.lookups import find_lattice
 from pcac_plugin.coders.columns.trees import Lattice
 from pcac_plugin.coders.integers.grids import Grid
 from pcac_plugin.coders.integers.sampling import sample_of

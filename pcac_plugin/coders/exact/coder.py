@@ -13,6 +13,7 @@ from pcac_plugin.coders.columns.parameters import Pace, ParameterReader, within
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis, RowOrder
 from pcac_plugin.coders.exact import attributes
 from pcac_plugin.coders.exact.positions import PositionEncoder, decode_positions
+from pcac_plugin.coders.exact.surveys import on_stated_grid
 from pcac_plugin.coders.integers.hints import grid_hints
 from pcac_plugin.coders.integers.tables import to_integers, to_words, word_type
 from pcac_plugin.coders.interface import UPSAMPLED, CodedField, FieldCoder
@@ -76,7 +77,9 @@ class ColumnCoder(FieldCoder):
         return ChunkAnalysis(cloud.positions, effort, self._row_order, is_survey)
 
     def _encode_positions(self, cloud: Cloud, options: Options) -> CodedField:
-        table = to_integers(to_words(cloud.positions), grid_hints(self.header, 0, cloud))
+        hints = grid_hints(self.header, 0, cloud)
+        table = on_stated_grid(cloud.positions, hints)
+        table = table or to_integers(to_words(cloud.positions), hints)
         analysis, is_lossy = self._analyze(cloud, options), self.header.lossy is not None
         exact = {name: values for name, values in cloud.attributes.items() if not (is_lossy and name == "colors")}
         coded = PositionEncoder(table, self._chunk, analysis, self.header.model, options.keep_order).encode(exact)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcac_plugin.coders.columns.field import ColumnStreamReader, ColumnStreamWriter
 from pcac_plugin.coders.columns.parameters import within
-from pcac_plugin.coders.columns.planning.columns import find_lattice
+from pcac_plugin.coders.columns.planning.lookups import find_lattice
 from pcac_plugin.coders.columns.trees import Lattice
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.model.errors import CorruptError

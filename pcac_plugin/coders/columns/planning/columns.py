@@ -11,6 +11,7 @@ import numpy as np
 from pcac_plugin.coders.columns.context import FieldContext, Search, Template
 from pcac_plugin.coders.columns.planning import estimates, trials
 from pcac_plugin.coders.columns.planning.estimates import Summary
+from pcac_plugin.coders.columns.planning.lookups import commonest, find_lattice, labels_of, ranks_of
 from pcac_plugin.coders.columns.quick.labels import CONTEXT_RADIX
 from pcac_plugin.coders.columns.settings import Guide, PredictorSettings
 from pcac_plugin.coders.columns.symbols import MAX_LABELS
@@ -40,10 +41,11 @@ _MOST_UNLABELLED_DELTAS = 1 / 8  # and a table of deltas
 _GAPLESS = 0.9  # the share of its span that a table of ranks may fill and still be worth having
 _SMOOTH = 0.7  # without gaps, two values are about as likely to be adjacent as to be equal
 _RANK_MEMORY = 4  # of the local regression: ranks follow a ray less closely than their values do
-_LABEL_SAMPLE = 2048
+_ONE_COMMON_VALUE = 1 / 8  # the share of a sample from which even a quick plan looks for labels below the root
+_SURVEY_BOOST = 5  # octaves: a survey's columns follow each other closely, so references are trusted sooner
+_LABEL_SAMPLE, _GAP_SAMPLE = 2048, 1024
 _TELLING = 0.97  # the share of the labels' entropy that a reference may leave
 _POPULAR = 8  # uses that earn a value its place in a partial table of ranks
-_BLOCK = 1 << 14  # values that stay in the processor's cache from one operation to the next
 _DIRECT_SPAN = 1 << 18  # below this, arrays indexed by value are faster than sorting
 
 # Corrections to the estimates, fitted to what the coders take on real files. In bits a value, unless said otherwise.
@@ -64,7 +66,7 @@ class ColumnHints(NamedTuple):
     guide: Guide = Guide.NONE
     radius: float = 0.0
     local_memory: int = 0
-    gain_boost: int = 0  # octaves, added to the references' gains
+    hurries: bool = False  # the column is a survey's: leave out the trees that seldom suit one
     use_trials: bool = False  # choose by coding, not by estimates
     quick: bool = False  # look at smaller samples, and only at the plainest trees for tables
     least_coded: int = _FEW_VALUES  # shorter sequences are stored plain
@@ -100,24 +102,6 @@ def plan_column(
     return planner.cheapest()
 
 
-def find_lattice(values: np.ndarray, low: int, high: int) -> Lattice:
-    """The coarsest lattice that holds the values, anchored at zero if it can be."""
-    factor = math.gcd(int(np.gcd.reduce(sample_of(values, 64) - low)), high - low) if high - low <= LIMIT else 1
-    while factor > 1 and len(strays := _off_lattice(values, low, factor)):
-        factor = math.gcd(factor, int(np.gcd.reduce(sample_of(strays, 64) - low)))
-    factor = max(factor, 1)
-    return Lattice(low if low % factor or max(-low, high) > 2**53 else 0, factor)
-
-
-def _off_lattice(values: np.ndarray, low: int, factor: int) -> np.ndarray:
-    """Some of the values that are not `low` plus a multiple of the factor, if there are any."""
-    for start in range(0, len(values), _BLOCK):
-        rests = values[start : start + _BLOCK] - low
-        if (is_off := rests // factor * factor != rests).any():
-            return rests[is_off] + low
-    return values[:0]
-
-
 class _ColumnPlanner:
     def __init__(
         self, values: np.ndarray, summary: Summary, context: FieldContext, hints: ColumnHints, depth: int
@@ -142,7 +126,7 @@ class _ColumnPlanner:
     def labelled(self, table: np.ndarray) -> Tree:
         if self.high - self.low < min(MAX_LABELS, len(self.values)):
             table = np.arange(self.high - self.low + 1) + self.low
-        labels = _labels_of(self.values, table, self.low, self.high)
+        labels = labels_of(self.values, table, self.low, self.high)
         others = self._standalone(self.values.take((labels == len(table)).nonzero()[0]), self.hints.digits)
         template = self._with_telling_references(labels) if self.hints.quick else self.hints.template
         return self._refined(Labels(len(table), self._standalone(table), template, labels, others))
@@ -167,7 +151,8 @@ class _ColumnPlanner:
         if not is_categorical and (span <= LIMIT or max(-self.low, self.high) <= LIMIT):
             yield (numbers := self._numbers())
             bits = numbers.bits
-        if self.hints.quick and self.depth and not is_categorical and span >= MAX_LABELS:
+        is_spread = span >= MAX_LABELS and counts.max() < _ONE_COMMON_VALUE * counts.sum()
+        if self.hints.quick and self.depth and is_spread:
             return
         if can_branch:
             yield from self._labels(distinct, counts, bits)
@@ -186,7 +171,8 @@ class _ColumnPlanner:
             low, high = ((end - lattice.origin) // lattice.factor for end in (self.low, self.high))
             are_in_line = template.search == Search.ALONG_LINE and not template.stride
             log_scale, extrapolates = estimates.first_state(sample, guides, may_extrapolate=are_in_line)
-            gains = estimates.gains(log_scale + (0 if guide else self.hints.gain_boost), references)
+            is_boosted = self.hints.hurries and not self.hints.quick and not guide
+            gains = estimates.gains(log_scale + _SURVEY_BOOST * is_boosted, references)
             settings = PredictorSettings(
                 template, low, high, log_scale, local_memory, extrapolates, gains, digits, guide, radius
             )
@@ -196,9 +182,9 @@ class _ColumnPlanner:
 
     def _labels(self, distinct: np.ndarray, counts: np.ndarray, other_bits: float) -> Iterator[_Candidate]:
         """`other_bits` is the least that a value outside the table costs."""
-        table, missed = _commonest(distinct, counts)
-        if missed < _MOST_UNLABELLED:
-            labels = _labels_of(self.sample[:2], table, self.low, self.high)
+        table, missed = commonest(distinct, counts)
+        if missed < _MOST_UNLABELLED and (self.depth or not self.hints.hurries or missed < _MOST_UNLABELLED_DELTAS):
+            labels = labels_of(self.sample[:2], table, self.low, self.high)
             others = self.sample[0][labels[0] == len(table)].astype(np.float64)
             if len(others) > 1:
                 other_bits = max(other_bits, float(np.log2(1 + np.abs(np.diff(others))).mean()) + 1)
@@ -210,7 +196,7 @@ class _ColumnPlanner:
         """Deltas as labels: a few that recur, as between a scanner's pulses."""
         deltas = self.sample[0] - self.values.take(self.rows[0] - 1)
         distinct, counts = estimates.tally(deltas)
-        table, missed = _commonest(distinct, counts)
+        table, missed = commonest(distinct, counts)
         ascends = np.count_nonzero(deltas <= 0) <= 1  # as a table of ranks does
 
         def build() -> Tree:
@@ -235,6 +221,8 @@ class _ColumnPlanner:
         """Ranks in a table of all the values, or of the popular ones."""
         count, span, sample_size = len(self.values), self.high - self.low, sample_counts.sum()
         chance_of_equal = (sample_counts @ sample_counts - sample_size) / sample_size**2
+        if self.hints.hurries and self.hints.quick and self.hints.local_memory:  # positions, whose tables are long
+            return
         if chance_of_equal * count < 1 or chance_of_equal * span < 3:  # values do not repeat, or leave no gaps
             return
         are_adjacent = sample_values[1:] - sample_values[:-1] == self.lattice.factor
@@ -251,21 +239,22 @@ class _ColumnPlanner:
         yield from [whole] if whole else []
         popular = counts >= _POPULAR
         popular[0] = True
-        if count / 4 < counts[popular].sum() < count * 0.95:
+        if count / 4 < counts[popular].sum() < count * 0.95 and not (whole and self.hints.hurries):
             partial = self._ranks_in(distinct[popular], False)
             # An excess would lose the significant digits, so such values become ranks first.
             yield partial._replace(build=whole.build) if whole and self.hints.digits.count else partial
 
     def _ranks_in(self, table: np.ndarray, is_whole: bool) -> _Candidate:
-        ranks, digits = _ranks_of(self.sample, table, self.high), self.hints.digits
+        ranks, digits = ranks_of(self.sample, table, self.high), self.hints.digits
         excess = (self.sample[0] - table[ranks[0]]).view(np.uint64).astype(np.float64)
         excess /= units_of(self.sample[0].astype(np.float64), digits)
-        gaps = np.diff(table.astype(np.float64)) / units_of(table[1:].astype(np.float64), digits)
-        table_bits = float(np.log2(1 + gaps).sum()) + len(table) + _RANK_TABLE_BITS
+        lower, upper = (sample_of(each, _GAP_SAMPLE).astype(np.float64) for each in (table[:-1], table[1:]))
+        gap_bits = float(np.log2(1 + (upper - lower) / units_of(upper, digits)).sum()) / max(len(upper), 1)
+        table_bits = (gap_bits + 1) * len(table) + _RANK_TABLE_BITS
         excess_bits = float(np.log2(1 + excess).mean()) + _EXCESS_BITS * np.mean(excess > 0)
 
         def build() -> Tree:
-            ranks = _ranks_of(self.values, table, self.high)
+            ranks = ranks_of(self.values, table, self.high)
             hints = self.hints._replace(
                 digits=Digits(), guide=Guide.NONE, local_memory=_RANK_MEMORY * bool(self.hints.local_memory)
             )
@@ -302,40 +291,3 @@ class _ColumnPlanner:
 
     def _refined(self, tree: Numbers | Labels) -> Tree:
         return trials.refine(tree, self.context) if self.hints.use_trials else tree
-
-
-def _commonest(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
-    """A sorted table of labels, and the share of the sample that it misses."""
-    if len(counts) <= MAX_LABELS:
-        return distinct, 0.0
-    common = np.flatnonzero(counts > 1)
-    common = common[np.argsort(-counts[common], kind="stable")[:MAX_LABELS]]
-    return np.sort(distinct[common]), 1 - counts[common].sum() / counts.sum()
-
-
-def _labels_of(values: np.ndarray, table: np.ndarray, low: int, high: int) -> np.ndarray:
-    """Each value's place in a sorted table, or the table's length."""
-
-    def find(each: np.ndarray) -> np.ndarray:
-        places = np.searchsorted(table, each)
-        return np.where(table.take(places, mode="clip") == each, places, len(table)).astype(np.int8)
-
-    first, last = max(low, int(table[0]) - 1), min(high, int(table[-1]) + 1)  # all values beyond are alike
-    if last - first >= values.size or high - low > LIMIT:
-        return find(values)
-    return _looked_up(values, find(np.arange(last - first + 1) + first), first)
-
-
-def _ranks_of(values: np.ndarray, table: np.ndarray, high: int) -> np.ndarray:
-    """The last place in a sorted table, which starts with the least value, whose entry is not above each value."""
-    if high - int(table[0]) >= 32 * values.size:  # searching is less work than listing the rank of every integer
-        return np.searchsorted(table, values, side="right") - 1
-    widths = np.diff(table - table[0], append=high - table[0] + 1)
-    return _looked_up(values, np.repeat(np.arange(len(table)), widths), int(table[0]))
-
-
-def _looked_up(values: np.ndarray, entries: np.ndarray, first: int) -> np.ndarray:
-    """Entry i is for the value `first` + i. Values past either end get the entry there."""
-    result = np.empty(values.size, np.int64)
-    estimates.look_up(values.ravel(), entries.astype(np.int64, copy=False), first, result)
-    return result.astype(entries.dtype, copy=False).reshape(values.shape)

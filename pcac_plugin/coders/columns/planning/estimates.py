@@ -141,12 +141,6 @@ def _summarize(values: np.ndarray) -> tuple[int, int, int]:
 
 
 @compact_kernel
-def look_up(values: np.ndarray, entries: np.ndarray, first: int, result: np.ndarray) -> None:
-    for row in range(len(values)):
-        result[row] = entries[np.uint64(min(max(values[row] - first, 0), len(entries) - 1))]
-
-
-@compact_kernel
 def _count_values(values: np.ndarray, low: int, counts: np.ndarray) -> None:
     for row in range(len(values)):
         counts[np.uint64(values[row] - low)] += 1

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pcac_plugin.coders.columns.context import MAX_REFERENCES, CodedColumn, FieldContext, Search, Template
-from pcac_plugin.coders.columns.parameters import Pace
 from pcac_plugin.coders.columns.planning import estimates
 from pcac_plugin.coders.columns.planning.analysis import ChunkAnalysis
 from pcac_plugin.coders.columns.planning.columns import ColumnHints, hints_for, plan_column
@@ -27,7 +26,6 @@ _DEPENDENCIES, _DEPENDENCIES_WITH_TRIALS = 2, 4
 _RECENT_FIELDS = 24  # only these are weighed as dependencies, so that many fields do not take quadratic time
 _FEW_ROWS = 64  # too few to learn from
 _WORTH_KEYS = 64  # the span of values; narrower columns are labels, which learn the same from references' symbols
-_SURVEY_BOOST = 5  # octaves: a survey's columns follow each other closely, so references should be trusted sooner
 _VECTOR_SAMPLE = 256
 _LEAST_RADIUS = 100  # shorter vectors have too few directions for their length to say much
 
@@ -70,7 +68,7 @@ class FieldPlanner:
         index = self.column_order[place]
         hints = hints_for(self.context.count, self._analysis.effort.quick_columns)
         hints = hints._replace(digits=self.table.digits[index], use_trials=self._analysis.use_trials)
-        hints = hints._replace(gain_boost=_SURVEY_BOOST if self._analysis.pace == Pace.LEAN else 0)
+        hints = hints._replace(hurries=self._analysis.hurries)
         hints = hints if self._is_trivial[index] else self._with_prediction(place, hints)
         return plan_column(self.table.integers[index], self.context, hints, summary=self._summaries[index])
 

@@ -1,1 +1,1 @@
-"""The coders that a quick stream has in place of `numbers` and `labels`: a few per cent larger, and much faster."""
+"""The coders of the quick pace, in place of `numbers` and `labels`: some per cent larger, and three times as fast."""

@@ -27,8 +27,6 @@ _NEAREST_MISS, _OTHER_MISSES, _SPREAD, _JUMP, _REFERENCE_MISSES = range(5)
 _SCALE_INPUTS = _REFERENCE_MISSES + MAX_REFERENCES
 
 _SPACING = 17  # after the first steps, the large regressions learn from one in so many: a prime
-_REFIT_OBSERVATIONS = 16
-_RIDGE, _SCALE_RIDGE = 8.0, 32.0
 _FADING = 1 - 2.0**-5
 _LEAST_MEAN_RATE = 2.0**-5
 _MAX_LOG_SCALE = 60.0
@@ -38,7 +36,6 @@ _LEAST_RESIDUAL = 0.375  # in units
 class QuickPrediction(WorkingState):
     """The state of each lane's predictor."""
 
-    observations = array(np.int64)
     local_fading = array(np.float64)  # 0 if there is no local regression
     gains = array(np.float32, MAX_REFERENCES)
     low = per_lane(np.float64)
@@ -147,12 +144,7 @@ def learn(state: QuickPrediction, models: Regressions, learns: Vector, step: int
     trust = learns / ((simd.rough_exp2(log_scale) + least) * 2.0 + abs(residual))
     if state.local_fading:
         regression.observe_few(models.local, MAX_REFERENCES, change - load16(models.main.inputs, _LOCAL), trust)
-        regression.refit_few(models.local, MAX_REFERENCES, _RIDGE, state.local_fading)
+        regression.refit_few(models.local, MAX_REFERENCES, regression.RIDGE, state.local_fading)
     if step < FIRST_STEPS or step % _SPACING == 0:
-        regression.observe(models.main, residual, trust)
-        regression.observe(models.scale, log_size - log_scale, learns)
-        state.observations += 1
-        if state.observations % _REFIT_OBSERVATIONS == 0:
-            regression.refit(models.main, _RIDGE, _FADING)
-            regression.refit(models.scale, _SCALE_RIDGE, _FADING)
+        regression.learn_in_batches(models, residual, trust, log_size - log_scale, learns, _FADING)
     return residual
