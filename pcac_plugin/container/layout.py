@@ -15,7 +15,6 @@ from pcac_plugin.container.header import (
     LOSSY_SPLATS,
     POINTS_CODES,
     PROFILE_CODES,
-    RESAMPLED,
     TARGET_CODES,
 )
 from pcac_plugin.container.records import ListOf, Record, Repeated
@@ -45,7 +44,6 @@ Header = Record(
     "count" / Count,
     "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
     "points" / Code("points", POINTS_CODES),
-    "resample" / cs.If(this.points == RESAMPLED, Real),
     "splat_q" / cs.If(this.points == LOSSY_SPLATS, Real),
     "palette" / cs.If(this.points >= HAS_PALETTE, Blob),
     "model" / Blob,

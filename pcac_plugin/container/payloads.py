@@ -66,6 +66,7 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
 def _build_description(header: Header) -> bytes:
     positions, *attributes = header.fields
     lossy = header.lossy._asdict() if header.lossy else dict.fromkeys(LossyColor._fields)
+    steps = [(0, header.resample), *header.steps] if header.resample else header.steps
     return layout.build(
         layout.Header,
         {
@@ -75,11 +76,10 @@ def _build_description(header: Header) -> bytes:
             "points": _points_code(header),
             "splat_q": header.splat_q,
             "palette": header.palette,
-            "resample": header.resample,
             "model": header.model,
             "positions": positions[1:],
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
-            "steps": [{"field": field, "step": step} for field, step in header.steps],
+            "steps": [{"field": field, "step": step} for field, step in steps],
             "profile": PROFILE_CODES[header.lossy.profile] if header.lossy else 0,
             "target": TARGET_CODES[header.target[0]] if header.target else 0,
             "wanted": header.target[1] if header.target else None,
@@ -110,14 +110,17 @@ def parse_description(description: bytes) -> Header:
     reader_rounds = bool(parsed.points & READER_ROUNDS)
     if reader_rounds and (not steps or steps[0][0] or np.dtype(fields[0].dtype).itemsize > 8):
         raise CorruptError("the header asks for positions to be rounded, but has no step that can do it")
-    if parsed.resample is not None and not 0 < parsed.resample < math.inf:
-        raise CorruptError("the header has a bad resampling step")
+    resample = None
+    if parsed.points == RESAMPLED:
+        if not steps or steps[0][0]:
+            raise CorruptError("the header lacks the step that the points were resampled with")
+        resample, steps = steps[0][1], steps[1:]
     if parsed.splat_q is not None and not 0 < parsed.splat_q < math.inf:
         raise CorruptError("the header has a bad splat_q")
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
     color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.points & KEEPS_ORDER)
-    geometry = parsed.resample, reader_rounds, parsed.splat_q, parsed.palette or b""
+    geometry = resample, reader_rounds, parsed.splat_q, parsed.palette or b""
     return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, *geometry)
 
 

@@ -127,7 +127,6 @@ Header = cs.Struct(
     count=cs.Int64ul,
     color_range=code("color_range", FULL_COLORS),
     points=code("points", (0, 1, 4, 8, 9, 16, 32, 33)),
-    resample=cs.If(cs.this.points == 4, Real),
     splat_q=cs.If(cs.this.points == 16, Real),
     palette=cs.If(cs.this.points >= 32, Blob),
     model=Blob,
@@ -223,6 +222,7 @@ def read_header(payload: bytes) -> cs.Container:
     require(len(set(header.names)) == len(header.names), "two attributes have one name")
     require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
     require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
+    require(header.points != 4 or (header.steps and header.steps[0].field == 0), "resampling has no step")
     can_round = header.steps and header.steps[0].field == 0 and header.positions[0].itemsize <= 8
     require(header.points not in (8, 9) or can_round, "the positions cannot be rounded")
     settings = [
@@ -231,7 +231,6 @@ def read_header(payload: bytes) -> cs.Container:
         header.alpha,
         header.beta,
         header.wanted,
-        header.resample,
         header.splat_q,
         *(step.step for step in header.steps),
     ]

@@ -78,6 +78,8 @@ def predicted(*streams, count=20, number=1, links=1, before=2):
 def prediction_vectors():
     video = list(gliding(2, side=30))
     yield Vector("motion", "A forecast for the octree, and offsets for colours.", recorded(video, key_interval=2, q=16))
+    data = recorded(list(gliding(2, side=44)), key_interval=2, resample=2, q=24)
+    yield Vector("motion-of-resampled-frames", "A forecast for the cells of an upsampled surface.", data)
     for effort in ("instant", "default"):
         data = recorded(sensor_at_rest(3, 12, 5), key_interval=3, effort=effort)
         yield Vector(f"differences-{effort}", "Floats with and without a grid, holes and integers.", data)

@@ -11,7 +11,7 @@ from reference_decoder.header import Coder
 from pcac_plugin.coders.octree import coder as octree
 from pcac_plugin.numerics.networks.models import model_for
 
-RESAMPLED = b"\1\4" + c.real(2)
+RESAMPLED = {"flags": b"\1\4", "steps": [(0, 2)], "model": model_for("fast")}
 SHEET = np.indices((4, 4, 1)).reshape(3, -1).T
 
 
@@ -48,7 +48,7 @@ def stream(cells=SHEET, later_counts=(), **changes):
 
 def surface(count=60, dtype="u1", attributes=(), others=(), **changes):
     streams = [(0, Coder.UPSAMPLING, stream(**changes)), *others]
-    return c.one_chunk(count, streams, attributes, positions=c.kind(dtype, 3), flags=RESAMPLED, model=model_for("fast"))
+    return c.one_chunk(count, streams, attributes, positions=c.kind(dtype, 3), **RESAMPLED)
 
 
 def upsampled():
@@ -143,9 +143,9 @@ def header_values():
         yield Vector(f"reader-rounds-floats-to-{step:.2g}", "Floats that the reader rounds.", data)
     purpose = "Positions to round, whose step the header lacks."
     yield Vector("reader-rounds-without-a-step", purpose, rounded("u1", 2, field=1), "corrupt")
-    data = c.file(c.header(2, flags=b"\1\4" + c.real(0)), c.chunk(2))
-    yield Vector("resampled-with-no-step", "A resampling step of zero.", data, "corrupt")
-    data = c.file(c.header(2, flags=b"\1\5" + c.real(1)), c.chunk(2))
+    data = c.file(c.header(2, flags=b"\1\4"), c.chunk(2))
+    yield Vector("resampled-with-no-step", "Resampled points without their step.", data, "corrupt")
+    data = c.file(c.header(2, flags=b"\1\5", steps=[(0, 1)]), c.chunk(2))
     yield Vector("resampled-in-kept-order", "A value of `points` beside the known ones.", data, "unsupported")
 
 
