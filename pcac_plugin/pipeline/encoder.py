@@ -188,16 +188,20 @@ def write_cloud(
     executor: Executor | None = None,
     progress: Progress | None = None,
     previous: Cloud | None = None,
+    resampled: list[Cloud] | None = None,
 ) -> None:
-    """Write a whole, prepared cloud to an empty, seekable file. A frame may be predicted from the `previous` one."""
+    """Write a whole, prepared cloud to an empty, seekable file. A frame may be predicted from the `previous` one.
+
+    `resampled` is what resampling gave for these options before, if the caller has kept it.
+    """
     if options.size_bytes is not None:
         write = functools.partial(write_cloud, executor=executor, progress=progress, previous=previous)
-        file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write))
+        file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write, executor))
         return
     metadata, color_range, options = cloud.metadata, cloud.full_color(), with_best_order(options, cloud.metadata)
     groups: Iterable[Cloud]
     if options.resample is not None:
-        groups = lazy.load("pcac_plugin.pipeline.resampling").resample(cloud, options, executor)
+        groups = resampled or lazy.load("pcac_plugin.pipeline.resampling").resample(cloud, options, executor)
         cloud, metadata = concatenate(list(groups)), without_layout(metadata, whole=False)
     else:
         step = codec.group_points(codec.fields_of(cloud), metadata) if options.keep_order else max(len(cloud), 1)

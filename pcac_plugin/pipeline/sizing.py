@@ -8,40 +8,45 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from pcac_plugin.coders.lossy_color.settings import STEP_RANGE, short_value
 from pcac_plugin.coders.patches import sample_patches
+from pcac_plugin.coders.upsampling.lattice import find_voxels
 from pcac_plugin.model.bounds import as_float64
 from pcac_plugin.model.cloud import Cloud, rows, without
 from pcac_plugin.model.options import SPLAT_Q_RANGE, Options
 from pcac_plugin.model.splats import can_be_drawn
 from pcac_plugin.numerics.voxels import typical_spacing
-from pcac_plugin.pipeline.resampling import longest_side
+from pcac_plugin.pipeline.resampling import longest_side, resample
 from pcac_plugin.pipeline.resampling.transfer import Palette
 from pcac_plugin.pipeline.search import Goal, Search
 
-Write = Callable[[BinaryIO, Cloud, Options], None]
+Write = Callable[..., None]  # `write_cloud`
 
 _LEAST_SHARE = 0.95  # of the size asked for
 # The balance: q = _Q_AT_SPACING * coarseness^_Q_POWER, near the best luma PSNR for each size on voxel frames.
 _Q_AT_SPACING, _Q_POWER = 0.5, 3.0
 _FIRST_COARSENESS = 3.0
 _FIRST_SPLAT_Q, _SPLAT_Q_POWER = 4.0, 5.0  # with this power, the size of splats has the usual slope
+_HELD_RANGE = 1.2  # how far a held step may be from that of the balance
 _USUAL_SLOPE = -2.0  # of log size against log coarseness
 _COARSENESS_RANGE = 1e-12, 1e9
-_MOST_SAMPLE_TRIALS, _MOST_TRIALS = 4, 20
+_MOST_SAMPLE_TRIALS, _MOST_HELD_TRIALS, _MOST_TRIALS = 3, 5, 20
 _PATCHES, _SAMPLE_SHARE, _FEWEST_IN_PATCH = 8, 1 / 16, 512
+_FIXED_BYTES = 150  # of any file: its header, its index and the starts of its streams
+_PATCH_BYTES = 25  # what it costs to find a patch and to start its colours
 _SAMPLE_EXCESS = 3  # a whole cloud is seldom this many times cheaper a point than its sample
 
 
-def encode_within_size(cloud: Cloud, options: Options, write: Write) -> bytes:
+def encode_within_size(cloud: Cloud, options: Options, write: Write, executor: Executor | None) -> bytes:
     """The file that loses least in at most `size_bytes`. ValueError if no file is so small."""
     assert options.size_bytes is not None
-    trials = Trials(cloud, options.size_bytes, write)
+    trials = Trials(cloud, options.size_bytes, write, executor)
     are_splats = can_be_drawn(cloud) and options.resample is None and options.precision is None
     balance = (SplatBalance if are_splats else Balance)(trials.sample, trials.placed, options)
     if exact := _exact_if_it_fits(trials, balance):
@@ -71,6 +76,22 @@ class Balance:
         self.given = replace(options, size_bytes=None, **exact_colors)
         self._spacing = typical_spacing(placed) if len(placed) else 1.0
         self._steps = 0.0, (longest_side(sample.positions) / 2 if len(sample) else 0) or self._spacing
+        self._sample = sample
+        self.held_step: float | None = None  # in place of the one that the coarseness gives
+
+    def hold_step(self, coarseness: float) -> bool:
+        """For a voxel surface whose q is free too, keep to one whole step while it is near: those upsample best."""
+        step = coarseness * self._spacing
+        if self.held_step and abs(math.log(step / self.held_step)) < math.log(_HELD_RANGE):
+            return True
+        self.held_step = None
+        found = (
+            find_voxels(self._sample.positions) if self.finds_step and self.finds_q and self.given.upsample else None
+        )
+        if found and self._spacing < 2 * found[0].size and step < self._steps[1] / 2:
+            voxels = step / found[0].size
+            self.held_step = found[0].size * (round(voxels) if voxels > 2 else max(round(2 * voxels) / 2, 1))
+        return self.held_step is not None
 
     def forgo_upsampling(self) -> None:
         self.given = replace(self.given, upsample=False)
@@ -78,7 +99,7 @@ class Balance:
     def options(self, coarseness: float) -> Options:
         found: dict[str, Any] = {}
         if self.finds_step:
-            found["resample"] = short_value(coarseness * self._spacing, self._steps)
+            found["resample"] = self.held_step or short_value(coarseness * self._spacing, self._steps)
         if self.finds_q:
             q = short_value(_Q_AT_SPACING * coarseness**_Q_POWER, STEP_RANGE)
             found |= self._color_settings | {"q": self.given.steps | {"colors": q}}
@@ -96,8 +117,9 @@ class SplatBalance(Balance):
 class Trials:
     """Writes a cloud, or a sample of it, with any options. It keeps the largest whole file that fits."""
 
-    def __init__(self, cloud: Cloud, size_bytes: int, write: Write) -> None:
-        self.cloud, self.size_bytes, self._write = cloud, size_bytes, write
+    def __init__(self, cloud: Cloud, size_bytes: int, write: Write, executor: Executor | None) -> None:
+        self.cloud, self.size_bytes, self._write, self._executor = cloud, size_bytes, write, executor
+        self._resampled: dict[tuple[float, bool], list[Cloud]] = {}  # the whole cloud at the latest step
         self.sizes: dict[str, int] = {}  # of the whole file, by its options
         self.best = b""
         finite = np.flatnonzero(np.isfinite(cloud.positions).all(axis=1))
@@ -109,8 +131,12 @@ class Trials:
         self.has_sample = 0 < 4 * len(self.sample) < len(finite)  # or else it would save no time
 
     def encode(self, cloud: Cloud, options: Options) -> bytes:
-        file = io.BytesIO()
-        self._write(file, cloud, options)
+        file, resampled = io.BytesIO(), None
+        if cloud is self.cloud and options.resample is not None:
+            key = options.resample, options.upsample
+            resampled = self._resampled.pop(key, None) or resample(cloud, options, self._executor)
+            self._resampled = {key: resampled}
+        self._write(file, cloud, options, resampled=resampled)
         return file.getvalue()
 
     def size(self, options: Options) -> int:
@@ -123,7 +149,8 @@ class Trials:
     def estimate(self, options: Options, sample: Cloud | None = None) -> float:
         """The size of the whole file, from that of the sample."""
         sample = self.sample if sample is None else sample
-        return len(self.encode(sample, options)) * len(self.placed) / max(len(sample), 1)
+        coded_bytes = max(len(self.encode(sample, options)) - _FIXED_BYTES - _PATCH_BYTES * _PATCHES, 0)
+        return _FIXED_BYTES + coded_bytes * len(self.placed) / max(len(sample), 1)
 
 
 def _exact_if_it_fits(trials: Trials, balance: Balance) -> bytes:
@@ -149,12 +176,29 @@ def _fixed_attribute_bytes(trials: Trials, balance: Balance) -> float:
 
 
 def _search(trials: Trials, balance: Balance) -> None:
-    """On the sample first, and then on the whole cloud. The aim is the middle of the sizes that will do."""
+    """On the sample first, and then on the whole cloud. The aim is the middle of the sizes that will do.
+
+    Upsampling is much of an encode's time. So its step is held while q alone can meet the size, near the balance.
+    """
     tolerance = -math.log(_LEAST_SHARE) / 2
     aim = math.log(max(trials.size_bytes, 1)) - tolerance
-    goal, coarseness, slope = Goal(tolerance, _USUAL_SLOPE, _COARSENESS_RANGE), _FIRST_COARSENESS, None
-    if trials.has_sample:
-        rough = Search(goal._replace(tolerance=8 * tolerance))
-        rough.run(lambda at: math.log(trials.estimate(balance.options(at))) - aim, coarseness, _MOST_SAMPLE_TRIALS)
-        coarseness, slope = rough.next_value(), rough.slope
-    Search(goal, slope).run(lambda at: math.log(trials.size(balance.options(at))) - aim, coarseness, _MOST_TRIALS)
+    goal, coarseness = Goal(tolerance, _USUAL_SLOPE, _COARSENESS_RANGE), _FIRST_COARSENESS
+
+    def miss_at(at: float) -> float:
+        return math.log(trials.size(balance.options(at))) - aim
+
+    def held_miss_at(at: float) -> float:
+        balance.hold_step(at)
+        return miss_at(at)
+
+    if not trials.has_sample:
+        Search(goal).run(miss_at, coarseness, _MOST_TRIALS)
+        return
+    rough = Search(goal._replace(tolerance=8 * tolerance))
+    rough.run(lambda at: math.log(trials.estimate(balance.options(at))) - aim, coarseness, _MOST_SAMPLE_TRIALS)
+    coarseness = rough.next_value()
+    if balance.hold_step(coarseness):
+        coarseness = Search(goal, rough.slope).run(held_miss_at, coarseness, _MOST_HELD_TRIALS).next_value()
+        balance.held_step = None
+    if len(trials.best) < _LEAST_SHARE * trials.size_bytes:
+        Search(goal, rough.slope).run(miss_at, coarseness, _MOST_TRIALS)

@@ -13,7 +13,7 @@ import pcac_plugin as pcac
 from pcac_plugin.coders.upsampling.keys import distinct, from_keys, to_keys
 from pcac_plugin.coders.upsampling.lattice import find_voxels
 from pcac_plugin.coders.upsampling.nearest_voxels import nearest_voxels
-from pcac_plugin.pipeline import chunking
+from pcac_plugin.pipeline import chunking, sizing
 
 BALL = painted_ball()
 ABOUT_AS_MANY = pytest.approx(len(BALL), rel=0.051)
@@ -200,6 +200,15 @@ def test_a_size_is_met_within_five_per_cent(cloud, size, options):
     data = pcac.encode(cloud, size_bytes=size, **options)
     assert 0.95 * size <= len(data) <= size
     assert all(getattr(info(data), name) == value for name, value in options.items())
+
+
+def test_a_voxel_surface_gets_a_whole_step_and_few_upsamplings():
+    cloud = painted_surface(190)
+    with mock.patch.object(sizing, "resample", wraps=sizing.resample) as calls:
+        data = pcac.encode(cloud, size_bytes=2000)
+    found = info(data)
+    assert 1900 <= len(data) <= 2000 and found.resample % 1 == 0 and calls.call_count <= 2
+    assert data == pcac.encode(cloud, resample=found.resample, q=found.q)
 
 
 def test_an_exact_file_that_fits_is_the_result():
