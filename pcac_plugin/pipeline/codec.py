@@ -95,6 +95,8 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     width = row_points(metadata, most) if header.keep_order else 1
     chunks = chunking.chunk_count(len(group), most - most % width, header.fields, effort)
     known = {**metadata, **group.metadata}
+    if header.splat_q and len(group) <= most:  # a cut would hide from the encoder what covers and repeats what
+        chunks = 1
     hints = {key: known[key] for key in ("position_grid", SOURCE_FACTS) if key in known}
     needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
     may_interleave = header.keep_order and width == 1 and not effort.plain_chunks and header.lossy is None

@@ -82,7 +82,7 @@ def _look_both_ways(model: Model, direction: np.ndarray, pixel: float, scene: Sc
     frame = np.linalg.svd(direction[None])[2].astype(np.float32)  # the direction, and two axes across it
     local = frame @ places.T
     local -= local.min(axis=1, keepdims=True)
-    pixel = max(pixel, local[1:].max() / _MOST_SIDE)
+    pixel = max(pixel, float(local[1:].max()) / _MOST_SIDE)
     order = np.argsort(local[0])
     footprints = np.empty((len(places), 12), np.float32)
     _project(order, local, model, frame, 1 / pixel, BLUR * (scene.pixel / pixel) ** 2, footprints)
