@@ -11,8 +11,6 @@ from construct import this
 
 from pcac_plugin.container.header import (
     COLOR_RANGE_CODES,
-    HAS_PALETTE,
-    LOSSY_SPLATS,
     POINTS_CODES,
     PROFILE_CODES,
     TARGET_CODES,
@@ -44,8 +42,6 @@ Header = Record(
     "count" / Count,
     "color_range" / Code("color_range", COLOR_RANGE_CODES.values()),
     "points" / Code("points", POINTS_CODES),
-    "splat_q" / cs.If(this.points == LOSSY_SPLATS, Real),
-    "palette" / cs.If(this.points >= HAS_PALETTE, Blob),
     "model" / Blob,
     "positions" / Type,
     "attributes" / ListOf(Attribute),

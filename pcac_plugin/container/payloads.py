@@ -66,7 +66,8 @@ def parse_header(payload: bytes) -> tuple[Header, int]:
 def _build_description(header: Header) -> bytes:
     positions, *attributes = header.fields
     lossy = header.lossy._asdict() if header.lossy else dict.fromkeys(LossyColor._fields)
-    steps = [(0, header.resample), *header.steps] if header.resample else header.steps
+    setting = header.resample or header.splat_q
+    steps = [(0, setting), *header.steps] if setting else header.steps
     return layout.build(
         layout.Header,
         {
@@ -74,9 +75,7 @@ def _build_description(header: Header) -> bytes:
             "count": 0,
             "color_range": COLOR_RANGE_CODES[header.color_range],
             "points": _points_code(header),
-            "splat_q": header.splat_q,
-            "palette": header.palette,
-            "model": header.model,
+            "model": bytes([len(header.model)]) + header.model + header.palette if header.palette else header.model,
             "positions": positions[1:],
             "attributes": [{"name": field.name, "type": field[1:]} for field in attributes],
             "steps": [{"field": field, "step": step} for field, step in steps],
@@ -110,18 +109,20 @@ def parse_description(description: bytes) -> Header:
     reader_rounds = bool(parsed.points & READER_ROUNDS)
     if reader_rounds and (not steps or steps[0][0] or np.dtype(fields[0].dtype).itemsize > 8):
         raise CorruptError("the header asks for positions to be rounded, but has no step that can do it")
-    resample = None
-    if parsed.points == RESAMPLED:
+    settings, model, palette = {}, parsed.model, b""
+    if parsed.points in (RESAMPLED, LOSSY_SPLATS):
         if not steps or steps[0][0]:
-            raise CorruptError("the header lacks the step that the points were resampled with")
-        resample, steps = steps[0][1], steps[1:]
-    if parsed.splat_q is not None and not 0 < parsed.splat_q < math.inf:
-        raise CorruptError("the header has a bad splat_q")
+            raise CorruptError("the header lacks the step that the points were coded with")
+        settings[parsed.points], steps = steps[0][1], steps[1:]
+    if parsed.points & HAS_PALETTE:  # which is kept where release 1.0.0 can pass over it, to say what it lacks
+        if not model or len(model) <= model[0]:
+            raise CorruptError("the header lacks its palette")
+        model, palette = model[1 : 1 + model[0]], model[1 + model[0] :]
     lossy = _parse_lossy(parsed, names) if parsed.profile else None
     target = (_meaning(TARGET_CODES, parsed.target), parsed.wanted) if parsed.target else None
     color_range, keep_order = _meaning(COLOR_RANGE_CODES, parsed.color_range), bool(parsed.points & KEEPS_ORDER)
-    geometry = resample, reader_rounds, parsed.splat_q, parsed.palette or b""
-    return Header(fields, color_range, parsed.model, keep_order, lossy, steps, target, *geometry)
+    geometry = settings.get(RESAMPLED), reader_rounds, settings.get(LOSSY_SPLATS), palette
+    return Header(fields, color_range, model, keep_order, lossy, steps, target, *geometry)
 
 
 def _parse_lossy(parsed: Any, names: set[str]) -> LossyColor:

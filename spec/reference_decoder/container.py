@@ -61,7 +61,7 @@ def decode_parts(
 
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
     lossy = header.profile, header.q, header.r, header.alpha, header.beta
-    settings = Settings(described, header.full_color, *lossy, header.model, model_folder, header.palette or b"")
+    settings = Settings(described, header.full_color, *lossy, header.model, model_folder, header.palette)
     wanted = [at for at, name in enumerate(header.names) if not at or attributes is None or name in attributes]
     fields = {at: np.empty((header.count, *header.types[at][1]), header.types[at][0]) for at in wanted}
     for rows, found in _place_chunks(body, entries, header):
@@ -127,8 +127,6 @@ Header = cs.Struct(
     count=cs.Int64ul,
     color_range=code("color_range", FULL_COLORS),
     points=code("points", (0, 1, 4, 8, 9, 16, 32, 33)),
-    splat_q=cs.If(cs.this.points == 16, Real),
-    palette=cs.If(cs.this.points >= 32, Blob),
     model=Blob,
     positions=Type,
     attributes=cs.PrefixedArray(Uint, cs.Struct(name=Name, type=Type)),
@@ -212,6 +210,11 @@ def _arrange(parts: list[CheckedPart]) -> tuple[CheckedPart, list[CheckedPart], 
 def read_header(payload: bytes) -> cs.Container:
     """The Header, with the `names` and `types` of all fields, `point_bytes` and `full_color`."""
     header = parse(Header, payload, "the header")
+    header.palette = b""
+    if header.points >= 32:
+        require(len(header.model) > 0 and len(header.model) > header.model[0], "the palette is missing")
+        end = 1 + header.model[0]
+        header.model, header.palette = header.model[1:end], header.model[end:]
     header.full_color = FULL_COLORS[header.color_range]
     header.names = [None] + [attribute.name for attribute in header.attributes]
     header.types = [header.positions] + [attribute.type for attribute in header.attributes]
@@ -222,7 +225,7 @@ def read_header(payload: bytes) -> cs.Container:
     require(len(set(header.names)) == len(header.names), "two attributes have one name")
     require(header.profile == 0 or "colors" in header.names, "there is a profile but no colours")
     require(all(step.field < len(header.types) for step in header.steps), "a step is for no field")
-    require(header.points != 4 or (header.steps and header.steps[0].field == 0), "resampling has no step")
+    require(header.points not in (4, 16) or (header.steps and header.steps[0].field == 0), "a step is missing")
     can_round = header.steps and header.steps[0].field == 0 and header.positions[0].itemsize <= 8
     require(header.points not in (8, 9) or can_round, "the positions cannot be rounded")
     settings = [
@@ -231,7 +234,6 @@ def read_header(payload: bytes) -> cs.Container:
         header.alpha,
         header.beta,
         header.wanted,
-        header.splat_q,
         *(step.step for step in header.steps),
     ]
     require(all(value is None or 0 < value < math.inf for value in settings), "a setting is not finite and above 0")

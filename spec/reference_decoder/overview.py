@@ -19,7 +19,7 @@ def decode(data: bytes, model_folder: Path = models.PUBLISHED) -> list[tuple[Arr
     parts = list(container.checked_parts(data))
     header = container.read_header(next(part.payload for part in parts if part.tag == b"HEAD"))
     described = [(name, *kind) for name, kind in zip(header.names, header.types, strict=True)]
-    shared = header.model, model_folder, header.palette or b""
+    shared = header.model, model_folder, header.palette
     exact = Settings(described, header.full_color, 0, None, None, None, None, *shared)
     decoded = []
     for found in (container.parse(Overview, part.payload, "an overview") for part in parts if part.tag == b"over"):

@@ -60,7 +60,7 @@ def packed(form, codes, dtype="<i2", corrections=b"\0", kind=None, name="a", ext
 TABLE = b"\0" + table(-np.inf, -0.0, 1.5, np.nan)
 UNIT = b"\1\1" + table(-0.6, 0.1, 0.3, 1e30)
 ROWS = c.uint(2) + table(3, 4) + array([[0, 1], [1, 1]], "<i2")
-PALETTE = {"dtype": "<i4", "kind": c.kind("f4", 2), "name": "f_rest", "flags": b"\1\x21" + c.blob(ROWS)}
+PALETTE = {"dtype": "<i4", "kind": c.kind("f4", 2), "name": "f_rest", "flags": b"\1\x21", "model": b"\0" + ROWS}
 OTHER_ROWS = b"\4" + c.uint(1) + table() + array([[7, 8]])
 
 
@@ -100,6 +100,7 @@ def invalid():
         "logarithm-of-81": packed(b"\3" + array([[0], [81]]), [[0]], "<u2"),
         "label-past-the-palette": packed(OTHER_ROWS, [3], **PALETTE),
         "palette-of-another-attribute": packed(OTHER_ROWS, [1], **PALETTE | {"name": "a"}),
+        "header-without-its-palette": packed(OTHER_ROWS, [0], **PALETTE | {"model": b"\1"}),
         "positions-from-a-palette": c.one_chunk(COUNT, from_a_palette, positions=c.kind("f4", 3)),
     }
     for name, data in files.items():

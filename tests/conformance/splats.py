@@ -10,7 +10,7 @@ from pcac_plugin.coders.splats.settings import Settings, code_settings
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.entropy.plain import code_number
 
-LOSSY = b"\1\x10" + c.real(4)
+LOSSY = b"\1\x10"
 SHAPES = {"f_dc": (3,), "f_rest": (3, 3), "opacity": (), "scale": (3,), "rot": (4,)}
 NOISY = Settings(has_repeats=1, root_power=2, halvings=9, components=5, color_stride=1, shape_stride=0.5, turn_slope=1)
 
@@ -44,7 +44,9 @@ def noisy(data, dtype="f4", shapes=SHAPES, marks=None, positions=None):
     attributes = [(name, c.kind(dtype, *shape)) for name, shape in shapes.items()]
     marks = [(field, Coder.SPLATS, b"") for field in range(1, 1 + len(shapes))] if marks is None else marks
     first = [] if data is None else [(0, Coder.SPLATS, data)]
-    return c.one_chunk(30, [*first, *marks], attributes, positions=c.kind(positions or dtype, 3), flags=LOSSY)
+    return c.one_chunk(
+        30, [*first, *marks], attributes, positions=c.kind(positions or dtype, 3), flags=LOSSY, steps=[(0, 4)]
+    )
 
 
 def edge():
@@ -84,7 +86,8 @@ def invalid():
         "with-a-mark-that-has-bytes": noisy(stream(), marks=[(1, Coder.SPLATS, b"\1")]),
         "with-two-streams": noisy(stream(), marks=[(0, Coder.SPLATS, b"")]),
         "without-positions": noisy(None),
-        "with-a-q-of-0": c.one_chunk(1, [], flags=b"\1\x10" + c.real(0)),
+        "with-a-q-of-0": c.one_chunk(1, [], flags=LOSSY, steps=[(0, 0)]),
+        "with-no-q": c.one_chunk(1, [], flags=LOSSY),
     }
     for name, data in files.items():
         yield Vector(f"splats-{name}", "Splats that break a rule of splats.md.", data, "corrupt")
