@@ -1,4 +1,4 @@
-"""Files as tools save them, against LAZ, xz, Draco and G-PCC: the tables of docs/lossless.md.
+"""Files as tools save them, against LAZ, xz, Draco and G-PCC: the tables of docs/benchmarks/exact.md.
 
 `python -m benchmarks.raw FOLDER [TABLE...]` takes every file of the folder with over 10,000 points. Each .pcac size
 is that of a whole file, which is decoded and compared. The G-PCC table needs TMC3 (see `benchmarks.gpcc`).
@@ -9,8 +9,7 @@ from __future__ import annotations
 import argparse
 import lzma
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +45,6 @@ def rows_of(cloud: pcac.Cloud, keep_order: bool) -> np.ndarray:
     return rows if keep_order else np.sort(rows.view(f"V{rows.shape[1]}"), axis=0)
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> np.ndarray:
-    """The least wall time and the least core time of several runs."""
-    times = []
-    for _ in range(repeats):
-        wall, core = time.perf_counter(), time.process_time()
-        work()
-        times.append((time.perf_counter() - wall, time.process_time() - core))
-    return np.min(times, axis=0)
-
-
 def print_sizes(heading: list[str], rows: list[tuple[str, int, list[int]]]) -> None:
     """Each row is a name, a number of points, and bytes: the rival's, then ours."""
     changes = np.array([np.divide(sizes[1:], sizes[0]) - 1 for _, _, sizes in rows])
@@ -80,21 +69,6 @@ def laz_sizes(clouds: Clouds, scratch: Path) -> None:
     print_sizes(["LAZ, bits a point", "`default`", "`best`"], rows)
 
 
-def laz_times(clouds: Clouds, scratch: Path) -> None:
-    """Our time over that of laspy with lazrs."""
-
-    def ratios(cloud: pcac.Cloud, las: laspy.LasData) -> np.ndarray:
-        ours, theirs = scratch / "x.pcac", scratch / "x.laz"
-        write = seconds(lambda: pcac.write(ours, cloud)) / seconds(lambda: las.write(theirs))
-        read = seconds(lambda: pcac.read(ours)) / seconds(lambda: laspy.read(theirs))
-        return np.concatenate([write, read])
-
-    found = {path.name: ratios(cloud, las) for path, cloud, las in las_files(clouds) if len(cloud) >= TIMED_POINTS}
-    found["Mean"] = np.mean(list(found.values()), axis=0)
-    rows = [[name, *(f"{ratio:.2f}" for ratio in row)] for name, row in found.items()]
-    print_table(["File", "Write, wall time", "Write, core time", "Read, wall time", "Read, core time"], rows)
-
-
 def shuffled_xz(cloud: pcac.Cloud) -> int:
     """Each column's first bytes, then its second bytes and so on, through `xz -6`."""
     planes = [
@@ -105,21 +79,13 @@ def shuffled_xz(cloud: pcac.Cloud) -> int:
 
 def xz_sizes(clouds: Clouds, scratch: Path) -> None:
     """The other elements of a PLY, such as faces, are left out on both sides."""
-    rows, times = [], []
+    rows = []
     for path, whole in clouds.items():
         cloud = pcac.Cloud(
             whole.positions, whole.attributes, {k: v for k, v in whole.metadata.items() if k != "elements"}
         )
-        started = time.process_time()
-        rival = shuffled_xz(cloud)
-        rival_seconds = time.process_time() - started
-        rows.append((path.name, len(cloud), [rival, checked_size(cloud)]))
-        started = time.process_time()
-        pcac.encode(cloud)
-        spent, size_bytes = time.process_time() - started, sum(each.nbytes for each in arrays_of(cloud))
-        times.append([path.name, f"{rival_seconds:.3f}", f"{spent:.3f}", f"{1e9 * spent / size_bytes:.0f}"])
+        rows.append((path.name, len(cloud), [shuffled_xz(cloud), checked_size(cloud)]))
     print_sizes(["xz, bits a point", ".pcac"], rows)
-    print_table(["File", "xz, core s", ".pcac, core s", ".pcac, ns a byte"], times)
 
 
 def grid_cells(cloud: pcac.Cloud) -> np.ndarray:
@@ -169,7 +135,7 @@ def gpcc_sizes(clouds: Clouds, scratch: Path) -> None:
     print_sizes(["G-PCC, bits a point", ".pcac", ".pcac, shuffled first"], rows)
 
 
-TABLES = {"laz": laz_sizes, "laz-time": laz_times, "xz": xz_sizes, "draco": draco_sizes, "gpcc": gpcc_sizes}
+TABLES = {"laz": laz_sizes, "xz": xz_sizes, "draco": draco_sizes, "gpcc": gpcc_sizes}
 
 
 def main() -> None:
