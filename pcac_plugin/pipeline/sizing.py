@@ -85,9 +85,8 @@ class Balance:
         if self.held_step and abs(math.log(step / self.held_step)) < math.log(_HELD_RANGE):
             return True
         self.held_step = None
-        found = (
-            find_voxels(self._sample.positions) if self.finds_step and self.finds_q and self.given.upsample else None
-        )
+        may_hold = self.finds_step and self.finds_q and self.given.upsample
+        found = find_voxels(self._sample.positions) if may_hold else None
         if found and self._spacing < 2 * found[0].size and step < self._steps[1] / 2:
             voxels = step / found[0].size
             self.held_step = found[0].size * (round(voxels) if voxels > 2 else max(round(2 * voxels) / 2, 1))
