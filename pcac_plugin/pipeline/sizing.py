@@ -35,6 +35,7 @@ _FIRST_COARSENESS = 3.0
 _FIRST_SPLAT_Q, _SPLAT_Q_POWER = 4.0, 5.0  # with this power, the size of splats has the usual slope
 _HELD_RANGE = 1.2  # how far a held step may be from that of the balance
 _USUAL_SLOPE = -2.0  # of log size against log coarseness
+_HELD_SLOPE = -2.8  # the same for the colours of a voxel frame
 _COARSENESS_RANGE = 1e-12, 1e9
 _MOST_SAMPLE_TRIALS, _MOST_HELD_TRIALS, _MOST_TRIALS = 3, 5, 20
 _PATCHES, _SAMPLE_SHARE, _FEWEST_IN_PATCH = 8, 1 / 16, 512
@@ -197,7 +198,7 @@ def _search(trials: Trials, balance: Balance) -> None:
     rough.run(lambda at: math.log(trials.estimate(balance.options(at))) - aim, coarseness, _MOST_SAMPLE_TRIALS)
     coarseness = rough.next_value()
     if balance.hold_step(coarseness):
-        coarseness = Search(goal, rough.slope).run(held_miss_at, coarseness, _MOST_HELD_TRIALS).next_value()
+        coarseness = Search(goal, _HELD_SLOPE).run(held_miss_at, coarseness, _MOST_HELD_TRIALS).next_value()
         balance.held_step = None
     if len(trials.best) < _LEAST_SHARE * trials.size_bytes:
         Search(goal, rough.slope).run(miss_at, coarseness, _MOST_TRIALS)

@@ -109,6 +109,10 @@ class Stage:
         for powers in itertools.product(range(4), repeat=3):
             a, b, c = (powers[axis] for axis in axes)
             coefficients[powers] = outputs[16 * a + 4 * b + c] * signs[0] ** a * signs[1] ** b * signs[2] ** c
+        for axis, linear in enumerate([(1, 0, 0), (0, 1, 0), (0, 0, 1)]):
+            below, above = (cut == 512 for cut in self.cuts(cell, axis))
+            coefficients[0, 0, 0] += 72 * (above + below)
+            coefficients[linear] += 72 * (above - below)
         return coefficients
 
     def fill(self, model: Model) -> list[Place]:

@@ -71,6 +71,18 @@ def test_chunks_leave_no_holes_and_a_box_gives_the_points_of_a_whole_read():
     assert len(part) and pcac.compare(part, expected).identical
 
 
+@pytest.mark.parametrize("step", [4, 8])
+def test_a_surface_is_no_thinner_at_a_cut(step):
+    cloud = pcac.Cloud(painted_ball(50).positions)
+    with mock.patch.object(chunking, "CHUNK_POINTS", 30_000):
+        data = pcac.encode(cloud, resample=step)
+    with pcac.open(io.BytesIO(data)) as reader:
+        first, second = (chunk.positions for chunk in reader)
+    axis = np.argmax(second.min(axis=0) - first.max(axis=0))
+    for side, plane in (first, first[:, axis].max()), (second, second[:, axis].min()):
+        assert np.count_nonzero(side[:, axis] == plane) >= np.count_nonzero(cloud.positions[:, axis] == plane)
+
+
 @pytest.mark.parametrize(
     ("dtype", "size", "origin"), [("u1", 1, 0), (">i4", 5, -70), ("f4", 0.002, -1.3), ("f8", 0.1, 5e6)]
 )

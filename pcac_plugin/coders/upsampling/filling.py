@@ -10,9 +10,11 @@ from pcac_plugin.coders.upsampling.nearest_voxels import mean_square_distance
 from pcac_plugin.coders.upsampling.network import Upsampler
 from pcac_plugin.coders.upsampling.windows import Windows
 from pcac_plugin.numerics.jit import kernel
+from pcac_plugin.numerics.networks.inference import UNIT
 from pcac_plugin.runtime.properties import cached_property
 
 _BATCH_CELLS = 1024
+_RAMP = 72  # enough that a cut has no more holes than the rest of the surface
 _LEAN_GAIN = 0.25  # one per cent more voxels changes the ratio of the two errors by about four
 MOST_LEAN = 0.05
 _ALWAYS, _NEVER = np.iinfo(np.int32).max, np.iinfo(np.int32).min
@@ -67,11 +69,21 @@ class Filling:
         later_scores = scores
         for first in range(0, count, _BATCH_CELLS):
             batch = slice(first, min(first + _BATCH_CELLS, count))
-            poses, is_thin[batch] = windows.inputs(np.arange(batch.start, batch.stop), inputs)
+            rows = np.arange(batch.start, batch.stop)
+            poses, is_thin[batch] = windows.inputs(rows, inputs)
+            coefficients = upsampler.coefficients(inputs, poses)
+            _raise_towards_cuts(coefficients, windows.cuts(rows) == UNIT)
             cells = self._widths[batch], self._spans[batch], is_thin[batch]
-            _score(upsampler.coefficients(inputs, poses), upsampler.basis, *cells, partial_sums, later_scores)
+            _score(coefficients, upsampler.basis, *cells, partial_sums, later_scores)
             later_scores = later_scores[self._volumes[batch].sum() :]
         return scores, is_thin
+
+
+def _raise_towards_cuts(coefficients: np.ndarray, touches: np.ndarray) -> None:
+    """The network sees one side of a cut, and its doubt would leave a crack. A ramp thickens the surface there."""
+    cell, axis, is_above = np.nonzero(touches)
+    np.add.at(coefficients, (cell, 0), _RAMP)
+    np.add.at(coefficients, (cell, TERMS ** (2 - axis)), _RAMP * (2 * is_above - 1))
 
 
 @kernel

@@ -49,6 +49,7 @@ class Windows:
         low, high, last = places.min(axis=0), places.max(axis=0), grid.cells_of(last_voxel)
         self._planes = np.ascontiguousarray(places - low + np.cumsum([0, *(high - low + 1)[:2]]))
         self._axis_inputs = np.concatenate([grid.axis_inputs(*ends) for ends in zip(low, high, last, strict=True)])
+        self._cuts = self._axis_inputs[:, :, 0].copy()
         self._step_inputs = grid.step_inputs()
         strides = np.array([SIDE**2, SIDE, 1])[POSE_AXES] * POSE_SIGNS
         self._shown = (strides @ neighbors.T + SIDE**3 // 2).astype(np.uint16)
@@ -66,8 +67,12 @@ class Windows:
         inputs[: len(rows), start : start + 3 * AXIS_INPUTS] = axis_inputs.reshape(len(rows), -1)
         inputs[: len(rows), start + 3 * AXIS_INPUTS : start + OTHER_INPUTS] = self._step_inputs
         is_thin = near < _FEWEST_IN_SURFACE
-        is_thin[is_thin] = ~self._axis_inputs[planes[is_thin], :, 0].any(axis=(1, 2))  # its surface may go on
+        is_thin[is_thin] = ~self.cuts(rows[is_thin]).any(axis=(1, 2))  # its surface may go on
         return poses, is_thin
+
+    def cuts(self, rows: np.ndarray) -> np.ndarray:
+        """[cell, axis, below or above] how near the cell is to another chunk: UNIT if it may touch it."""
+        return self._cuts.take(self._planes[rows], axis=0)
 
 
 @kernel
