@@ -260,3 +260,10 @@ def test_only_positions_on_a_lattice_are_voxels():
     assert find_voxels(scan().positions) is None
     assert find_voxels(np.vstack([BALL.positions, [[0.3, 0, 0]]]).astype(float) * (1, 1, np.pi)) is None
     assert find_voxels((BALL.positions * (1 / 3) + 7).astype(np.float32))[0].size == pytest.approx(1 / 3, rel=1e-3)
+
+
+def test_the_positions_that_were_given_stay_as_they_are():
+    positions = np.asfortranarray(BALL.positions[:900], float) * 0.5 + 3
+    cloud = pcac.Cloud(positions.copy("F"))
+    pcac.encode(cloud, resample=2)
+    assert np.array_equal(cloud.positions, positions)

@@ -23,7 +23,7 @@ class VoxelLattice(NamedTuple):
 
 def find_voxels(positions: np.ndarray) -> tuple[VoxelLattice, np.ndarray] | None:
     """The coarsest cubic lattice that holds these finite positions, and their voxels from 0, axis by axis: (3, N)."""
-    axes = np.ascontiguousarray(positions.T, np.float64)
+    axes = np.array(positions.T, np.float64, order="C")
     origin = axes.min(axis=1)
     if np.abs(axes).max() >= 2.0**53:
         return None
