@@ -10,6 +10,7 @@ from pcac_plugin.coders.integers.grids import Grid, step_grid
 from pcac_plugin.coders.integers.tables import table_shape
 from pcac_plugin.container.header import Header
 from pcac_plugin.model.cloud import Cloud
+from pcac_plugin.model.splats import SOURCE_FACTS
 
 
 def grid_hints(header: Header, field: int, cloud: Cloud) -> list[list[Grid]]:
@@ -20,7 +21,7 @@ def grid_hints(header: Header, field: int, cloud: Cloud) -> list[list[Grid]]:
     if field:
         return []
     try:
-        grid = cloud.metadata["position_grid"]
+        grid = cloud.metadata.get("position_grid") or cloud.metadata[SOURCE_FACTS]["grid"]
         scale, offset = np.array([grid["scale"], grid["offset"]], np.float64).reshape(2, 3).tolist()
     except (KeyError, TypeError, ValueError, IndexError, OverflowError):  # metadata is the user's, and may be anything
         return []

@@ -13,6 +13,7 @@ from pcac_plugin.formats.splats import library
 from pcac_plugin.formats.splats.common import gathered
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, DataLossError, UnsupportedError
+from pcac_plugin.model.splats import SOURCE_FACTS
 
 ANTIALIASED = "splat_antialiased"  # in the metadata: the splats were trained for a renderer that antialiases them
 
@@ -28,7 +29,7 @@ def count_points(source: SourceFile) -> int:
 
 def read(source: SourceFile) -> Iterator[Cloud]:
     count, fractional_bits, flags = _stated(source)
-    metadata = {"position_grid": {"scale": [2.0**-fractional_bits] * 3, "offset": [0.0] * 3}}
+    metadata = {SOURCE_FACTS: {"grid": {"scale": [2.0**-fractional_bits] * 3, "offset": [0.0] * 3}}}
     return library.read(source, count, metadata | ({ANTIALIASED: True} if flags & _ANTIALIASED_FLAG else {}))
 
 
