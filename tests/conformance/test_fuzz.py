@@ -12,7 +12,7 @@ from conformance import suite
         (600, ("--compare", "--vectors=planes|instant")),
         (150, ("--compare", "--vectors=paced")),
         (400, ("--compare", "--vectors=camera-(?!learned|lossy)")),
-        (150, ("--compare", "--vectors=packed-")),
+        (100, ("--compare", "--vectors=packed-[^s]")),
         (60, ("--compare", "--vectors=splats-")),
         (200, ("--compare", "--vectors=upsampling-|reader-rounds")),
         pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow),

@@ -140,6 +140,15 @@ def test_each_loss_needs_leave(suffix, tmp_path):
     assert np.isfinite(back.attributes["rot"]).all()
 
 
+def test_a_compressed_ply_goes_back_as_it_was_unless_it_was_edited(files, tmp_path):
+    cloud = pcac.decode(pcac.encode(pcac.read(files[".compressed.ply"]), effort="instant"))
+    pcac.write(path := tmp_path / "a.compressed.ply", cloud)
+    assert suite.outcome_of(pcac.read(path)) == suite.outcome_of(cloud)
+    cloud.attributes["opacity"][5] += 0.001
+    with pytest.raises(pcac.DataLossError, match="rounding"):
+        pcac.write(path, cloud)
+
+
 def test_other_clouds_keep_their_ways(tmp_path):
     points = pcac.Cloud(np.eye(3))
     pcac.write(tmp_path / "a.compressed.ply", points)

@@ -20,13 +20,16 @@ def logits_of(levels: np.ndarray) -> np.ndarray:
         return np.log(np.arange(256) / np.arange(255.0, -1, -1)).astype(np.float32)[levels, None]
 
 
+def lose_by_rounding(job: WriteJob) -> None:
+    job.lose(ROUNDING, "splats without rounding them")
+
+
 def gathered(job: WriteJob, held: Collection[str] = (), reach: float = np.inf) -> Splats:
-    """All of a job's splats, once it has accepted what a lossy format loses.
+    """All of a job's splats, but for what it has agreed to leave out.
 
     held: the metadata that the format has a place for. reach: the coordinates must be nearer to zero.
     """
     check_splats(job.first, job.suffix)
-    job.lose(ROUNDING, "splats without rounding them")
     notes.refuse(job, held)
     for name in NON_FINITE, TOO_FAR:
         job.allows(name)

@@ -11,10 +11,10 @@ from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.ply import elements
 from pcac_plugin.formats.ply.header import BYTE_ORDERS, DEFAULT_ENCODING, PlyElement, PlyHeader, PlyProperty
 from pcac_plugin.formats.source import SourceFile
-from pcac_plugin.formats.splats.common import gathered, logits_of
+from pcac_plugin.formats.splats.common import gathered, logits_of, lose_by_rounding
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
-from pcac_plugin.model.splats import DC_TO_COLOR, RUN_SPLATS, SOURCE_FACTS, comes_in_runs
+from pcac_plugin.model.splats import DC_TO_COLOR, RUN_SPLATS, SOURCE_FACTS, Splats, comes_in_runs
 from pcac_plugin.numerics.morton import curve_order
 from pcac_plugin.numerics.packed_floats import RUN_TOPS, between_ends, codes_in_runs, unit_quaternions, without_part
 
@@ -39,21 +39,41 @@ def read(source: SourceFile, header: PlyHeader) -> Iterator[Cloud]:
         raise UnsupportedError("compressed splats must be binary, with no lists")
     tables = {element.name: _columns(source, element, header) for element in header.elements}
     source.check_ended("rows")
-    count, start = len(tables["vertex"]["packed_position"]), 0
+    return _batches(tables, list(source.batch_sizes(len(tables["vertex"]["packed_position"]))))
+
+
+def _batches(tables: dict[str, Columns], sizes: list[int]) -> Iterator[Cloud]:
+    count, start = sum(sizes), 0
     words = _picked(tables, "vertex", list(_WORDS), count, np.uint32)
     harmonics = _picked(tables, "sh", [f"f_rest_{at}" for at in range(len(tables.get("sh", ())))], count, np.uint8)
     if harmonics.shape[1] not in (0, 9, 24, 45):
         raise CorruptError(f"the splats have {harmonics.shape[1]} harmonics, not 9, 24 or 45")
     ends = _read_ends(tables, -(-count // RUN_SPLATS))
-    for size in source.batch_sizes(count):
+    for size in sizes:
         yield _unpacked(words[start : start + size], harmonics[start : start + size], ends, start)
         start += size
 
 
 def write(file: BinaryIO, job: WriteJob) -> None:
-    """The splats are sorted in space, so that each run's ranges are narrow, unless they came from such a file."""
-    positions, scales, quaternions, logits, harmonics = gathered(job)
-    order = np.arange(job.count) if comes_in_runs(job.first.metadata) or not job.count else curve_order(positions)
+    """Splats that came from such a file go back as they were. Others are sorted in space, for narrow ranges."""
+    goes_back = comes_in_runs(job.first.metadata)
+    if not goes_back:
+        lose_by_rounding(job)
+    splats = gathered(job)
+    tables = _packed(splats, np.arange(job.count)) if goes_back or not job.count else {}
+    if not tables or not _are_same(splats, Splats.of(next(_batches(tables, [job.count])))):
+        lose_by_rounding(job)
+        job.settle()
+        tables = _packed(splats, curve_order(splats.positions))
+    _write_tables(file, tables)
+
+
+def _are_same(given: Splats, found: Splats) -> bool:
+    return all(np.array_equal(ours, theirs) for ours, theirs in zip(given, found, strict=True))
+
+
+def _packed(splats: Splats, order: np.ndarray) -> dict[str, Columns]:
+    positions, scales, quaternions, logits, harmonics = splats
     scales = scales.clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
     runs: Columns = {}
     codes = {}
@@ -66,7 +86,7 @@ def write(file: BinaryIO, job: WriteJob) -> None:
     words = {name: _joined(each, bits) for (name, bits), each in zip(_WORDS.items(), numbers, strict=True)}
     levels = ((harmonics[:, 1:] / _HARMONIC_REACH + 1) * 128).clip(0, 255).astype(np.uint8)[order]
     by_channel = {f"f_rest_{at}": column for at, column in enumerate(np.concatenate(levels.T))}
-    _write_tables(file, {"chunk": runs, "vertex": words} | ({"sh": by_channel} if by_channel else {}))
+    return {"chunk": runs, "vertex": words} | ({"sh": by_channel} if by_channel else {})
 
 
 def _columns(source: SourceFile, element: PlyElement, header: PlyHeader) -> Columns:
@@ -124,9 +144,15 @@ def _quaternions(codes: np.ndarray) -> np.ndarray:
 
 
 def _rotation_codes(quaternions: np.ndarray) -> np.ndarray:
-    missing, others = without_part(quaternions, np.abs(quaternions).argmax(axis=1))
-    others = np.where(missing[:, None] < 4, others, -others)
-    return np.c_[missing % 4, np.rint((others / np.sqrt(2) + 0.5) * _ROT_TOP).clip(0, _ROT_TOP)]
+    """Of two parts that are about equally large, the one that gives less error is left out."""
+    tries, errors = [], []
+    for places in np.argsort(-np.abs(quaternions), axis=1).T[:3]:
+        missing, others = without_part(quaternions, places)
+        signs = np.where(missing < 4, 1, -1)[:, None]
+        levels = np.rint((signs * others / np.sqrt(2) + 0.5) * _ROT_TOP).clip(0, _ROT_TOP)
+        tries.append(np.c_[places, levels].astype(np.int16))
+        errors.append(np.abs(_quaternions(tries[-1]) - signs * quaternions).sum(axis=1))
+    return np.choose(np.argmin(errors, axis=0)[:, None], tries)
 
 
 def _write_tables(file: BinaryIO, tables: dict[str, Columns]) -> None:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.formats.splats import library
-from pcac_plugin.formats.splats.common import gathered
+from pcac_plugin.formats.splats.common import gathered, lose_by_rounding
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, DataLossError, UnsupportedError
 from pcac_plugin.model.splats import SOURCE_FACTS
@@ -34,6 +34,7 @@ def read(source: SourceFile) -> Iterator[Cloud]:
 
 
 def write(file: BinaryIO, job: WriteJob) -> None:
+    lose_by_rounding(job)
     splats = gathered(job, [ANTIALIASED], _REACH)
     if not job.count:
         raise DataLossError(".spz cannot hold a cloud with no splats")
