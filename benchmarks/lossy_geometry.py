@@ -4,7 +4,7 @@
     TMC3=path/to/tmc3 python -m benchmarks.lossy_geometry scaling CLOUD[=UNIT]...
 
 PUBLISHED.json is in the form that `pcac curve --points` reads, with the two rows of V-PCC that are named below.
-UNIT is the finest step to try on a cloud, in the units of its positions.
+The steps on a cloud are 2 to 32 times UNIT, in the units of its positions. Voxels need none.
 """
 
 from __future__ import annotations
@@ -26,8 +26,9 @@ from pcac_plugin.analysis.bjontegaard import read_curves
 
 VPCC_GEOMETRY, VPCC_TOTAL = "V-PCC intra, geometry", "V-PCC intra, total"
 STEPS = 2, 3, 4, 5, 6, 8
-SIZE_SHARES = 0.45, 0.55, 0.65  # of V-PCC's lowest, middle and highest rates: they give about its range of luma PSNR
+SIZE_SHARES = 0.55, 0.6, 0.65  # of V-PCC's lowest, middle and highest rates: they give about its range of luma PSNR
 TIMED = (2, 10), (4, 32), (6, 100)  # steps and q, near the balance of size_bytes
+_PEER_FINENESS = 64  # G-PCC reads whole numbers, which must be fine enough to add no error
 SCALINGS = 2, 4, 8, 16, 32  # G-PCC needs no last one, since its D1 is lower at each
 
 
@@ -86,11 +87,12 @@ def times(frames: Sequence[Path], _published: str, effort: str) -> None:
 
 
 def scaling(clouds: Sequence[str], effort: str) -> None:
-    """Positions alone, as whole files. G-PCC gets them as multiples of UNIT, and merges its duplicates."""
+    """Positions alone, as whole files. G-PCC merges its duplicates."""
     rows = []
     for name, _, unit in (cloud.partition("=") for cloud in clouds):
         cloud, finest = pcac.Cloud(pcac.read(name).positions), float(unit or 1)
-        peer = [_gpcc_scaled(cloud, finest, factor) for factor in SCALINGS[:-1]]
+        fineness = _PEER_FINENESS if unit else 1
+        peer = [_gpcc_scaled(cloud, finest / fineness, factor * fineness) for factor in SCALINGS[:-1]]
         ours = [_rate_and_d1(cloud, pcac.encode(cloud, resample=finest * each, effort=effort)) for each in SCALINGS]
         cells = (f"{rate:.3f}, {d1:.2f}" for rate, d1 in (peer[1], ours[1]))
         rows.append([Path(name).stem, f"{finest * SCALINGS[1]:g}", *cells, f"{bd_rate(peer, ours):+.1f}%"])

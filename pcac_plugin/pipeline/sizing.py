@@ -33,6 +33,9 @@ _LEAST_SHARE = 0.95  # of the size asked for
 _Q_AT_SPACING, _Q_POWER = 0.5, 3.0
 _FIRST_COARSENESS = 3.0
 _FIRST_SPLAT_Q, _SPLAT_Q_POWER = 4.0, 5.0  # with this power, the size of splats has the usual slope
+# Rich colours are worth a finer step than plain ones at the same q. So a voxel surface's step leans halfway towards
+# that which leaves so many bits of the file for each cell.
+_CELL_BITS, _MOST_LEAN = 3.5, 1.22
 _HELD_RANGE = 1.2  # how far a held step may be from that of the balance
 _USUAL_SLOPE = -2.0  # of log size against log coarseness
 _HELD_SLOPE = -2.8  # the same for the colours of a voxel frame
@@ -78,11 +81,13 @@ class Balance:
         self._spacing = typical_spacing(placed) if len(placed) else 1.0
         self._steps = 0.0, (longest_side(sample.positions) / 2 if len(sample) else 0) or self._spacing
         self._sample = sample
+        self._affordable = math.sqrt(_CELL_BITS * len(placed) / (8 * (options.size_bytes or 1)))  # a coarseness
         self.held_step: float | None = None  # in place of the one that the coarseness gives
 
     def hold_step(self, coarseness: float) -> bool:
         """For a voxel surface whose q is free too, keep to one whole step while it is near: those upsample best."""
-        step = coarseness * self._spacing
+        lean = min(max(math.sqrt(self._affordable / coarseness), 1 / _MOST_LEAN), _MOST_LEAN)
+        step = coarseness * lean * self._spacing
         if self.held_step and abs(math.log(step / self.held_step)) < math.log(_HELD_RANGE):
             return True
         self.held_step = None
