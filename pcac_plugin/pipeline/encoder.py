@@ -25,6 +25,7 @@ from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.model.splats import SHAPES, Scene, can_be_seen, check_splats, comes_in_runs
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
+from pcac_plugin.pipeline.prediction import Prediction
 from pcac_plugin.pipeline.rounding import round_attributes, round_positions
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.properties import cached_property
@@ -42,14 +43,14 @@ class FileEncoder:
         options: Options,
         executor: Executor | None,
         progress: Progress | None,
-        previous: Cloud | None = None,
+        prediction: Prediction | None = None,
     ) -> None:
         self._total: int | None = None  # the points in all, if known
         self._left_out = 0  # splats that no view could show
         self._scene: Scene | None = None
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
-        self._file, self._previous, self._cut_points = file, previous, 0
+        self._file, self._prediction = file, prediction or Prediction()
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
         self._waiting: deque[codec.Origin] = deque()
         self._overview = overviews.OverviewMaker()
@@ -107,16 +108,12 @@ class FileEncoder:
                 cloud, origin = self._visible_part(cloud, origin)
             if not len(cloud):
                 continue
-            may_be_large = self._total is None or self._total >= overviews.LEAST_POINTS
-            sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if may_be_large else None
-            yield self._chunk_encoder(cloud, sampled), origin
-            self._cut_points += len(cloud)
+            sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if self._may_need_overview else None
+            yield self._prediction.chunk_encoder(cloud, self._header, self._options, sampled), origin
 
-    def _chunk_encoder(self, cloud: Cloud, sampled: np.ndarray | None) -> ChunkEncoder:
-        if self._previous is None:
-            return ChunkEncoder(cloud, self._header, self._options, sampled)
-        predicted = lazy.load("pcac_plugin.coders.interframe").PredictedChunkEncoder
-        return predicted(cloud, self._header, self._options, sampled, self._previous, self._cut_points)
+    @property
+    def _may_need_overview(self) -> bool:
+        return self._total is None or self._total >= overviews.LEAST_POINTS
 
     def _visible_part(self, cloud: Cloud, origin: codec.Origin) -> codec.Piece:
         """A chunk without the splats that no view could show, marked for their coder."""
@@ -132,10 +129,12 @@ class FileEncoder:
         return {"splat_scale": self._metadata.get("splat_scale")}
 
     def _store(self, results: Iterable[codec.Encoded]) -> None:
-        for points, streams, bounds, order, sample in results:
-            if sample is not None:
+        for chunk in results:
+            points, streams, bounds, order, sample = chunk
+            indices, labels = origin = self._waiting.popleft()
+            self._prediction.add(chunk, origin)
+            if sample is not None and self._may_need_overview:
                 self._overview.add(sample)
-            indices, labels = self._waiting.popleft()
             if labels is not None:
                 self._builder.add_order(labels)
             self._builder.add_chunk(points, streams, bounds)
@@ -187,15 +186,19 @@ def write_cloud(
     options: Options,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    previous: Cloud | None = None,
+    prediction: Prediction | None = None,
     resampled: list[Cloud] | None = None,
 ) -> None:
-    """Write a whole, prepared cloud to an empty, seekable file. A frame may be predicted from the `previous` one.
+    """Write a whole, prepared cloud to an empty, seekable file. A frame comes with its `prediction`.
 
     `resampled` is what resampling gave for these options before, if the caller has kept it.
     """
     if options.size_bytes is not None:
-        write = functools.partial(write_cloud, executor=executor, progress=progress, previous=previous)
+        previous = None if prediction is None else prediction.previous
+
+        def write(file: BinaryIO, cloud: Cloud, options: Options, resampled: list[Cloud] | None = None) -> None:
+            write_cloud(file, cloud, options, executor, progress, Prediction(previous), resampled)
+
         file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write, executor))
         return
     metadata, color_range, options = cloud.metadata, cloud.full_color(), with_best_order(options, cloud.metadata)
@@ -210,7 +213,7 @@ def write_cloud(
     most = chunking.chunk_points(header.fields)
     if options.threads != 1 and chunking.chunk_count(len(cloud), most, header.fields, options.effort_settings) == 1:
         options = dataclasses.replace(options, threads=1)
-    with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress, previous)) as encoder:
+    with contextlib.closing(FileEncoder(file, header, metadata, options, executor, progress, prediction)) as encoder:
         encoder.expect(len(cloud), cloud)
         encoder.add(filter(len, groups))
         encoder.finish(header.color_range)

@@ -12,6 +12,8 @@ from hypothesis.extra import numpy as arrays
 
 import pcac_plugin as pcac
 from pcac_plugin.pipeline import chunking, codec
+from pcac_plugin.pipeline.encoder import prepare, write_cloud
+from pcac_plugin.pipeline.prediction import Prediction
 
 VIDEO, SWEEPS = list(gliding(4)), list(sensor_at_rest(7))
 
@@ -113,6 +115,32 @@ def test_any_values_come_back_from_their_differences(data, dtype):
     assert "difference" in coders_of(frames, 2)
     for cloud, decoded in zip(clouds, frames, strict=True):
         assert_same_points(decoded, cloud)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keep_order": False},
+        {"q": 24},
+        {"psnr": 33, "keep_order": False},
+        {"precision": 2, "keep_order": False},
+        {"precision": 0.3, "q": {"colors": 9, "weight": 4}, "effort": "instant"},
+        {"resample": 2.5, "q": 24},
+    ],
+)
+def test_an_encoder_knows_what_a_reader_gets(options):
+    sheet = VIDEO[0].take(np.random.default_rng(0).permutation(len(VIDEO[0])))
+    colors = np.column_stack([sheet.attributes["colors"], sheet.positions[:, 0]]).astype(">f4") / np.float32(255)
+    cloud = pcac.Cloud(sheet.positions, {"colors": colors, "weight": sheet.positions[:, 1] * 1.7})
+    settings, file, prediction = pcac.Options(**options), io.BytesIO(), Prediction(gathers=True)
+    write_cloud(file, prepare(cloud, settings), settings, prediction=prediction)
+    assert_same_points(prediction.decoded(), pcac.decode(file.getvalue()))
+
+
+def test_an_encoder_does_not_guess_the_order_of_interleaved_chunks(small_chunks):
+    cloud, prediction = VIDEO[0].take(np.random.default_rng(0).permutation(700)), Prediction(gathers=True)
+    write_cloud(io.BytesIO(), cloud, pcac.Options(), prediction=prediction)
+    assert prediction.decoded() is None
 
 
 def test_reading_in_order_decodes_each_frame_once(monkeypatch):

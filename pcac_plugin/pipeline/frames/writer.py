@@ -24,6 +24,7 @@ from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options, check_key_interval
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
 from pcac_plugin.pipeline.frames.chain import ChainedReader, Link
+from pcac_plugin.pipeline.prediction import Prediction
 from pcac_plugin.runtime.appending import AppendedFile
 
 
@@ -67,8 +68,9 @@ class FrameWriter:
                 check_droppable(cloud, self._drop)
             cloud = without(prepare(cloud, self._options), self._drop)
             is_reference = (len(self) + 1) % self._key_interval > 0 and len(cloud) <= limits.MAX_REFERENCE_POINTS
-            payload, label = pack_frame(Source(self._encode(cloud)), len(self), time, name, is_reference)
-            link = self._link_to(payload, cloud) if is_reference else None
+            coded, decoded = self._encode(cloud, is_reference)
+            payload, label = pack_frame(Source(coded), len(self), time, name, is_reference)
+            link = self._link_to(payload, decoded) if is_reference else None
             part = layout.build_part(layout.FRAME, payload)
             self._output.write_at(self._end, part)
             self._end += len(part)
@@ -94,23 +96,24 @@ class FrameWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _encode(self, cloud: Cloud) -> io.BytesIO:
-        """As a file of its own. A target is met only roughly, so then only a trial shows whether prediction pays."""
-        previous = None if self._previous is None else self._previous.cloud()
-        files = []
-        for reference in (None, previous) if previous is not None and self._options.target else (previous,):
-            files.append(io.BytesIO())
-            write_cloud(files[-1], cloud, self._options, previous=reference)
-        return min(files, key=lambda file: len(file.getvalue()))
+    def _encode(self, cloud: Cloud, is_reference: bool) -> tuple[io.BytesIO, Cloud | None]:
+        """The cloud as a file of its own, and what that decodes to if it is needed and known.
 
-    def _link_to(self, payload: bytes, cloud: Cloud) -> Link:
-        """The frame as a reader will get it, which takes decoding unless nothing is lost."""
-        options = self._options
-        reader = ChainedReader(FrameParts(payload, None), self._previous, threads=options.threads, max_bytes=math.inf)
-        assert reader.link is not None
-        harmless = {name: getattr(options, name) for name in ("effort", "threads", "color_range", "keep_order")}
-        if options == Options(**harmless):  # a new order does no harm, since it rules out differences
-            reader.keep(cloud)
+        A target is met only roughly, so with one only a trial shows whether prediction pays.
+        """
+        previous = None if self._previous is None else self._previous.cloud()
+        results = []
+        for each in (None, previous) if previous is not None and self._options.target else (previous,):
+            file, prediction = io.BytesIO(), Prediction(each, gathers=is_reference)
+            write_cloud(file, cloud, self._options, prediction=prediction)
+            results.append((file, prediction.decoded()))
+        return min(results, key=lambda result: result[0].seek(0, os.SEEK_END))
+
+    def _link_to(self, payload: bytes, decoded: Cloud | None) -> Link | None:
+        parts, threads = FrameParts(payload, None), self._options.threads
+        reader = ChainedReader(parts, self._previous, threads=threads, max_bytes=math.inf)
+        if decoded is not None:
+            reader.keep(decoded)
         return reader.link
 
     def _resume(self, source: Source) -> None:
