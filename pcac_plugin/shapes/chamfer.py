@@ -14,13 +14,19 @@ _INDEX = POINTS - 1
 
 def chamfer(first: Tensor, second: Tensor) -> Tensor:
     """The differentiable distance of each pair of clouds in two (batch, at most 2048, 3) tensors."""
+    forward, backward = nearest_squares(first, second)
+    return forward.mean(1) + backward.mean(1)
+
+
+def nearest_squares(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's squared distance to the nearest of the other cloud: those of `first`, then those of `second`."""
     first, second = (clouds.float().transpose(1, 2).contiguous() for clouds in (first, second))
     forward, backward = _match(first.detach(), second.detach())
-    return _mean_square(first, second, forward) + _mean_square(second, first, backward)
+    return _squares(first, second, forward), _squares(second, first, backward)
 
 
-def _mean_square(clouds: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
-    return (clouds - others.gather(2, nearest[:, None].expand_as(clouds))).square().sum(1).mean(1)
+def _squares(clouds: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
+    return (clouds - others.gather(2, nearest[:, None].expand_as(clouds))).square().sum(1)
 
 
 def _match(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +15,10 @@ from pcac_plugin.model.embedding import tied_to
 from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.sampling import ShapeFrame, Up
+from pcac_plugin.shapes.weights import HASH_BYTES
 
-DEFAULT_MODEL = Path(__file__).with_name("default.safetensors")
 WIDTHS = (256, 512)
 
-_HASH_BYTES = 8
 _HEAD = struct.Struct("<4df")  # centre, radius, step
 _PEAK_LEVEL = 127
 _LARGEST_STEP = 2**16
@@ -57,8 +54,8 @@ class Embedding:
     @classmethod
     def unpack(cls, stored: Mapping[str, bytes]) -> Embedding:
         model, code = stored["model"], stored["code"]
-        if len(model) != _HASH_BYTES:
-            raise CorruptError(f"the embedding's model hash has {len(model)} bytes, not {_HASH_BYTES}")
+        if len(model) != HASH_BYTES:
+            raise CorruptError(f"the embedding's model hash has {len(model)} bytes, not {HASH_BYTES}")
         up: Up = "y" if len(code) % 2 and code.endswith(_UP_ENDINGS["y"]) else "z"
         width = len(code) - _HEAD.size - len(_UP_ENDINGS[up])
         if width not in WIDTHS:
@@ -83,12 +80,6 @@ class CloudEmbedding(Embedding):
 
     def pack(self) -> dict[str, bytes]:
         return self.tied
-
-
-def model_hash(path: FilePath) -> bytes:
-    """What names a model in an embedding: the start of the SHA-256 of its weights file."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:_HASH_BYTES]
 
 
 def stored_embedding(path: FilePath) -> Embedding | None:

@@ -1,6 +1,6 @@
 """What a model is for. Each function takes a `Cloud`, (N, 3) positions or the path of a cloud or mesh.
 
-`model` is a loaded `Model`, the path of its weights, or None for the default one.
+`model` is a loaded `Model`, the path of its weights, "1.0" for release 1.0's, or None for the default one.
 `up` is the axis that points upward in the cloud, "y" or "z". By default it is what the cloud's stored embedding
 records, or else z. Points always come back in the cloud's own coordinates.
 """
@@ -25,6 +25,7 @@ from pcac_plugin.shapes.inputs import CloudLike, naming, shape_of, to_cloud
 from pcac_plugin.shapes.model import Model, load_model
 from pcac_plugin.shapes.sampling import ShapeFrame, Up
 from pcac_plugin.shapes.silhouettes import read_image, silhouette_of
+from pcac_plugin.shapes.weights import FIRST_MODEL, shipped_models
 
 ModelLike = Model | FilePath | None
 
@@ -58,12 +59,15 @@ def store(path: FilePath, model: ModelLike = None, *, up: Up | None = None) -> E
 
 
 def preview(source: FilePath | Embedding, model: ModelLike = None) -> np.ndarray:
-    """(2048, 3) points reconstructed from an embedding, or from the head of a .pcac file that has one."""
+    """(2048, 3) points reconstructed from an embedding, or from the head of a .pcac file that has one.
+
+    A model that ships with the package need not be named.
+    """
     with naming(source):
         embedding = source if isinstance(source, Embedding) else stored_embedding(source)
         if embedding is None:
             raise UnsupportedError("it has no embedding; add one with `pcac shapes embed`")
-    network = _loaded(model)
+    network = _loaded(shipped_models().get(embedding.model) if model is None else model)
     if embedding.space != Space(network.hash, network.width):
         with naming(source):
             raise UnsupportedError(f"the embedding is of model {embedding.model.hex()}, not {network.hash.hex()}")
@@ -91,10 +95,11 @@ def complete(cloud: CloudLike, model: ModelLike = None, *, up: Up | None = None)
     network, given = _loaded(model), to_cloud(cloud)
     with naming(cloud):
         shape, frame = shape_of(given, up)
-    whole = _run(network, network.complete, shape)
+    guesses = _run(network, network.complete, shape)
+    whole, errors = guesses[:, :3], guesses[:, 3]
     finite = np.flatnonzero(np.isfinite(given.positions).all(axis=1))
     gaps, nearest = KDTree(frame.normalize(given.positions[finite]), balanced_tree=False).query(whole)
-    new = gaps > _GAP
+    new = gaps > np.maximum(errors, _GAP)
     rows = np.concatenate([np.arange(len(given)), finite[nearest[new]]])
     attributes = {name: values[rows] for name, values in given.attributes.items()}
     attributes["generated"] = attributes.get("generated", np.zeros(len(rows), np.uint8))
@@ -105,8 +110,13 @@ def complete(cloud: CloudLike, model: ModelLike = None, *, up: Up | None = None)
 
 
 def from_image(image: Image.Image | FilePath, model: ModelLike = None, *, up: Up = "z") -> np.ndarray:
-    """(2048, 3) points in the unit ball, from a picture of one upright object on a plain background."""
-    network = _loaded(model)
+    """(2048, 3) points in the unit ball, from a picture of one upright object on a plain background.
+
+    It takes a tree model, so the default here is release 1.0's.
+    """
+    network = _loaded(FIRST_MODEL if model is None else model)
+    if network.size == "attention":
+        raise UnsupportedError("an attention model cannot read pictures; name none, or one of size small or paper")
     with naming(image):
         silhouette = silhouette_of(image if isinstance(image, Image.Image) else read_image(image))
     return (

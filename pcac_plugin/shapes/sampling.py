@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 DEPTH = 11
 POINTS = 1 << DEPTH
+INPUT_GAIN = 3.0  # an encoder is given a shape times this, so that its coordinates have about unit variance
 
 Up = Literal["z", "y"]  # the axis that points upward in a cloud; in a shape it is always z
 UP_AXES: tuple[Up, ...] = get_args(Up)
@@ -56,37 +57,24 @@ def to_shape(positions: ArrayLike, up: Up = "z") -> tuple[np.ndarray, ShapeFrame
     grid = (cells + 1,) * 3
     keys = np.sort(np.ravel_multi_index(tuple(np.rint((points - corner) / extent * cells).astype(np.int64).T), grid))
     keys = keys[np.diff(keys, prepend=-1) > 0]
-    sample = np.stack(np.unravel_index(resample(keys, np.random.default_rng(0)), grid), axis=1) / cells
+    sample = np.stack(np.unravel_index(_resample(keys), grid), axis=1) / cells
     inner = ShapeFrame.around(sample)
     center = _lay_back(inner.center * extent + corner, up)
     return tree_order(inner.normalize(sample)), ShapeFrame(center, inner.radius * extent, up)
 
 
-def resample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Exactly 2,048 of the rows, repeating them only if there are too few."""
-    return rows[np.resize(rng.choice(len(rows), min(len(rows), POINTS), replace=False), POINTS)]
-
-
 def tree_order(shapes: np.ndarray) -> np.ndarray:
-    """Sort (..., 2048, 3) points into the leaves of a balanced k-d tree that splits on z, x, y in turn.
+    """Sort (..., 2^n, 3) points into the leaves of a balanced k-d tree that splits on z, x, y in turn.
 
     The encoder merges adjacent rows, so in this order each of its nodes sees one compact region.
     """
-    points = shapes.reshape(-1, 3)
-    for depth in range(DEPTH):
-        cell = POINTS >> depth
+    points, count = shapes.reshape(-1, 3), shapes.shape[-2]
+    for depth in range(count.bit_length() - 1):
+        cell = count >> depth
         order = points[:, (depth + 2) % 3].reshape(-1, cell).argsort(axis=1)
         order += np.arange(0, len(points), cell)[:, None]
         points = points.take(order.ravel(), axis=0)
     return points.reshape(shapes.shape)
-
-
-def turn(shapes: np.ndarray, angles: ArrayLike) -> np.ndarray:
-    """Rotate (..., N, 3) points about z by (...) angles in radians."""
-    cos, sin = np.cos(angles), np.sin(angles)
-    zero, one = np.zeros_like(cos), np.ones_like(cos)
-    matrices = np.stack([cos, sin, zero, -sin, cos, zero, zero, zero, one], axis=-1)
-    return shapes @ matrices.reshape(*cos.shape, 3, 3).astype(shapes.dtype)
 
 
 def usable(positions: ArrayLike) -> np.ndarray:
@@ -100,6 +88,12 @@ def usable(positions: ArrayLike) -> np.ndarray:
     reach = np.abs(points - np.median(points, axis=0)).max(axis=1)
     limit = 3 * np.quantile(reach, 0.99)
     return points[reach <= limit] if limit > 0 else points
+
+
+def _resample(rows: np.ndarray) -> np.ndarray:
+    """Exactly 2,048 of the rows, always the same ones, repeating them only if there are too few."""
+    chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), POINTS), replace=False)
+    return rows[np.resize(chosen, POINTS)]
 
 
 def _stand_up(points: np.ndarray, up: Up) -> np.ndarray:

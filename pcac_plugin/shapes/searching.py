@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,14 +12,19 @@ import numpy as np
 
 from pcac_plugin.model.errors import PcacError
 from pcac_plugin.runtime import lazy
-from pcac_plugin.shapes.embedding import Embedding, model_hash, similarity, stored_embedding
+from pcac_plugin.shapes.embedding import Embedding, Space, similarity, stored_embedding
 from pcac_plugin.shapes.files import FilePath, files_under, is_pcac
+from pcac_plugin.shapes.weights import FIRST_MODEL, model_hash, shipped_models
 
 if TYPE_CHECKING:
     from pcac_plugin.shapes.inputs import CloudLike
-    from pcac_plugin.shapes.model import Model
     from pcac_plugin.shapes.operations import ModelLike
     from pcac_plugin.shapes.sampling import Up
+
+# Similarities by release 1.0's model, and those by the default model that are as rare among pairs of ModelNet10's
+# training shapes. They let one list rank files of both models.
+_FIRST_SIMILARITIES = (-1.0, -0.1, 0.07, 0.34, 0.54, 0.66, 0.81, 1.0)
+_DEFAULT_SIMILARITIES = (-1.0, -0.12, 0.03, 0.28, 0.46, 0.58, 0.73, 1.0)
 
 
 class SearchMatch(NamedTuple):
@@ -41,14 +48,39 @@ def search(
 ) -> SearchResults:
     """The `count` .pcac files in and below a folder whose stored embeddings are most like the query's.
 
-    Only embeddings of the query's model are compared. The query's own file is not a match.
+    A file is compared with the query's embedding by the file's own model, which must be `model` or, if that is None,
+    one that ships with the package. The query's own file is not a match.
     """
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
+    results = SearchResults()
+    vectors = _read_vectors(_files_other_than(query, folder), results)
+    queries = {embedding.space: embedding for embedding in _query_embeddings(query, model, up, vectors)}
+    is_mixed = len(queries.keys() & vectors.keys()) > 1
+    matches: list[SearchMatch] = []
+    for space, by_path in vectors.items():
+        if space not in queries:
+            results.other_model += by_path
+            continue
+        scores = similarity(np.array(list(by_path.values())), queries[space].vector[None])[:, 0]
+        if is_mixed and space.model == model_hash(FIRST_MODEL):
+            scores = np.interp(scores, _FIRST_SIMILARITIES, _DEFAULT_SIMILARITIES)
+        matches += map(SearchMatch, by_path, scores.tolist())
+    results.matches, results.compared = sorted(matches, key=lambda match: -match.similarity)[:count], len(matches)
+    return results
+
+
+def _files_other_than(query: object, folder: FilePath) -> list[str]:
     files = files_under(folder, (".pcac",))
-    wanted, results = _embedding_of(query, model, up), SearchResults()
-    own = os.stat(query) if is_pcac(query) and os.path.exists(query) else None
-    paths, vectors = [], []
+    if not (is_pcac(query) and os.path.exists(query)):
+        return files
+    own = os.stat(query)
+    return [path for path in files if not os.path.samestat(os.stat(path), own)]
+
+
+def _read_vectors(files: list[str], results: SearchResults) -> dict[Space, dict[str, np.ndarray]]:
+    """The stored vectors, by space and path. Files that have none are noted in `results`."""
+    vectors: dict[Space, dict[str, np.ndarray]] = defaultdict(dict)
     for path in files:
         try:
             found = stored_embedding(path)
@@ -57,28 +89,30 @@ def search(
             continue
         if found is None:
             results.without_embedding.append(path)
-        elif found.space != wanted.space:
-            results.other_model.append(path)
-        elif own is None or not os.path.samestat(os.stat(path), own):
-            paths.append(path)
-            vectors.append(found.vector)
-    scores = similarity(np.reshape(vectors, (-1, len(wanted.vector))), wanted.vector[None])[:, 0]
-    results.matches = [SearchMatch(paths[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:count]]
-    results.compared = len(paths)
-    return results
+        else:
+            vectors[found.space][path] = found.vector
+    return vectors
 
 
-def _embedding_of(query: CloudLike | Embedding, model: ModelLike, up: Up | None) -> Embedding:
-    """The query's stored embedding, unless it has none, or another model or upward axis is asked for."""
+def _query_embeddings(
+    query: CloudLike | Embedding, model: ModelLike, up: Up | None, spaces: Iterable[Space]
+) -> list[Embedding]:
+    """The query's embedding by each model that is to be compared. One that its file stores is not computed again."""
     if isinstance(query, Embedding):
         if up not in (None, query.frame.up):
             raise ValueError(f"the query was embedded with {query.frame.up} up, not {up}")
-        return query
+        return [query]
     stored = stored_embedding(query) if is_pcac(query) else None
-    if stored is not None and up in (None, stored.frame.up) and (model is None or stored.model == _hash_of(model)):
-        return stored
-    return lazy.load("pcac_plugin.shapes.operations", extra="shapes").describe(query, model, up=up)
-
-
-def _hash_of(model: Model | FilePath) -> bytes:
-    return model_hash(model) if isinstance(model, str | os.PathLike) else model.hash
+    if stored is not None and up not in (None, stored.frame.up):
+        stored = None
+    models: dict[bytes, ModelLike]
+    if model is not None:
+        models = {model_hash(model) if isinstance(model, str | os.PathLike) else model.hash: model}
+    elif stored is not None and stored.model not in shipped_models():
+        return [stored]
+    else:
+        models = {space.model: shipped_models()[space.model] for space in spaces if space.model in shipped_models()}
+    if stored is not None and models.keys() <= {stored.model}:
+        return [stored]
+    describe = lazy.load("pcac_plugin.shapes.operations", extra="shapes").describe
+    return [describe(query, each, up=up) for each in models.values() or [None]]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
 
 from pcac_plugin.model.errors import CorruptError
+from pcac_plugin.shapes.batches import randomly_viewed, uniform
 from pcac_plugin.shapes.files import FilePath
-from pcac_plugin.shapes.sampling import turn
 
 SIDE = 48
 
@@ -17,17 +20,10 @@ _WORKING_SIDE = 256
 _LEAST_CONTRAST = 24  # of 255, between object and background
 
 
-def project(points: np.ndarray, azimuth: float, elevation: float) -> np.ndarray:
-    """Right, up and depth of (N, 3) points for a camera that, at zero radians, looks along +y with z up."""
-    x, y, z = turn(points, -azimuth).T
-    cos, sin = np.cos(elevation), np.sin(elevation)
-    return np.stack([x, z * cos + y * sin, y * cos - z * sin], axis=1)
-
-
-def random_view(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The silhouette of a shape from any side and a little above, in mild perspective."""
-    view = project(shape, rng.uniform(0, 2 * np.pi), rng.uniform(0, 0.7))
-    return _rasterize(view[:, :2] / (1 + rng.uniform(0, 0.3) * view[:, 2:]))
+def random_silhouettes(shapes: Tensor) -> Tensor:
+    """The silhouettes of a batch of shapes, each from any side and a little above, in mild perspective."""
+    views = randomly_viewed(shapes)
+    return _rasterize(views[..., :2] / (1 + uniform(0, 0.3, shapes, 1, 1) * views[..., 2:]))
 
 
 def read_image(path: FilePath) -> Image.Image:
@@ -52,7 +48,8 @@ def silhouette_of(image: Image.Image) -> np.ndarray:
     if len(rows) < 16:
         raise ValueError("no object stands out from the background")
     corners = np.array([(0, 0), (0, 0.5), (0.5, 0), (0.5, 0.5)])  # so that a small object still fills its cells
-    return _rasterize((np.stack([columns, -rows], axis=1)[:, None] + corners).reshape(-1, 2))
+    points = np.stack([columns, -rows], axis=1)[:, None] + corners
+    return _rasterize(torch.from_numpy(points).float().reshape(1, -1, 2))[0].numpy()
 
 
 def _foreground(pixels: np.ndarray) -> np.ndarray:
@@ -72,11 +69,12 @@ def _without_specks(mask: np.ndarray) -> np.ndarray:
     return mask & (sizes[regions] >= 0.02 * sizes.max())
 
 
-def _rasterize(points: np.ndarray) -> np.ndarray:
-    """Fit (N, 2) points, y up, to a (48, 48) float32 mask, and close the gaps between them."""
-    low, high = points.min(axis=0), points.max(axis=0)
-    scale = (SIDE - 2 * _MARGIN - 1) / max((high - low).max(), 1e-9)
-    columns, rows = ((points - (low + high) / 2) * (scale, -scale) + SIDE / 2).astype(int).T
-    mask = np.zeros((SIDE, SIDE), np.float32)
-    mask[rows, columns] = 1
-    return ndimage.grey_closing(mask, size=3)
+def _rasterize(points: Tensor) -> Tensor:
+    """Fit each of a batch of (N, 2) points, y up, to a (48, 48) mask, and close the gaps between them."""
+    low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
+    scale = (SIDE - 2 * _MARGIN - 1) / (high - low).amax(2, keepdim=True).clamp(min=1e-9)
+    x, y = ((points - (low + high) / 2) * scale).unbind(2)
+    pixels = (SIDE / 2 - y).long() * SIDE + (SIDE / 2 + x).long()
+    masks = points.new_zeros(len(points), SIDE * SIDE).scatter(1, pixels, 1.0).unflatten(1, (SIDE, SIDE))
+    grown = functional.max_pool2d(masks, 3, stride=1, padding=1)
+    return -functional.max_pool2d(-grown, 3, stride=1, padding=1)

@@ -21,10 +21,10 @@ _SUPPORT = 10  # the paper's loop term passes through this many times its input'
 
 
 @dataclass(frozen=True)
-class Layout:
+class TreeSize:
     """The hidden levels of both trees.
 
-    A lean layout folds each run of affine maps into one, and pools earlier levels before mapping them, not after.
+    A lean size folds each run of affine maps into one, and pools earlier levels before mapping them, not after.
     """
 
     encoder: Levels
@@ -32,13 +32,13 @@ class Layout:
     lean: bool
 
 
-LAYOUTS = {
-    "small": Layout(
+TREE_SIZES = {
+    "small": TreeSize(
         encoder=((512, 12), (128, 32), (32, 64), (8, 192)),
         decoder=((1, 256), (4, 128), (16, 96), (64, 48)),
         lean=True,
     ),
-    "paper": Layout(
+    "paper": TreeSize(
         encoder=((1024, 32), (512, 64), (256, 128), (128, 128), (64, 256)),
         decoder=((1, 512), (2, 256), (4, 256), (8, 128), (16, 128), (32, 128)),
         lean=False,
@@ -46,13 +46,13 @@ LAYOUTS = {
 }
 
 
-class Encoder(nn.Module):
+class TreeEncoder(nn.Module):
     """(batch, 2048, 3) points in tree order to (batch, width) embeddings."""
 
-    def __init__(self, layout: Layout, width: int) -> None:
+    def __init__(self, size: TreeSize, width: int) -> None:
         super().__init__()
-        levels = ((POINTS, 3), *layout.encoder, (1, width))
-        self.stages = nn.ModuleList(_Down(levels[: end + 1], layout.lean) for end in range(1, len(levels)))
+        levels = ((POINTS, 3), *size.encoder, (1, width))
+        self.stages = nn.ModuleList(_Down(levels[: end + 1], size.lean) for end in range(1, len(levels)))
 
     def forward(self, points: Tensor) -> Tensor:
         levels = [points.transpose(0, 1).contiguous()]
@@ -61,13 +61,13 @@ class Encoder(nn.Module):
         return levels[-1][0]
 
 
-class Decoder(nn.Module):
+class TreeDecoder(nn.Module):
     """(batch, width) embeddings to (batch, 2048, 3) points."""
 
-    def __init__(self, layout: Layout, width: int) -> None:
+    def __init__(self, size: TreeSize, width: int) -> None:
         super().__init__()
-        levels = ((1, width), *layout.decoder, (POINTS, 3))
-        self.stages = nn.ModuleList(_Up(levels[: end + 1], layout.lean) for end in range(1, len(levels)))
+        levels = ((1, width), *size.decoder, (POINTS, 3))
+        self.stages = nn.ModuleList(_Up(levels[: end + 1], size.lean) for end in range(1, len(levels)))
 
     def forward(self, embeddings: Tensor) -> Tensor:
         levels = [embeddings[None]]

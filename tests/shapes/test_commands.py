@@ -29,45 +29,52 @@ def is_drawn(path):
 
 
 def test_embed_stores_and_search_finds(run, make):
-    pcac.write("new.pcac", pcac.Cloud(make("seat", draw=1).astype(np.float32)), effort="fast")
-    assert "1 file with no embedding" in run("search seat.pcac .").stderr
+    pcac.write("new.pcac", pcac.Cloud(make("chair", draw=1).astype(np.float32)), effort="fast")
+    assert "1 file with no embedding" in run("search chair.pcac .").stderr
     run("embed . --picture all.png")
-    matches = [json.loads(line) for line in run("search seat.pcac . -n 2 --json --picture a.png").stdout.splitlines()]
+    matches = [json.loads(line) for line in run("search chair.pcac . -n 2 --json --picture a.png").stdout.splitlines()]
     assert [match["path"].endswith("new.pcac") for match in matches] == [True, False]
     assert is_drawn("all.png") and is_drawn("a.png")
 
 
 def test_embed_saves_or_prints_vectors(run, make, folder):
     pcac.write("a.ply", pcac.Cloud(make("bed")))
-    before = (folder / "seat.pcac").read_bytes()
-    run("embed a.ply seat.pcac -o out.npz")
+    before = (folder / "chair.pcac").read_bytes()
+    run("embed a.ply chair.pcac -o out.npz")
     assert np.array_equal(np.load("out.npz")["vectors"][0], shapes.embed("a.ply"))
     assert np.array_equal(json.loads(run("embed a.ply").stdout)["vector"], shapes.embed("a.ply"))
-    assert (folder / "seat.pcac").read_bytes() == before
+    assert (folder / "chair.pcac").read_bytes() == before
 
 
 def test_embed_goes_on_past_a_bad_file_and_keeps_another_models_embedding(run, other_model):
     pcac.write("empty.pcac", pcac.Cloud(np.empty((0, 3))))
-    run("embed seat.pcac --force --model", other_model)
+    run("embed chair.pcac --force --model", other_model)
     errors = run("embed .", status=1).stderr
     assert "empty.pcac" in errors and "--force" in errors and "2 of 4" in errors
-    assert len(shapes.stored_embedding("seat.pcac").vector) == 256
+    assert len(shapes.stored_embedding("chair.pcac").vector) == 256
+
+
+def test_embed_brings_an_embedding_of_release_1_0_up_to_date(run):
+    run("embed . --model 1.0 --force")
+    run("preview chair.pcac old.ply")
+    assert "chair.pcac" in run("embed .").stderr
+    assert shapes.stored_embedding("chair.pcac").model == shapes.load_model().hash
 
 
 def test_up_turns_the_input(run, make):
-    pcac.write("lying.ply", pcac.Cloud(make("seat")[:, [0, 2, 1]] * (1, 1, -1)))
+    pcac.write("lying.ply", pcac.Cloud(make("chair")[:, [0, 2, 1]] * (1, 1, -1)))
     best = json.loads(run("search lying.ply . --up y --json -n 1").stdout)
-    assert best["path"].endswith("seat.pcac") and best["similarity"] > 0.99
+    assert best["path"].endswith("chair.pcac") and best["similarity"] > 0.99
 
 
 @pytest.mark.parametrize(
     ("line", "reconstructions"),
     [
-        ("embed seat.pcac -o a.npz --picture a.svg", 1),
-        ("search seat.pcac . --picture a.svg", 2),
-        ("preview seat.pcac a.ply a.svg", 1),
-        ("complete seat.pcac a.ply a.svg", 1),
-        ("interpolate seat.pcac TABLE.PCAC a.ply a.svg --steps 2", 2),
+        ("embed chair.pcac -o a.npz --picture a.svg", 1),
+        ("search chair.pcac . --picture a.svg", 2),
+        ("preview chair.pcac a.ply a.svg", 1),
+        ("complete chair.pcac a.ply a.svg", 1),
+        ("interpolate chair.pcac TABLE.PCAC a.ply a.svg --steps 2", 2),
     ],
 )
 def test_commands_say_what_they_wrote_and_pictures_what_is_reconstructed(run, folder, line, reconstructions):
@@ -80,7 +87,7 @@ def test_search_of_stored_embeddings_loads_no_heavy_library(folder):
     script = (
         "import sys, atexit; from pcac_plugin.cli import main; atexit.register(lambda: print(*sys.modules)); main()"
     )
-    command = [sys.executable, "-c", script, "shapes", "search", folder / "seat.pcac", folder]
+    command = [sys.executable, "-c", script, "shapes", "search", folder / "chair.pcac", folder]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "plant.pcac" in output
     assert not {"torch", "numba", "scipy", "matplotlib"} & set(output.split())
@@ -93,10 +100,10 @@ def test_without_pytorch_the_error_names_the_extra(folder):
 
 
 def test_preview_interpolate_and_from_image_write_clouds_and_pictures(run):
-    run("preview seat.pcac a.ply a.las a.png")
+    run("preview chair.pcac a.ply a.las a.png")
     assert np.allclose(pcac.read("a.las").positions, pcac.read("a.ply").positions, atol=0.01)
-    assert np.array_equal(pcac.read("a.ply").positions, shapes.preview("seat.pcac"))
-    run("interpolate seat.pcac a.ply m.png m.xyz --steps 3 --up y")
+    assert np.array_equal(pcac.read("a.ply").positions, shapes.preview("chair.pcac"))
+    run("interpolate chair.pcac a.ply m.png m.xyz --steps 3 --up y")
     assert [len(pcac.read(f"m-{step}.xyz")) for step in range(3)] == [2048] * 3
     run("from-image a.png b.ply b.jpg")
     assert np.array_equal(pcac.read("b.ply").positions, shapes.from_image("a.png"))
@@ -123,20 +130,20 @@ def test_cluster_draws_and_lists(run):
 
 def test_train_writes_a_usable_model_and_a_plot(run):
     run("train . mine.safetensors --minutes 0.002 --width 256 --rotate")
-    assert shapes.embed("seat.pcac", "mine.safetensors").shape == (256,)
+    assert shapes.embed("chair.pcac", "mine.safetensors").shape == (256,)
     assert is_drawn("mine.loss.png")
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("preview seat.pcac TABLE.PCAC", "--force"),
-        ("complete seat.pcac seat.pcac --force", "replace the input"),
-        ("preview seat.pcac a.docx", "must end with"),
+        ("preview chair.pcac TABLE.PCAC", "--force"),
+        ("complete chair.pcac chair.pcac --force", "replace the input"),
+        ("preview chair.pcac a.docx", "must end with"),
         ("train . missing/a.safetensors", "No such folder"),
         ("train deep a.safetensors", "two or more"),
-        ("from-image seat.pcac a.ply", "seat.pcac: not a picture"),
-        ("preview seat.pcac a.ply --model TABLE.PCAC", "not a sound shape model"),
+        ("from-image chair.pcac a.ply", "chair.pcac: not a picture"),
+        ("preview chair.pcac a.ply --model TABLE.PCAC", "not a sound shape model"),
         ("search deep/plant.pcac deep", "no other file"),
     ],
 )

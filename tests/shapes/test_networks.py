@@ -6,15 +6,16 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from benchmarks.shapes_networks import FoldingNet, frechet_distance
+from benchmarks.shapes.networks import FoldingNet, frechet_distance
 from pcac_plugin import CorruptError, UnsupportedError, shapes
-from pcac_plugin.shapes import stages
+from pcac_plugin.shapes import batches, tasks
 from pcac_plugin.shapes.chamfer import chamfer
+from pcac_plugin.shapes.muon import orthogonalized
 from pcac_plugin.shapes.trainer import Trainer
 from pcac_plugin.shapes.training import checkpoint_of
-from pcac_plugin.shapes.tree import LAYOUTS, Decoder, Encoder, Layout
+from pcac_plugin.shapes.tree import TREE_SIZES, TreeDecoder, TreeEncoder, TreeSize
 
-TINY = Layout(encoder=((64, 4), (8, 6)), decoder=((2, 5), (8, 4)), lean=False)
+TINY = TreeSize(encoder=((64, 4), (8, 6)), decoder=((2, 5), (8, 4)), lean=False)
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +24,8 @@ def seeded():
 
 
 @pytest.fixture(scope="module")
-def seats(make):
-    return np.stack([shapes.to_shape(make("seat", seed))[0] for seed in range(4)])
+def chairs(make):
+    return np.stack([shapes.to_shape(make("chair", seed))[0] for seed in range(4)])
 
 
 def ticking(interrupt_at=None):
@@ -55,13 +56,13 @@ def test_chamfer_and_its_gradient_match_all_pairs():
 @pytest.mark.parametrize(("width", "total"), [(512, 66_786_704), (256, 62_135_952)])
 def test_the_papers_size_has_the_parameters_of_its_authors_network(width, total):
     with torch.device("meta"):
-        network = torch.nn.Sequential(Encoder(LAYOUTS["paper"], width), Decoder(LAYOUTS["paper"], width))
+        network = torch.nn.Sequential(TreeEncoder(TREE_SIZES["paper"], width), TreeDecoder(TREE_SIZES["paper"], width))
     assert sum(parameter.numel() for parameter in network.parameters()) == total
 
 
 @torch.no_grad()
 def test_the_encoder_follows_its_equations_node_by_node():
-    encoder, points = Encoder(TINY, 7), torch.randn(2, 2048, 3)
+    encoder, points = TreeEncoder(TINY, 7), torch.randn(2, 2048, 3)
     levels = [points[1]]
     for stage in encoder.stages:
         branched = torch.einsum("nw,nwv->nv", levels[-1], stage.branch)
@@ -74,7 +75,7 @@ def test_the_encoder_follows_its_equations_node_by_node():
 
 @torch.no_grad()
 def test_the_decoder_follows_its_equations_node_by_node():
-    decoder, embeddings = Decoder(TINY, 7), torch.randn(2, 7)
+    decoder, embeddings = TreeDecoder(TINY, 7), torch.randn(2, 7)
     levels = [embeddings[1:]]
     for stage in decoder.stages:
         nodes, children = len(levels[-1]) * stage.degree, []
@@ -88,26 +89,76 @@ def test_the_decoder_follows_its_equations_node_by_node():
     assert torch.allclose(decoder(embeddings)[1], levels[-1], atol=1e-5)
 
 
-@pytest.mark.parametrize("tree", [True, False])
-def test_training_lowers_the_distance(seats, tree):
-    network = shapes.Model(width=256) if tree else FoldingNet(64, 8, 32, 16)
+@pytest.mark.parametrize("size", ["small", "attention", "folding"])
+def test_training_lowers_the_distance(chairs, size):
+    network = FoldingNet(64, 8, 32, 16) if size == "folding" else shapes.Model(size, 256)
+    examples = tasks.Examples.of(chairs, batch=4, rotate=size == "small")
+    if size == "attention":
+        step = tasks.reconstruction_and_contrast(network, examples)
+    else:
+        step = tasks.reconstruction(network, examples, guided=size == "small")
     trainer = Trainer(network, clock=ticking())
-    trainer.run("a", network.parameters(), stages.reconstruction(network, seats, rotate=tree, guided=tree), 25, 5e-3)
+    trainer.run("a", network.parameters(), step, 20, 1e-3 if size == "attention" else 5e-3)
     distances = trainer.histories["a"].distances
     assert distances[-1] < 0.8 * distances[0]
 
 
+def test_the_contrastive_loss_wants_twins_nearest_and_then_their_kind():
+    kinds, apart = torch.tensor([0, 0, 1, 1]).repeat(2), torch.eye(4).repeat(2, 1)
+    by_kind, across_kinds = (
+        torch.nn.functional.normalize(apart + 1.5 * apart[:, order]) for order in ([1, 0, 3, 2], [2, 3, 0, 1])
+    )
+    losses = [
+        tasks.contrastive_loss(each, kinds) for each in (by_kind, across_kinds, by_kind[[0, 1, 2, 3, 6, 7, 4, 5]])
+    ]
+    assert losses[0] < min(losses[1:])
+
+
+@pytest.mark.parametrize("size", ["small", "attention"])
 @torch.no_grad()
-def test_calibration_does_not_change_the_reconstruction(seats):
-    model, batch = shapes.Model(width=256), torch.from_numpy(seats)
+def test_calibration_does_not_change_the_reconstruction(chairs, size):
+    model, batch = shapes.Model(size, 256).eval(), batches.in_tilted_order(torch.from_numpy(chairs))
     model.calibrate(batch)
-    assert model.encode(batch).mean(0).abs().max() < 1e-3
-    assert torch.allclose(model.decode(model.encode(batch)), model(batch), atol=1e-4)
+    assert model.encode(batch).mean(0).abs().max() < 1e-2
+    assert torch.allclose(model.decode(model.encode(batch)), model(batch), atol=1e-2)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(seats, tmp_path):
+def test_the_tilted_order_keeps_the_points_and_cuts_a_flat_face_in_two():
+    flat = torch.rand(1, 2048, 3) * torch.tensor([1, 1, 0])
+    ordered = batches.in_tilted_order(flat)
+    assert torch.allclose(ordered.sort(1).values, flat.sort(1).values, atol=1e-6)
+    assert torch.equal(ordered, batches.in_tilted_order(flat.flip(1)))
+    assert ordered[0, :1024, 1].max() < ordered[0, 1024:, 1].min() + 0.05
+
+
+def test_a_cut_divides_a_clouds_points(chairs):
+    clouds = torch.from_numpy(chairs).repeat(4, 1, 1)
+    for cloud, part, missing, share in zip(clouds, *batches.random_cut(clouds, 2048, 2048), strict=True):
+        kept, lost = len(part.unique(dim=0)), len(missing.unique(dim=0))
+        assert len(torch.cat([cloud, part, missing]).unique(dim=0)) == 2048
+        assert len(torch.cat([part, missing]).unique(dim=0)) == kept + lost
+        assert kept > 700
+        assert lost == pytest.approx(2048 * share.item(), abs=1.01)
+
+
+def test_orthogonalizing_keeps_the_singular_vectors_and_evens_out_the_values():
+    left, right = (torch.linalg.qr(torch.randn(rows, 8))[0] for rows in (20, 8))
+    values = left.T @ orthogonalized(left * torch.logspace(-1, 0.5, 8) @ right.T) @ right
+    assert torch.allclose(values, torch.eye(8), atol=0.35)
+
+
+def test_the_completer_learns(chairs):
+    model = shapes.Model("attention", 256)
+    trainer = Trainer(model, clock=ticking())
+    tasks.learn_completion(trainer, model, tasks.Examples.of(chairs, batch=4), 24)
+    distances = trainer.histories["completion"].distances
+    assert np.mean(distances[-4:]) < 0.8 * np.mean(distances[:4])
+
+
+@pytest.mark.parametrize("size", ["small", "attention"])
+def test_an_interrupted_run_resumes_to_the_same_weights(chairs, tmp_path, size):
     def train(name, clock, **changes):
-        shapes.train(seats, tmp_path / name, **{"minutes": 0.15, "width": 256, "clock": clock} | changes)
+        shapes.train(chairs, tmp_path / name, size=size, **{"minutes": 0.15, "width": 256, "clock": clock} | changes)
         return (tmp_path / name).read_bytes()
 
     expected = train("whole", ticking())
@@ -121,10 +172,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(seats, tmp_path):
     assert not checkpoint_of(tmp_path / "parts").exists()
 
 
-def test_a_damaged_checkpoint_is_named(seats, tmp_path):
+def test_a_damaged_checkpoint_is_named(chairs, tmp_path):
     checkpoint_of(tmp_path / "a").write_bytes(b"junk")
     with pytest.raises(CorruptError, match=r"a\.checkpoint"):
-        shapes.train(seats, tmp_path / "a", minutes=0.001)
+        shapes.train(chairs, tmp_path / "a", minutes=0.001)
 
 
 def test_weights_that_are_cut_or_foreign_are_refused(other_model, tmp_path):

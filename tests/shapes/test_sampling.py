@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import pcac_plugin as pcac
 from pcac_plugin import shapes
 from pcac_plugin.shapes.inputs import shape_of, to_cloud
-from pcac_plugin.shapes.sampling import POINTS, to_shape, tree_order, turn
+from pcac_plugin.shapes.sampling import POINTS, to_shape, tree_order
 
 
 @hypothesis_settings(max_examples=30)
@@ -25,7 +25,7 @@ def test_any_cloud_becomes_the_same_unit_shape_in_any_order(count, seed, on_grid
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1000, -5), (3, 6e6), (1e200, 0)])
 def test_position_and_scale_go_into_the_frame(make, scale, shift):
-    points = make("seat", count=5000)
+    points = make("chair", count=5000)
     (shape, frame), (moved, moved_frame) = to_shape(points), to_shape(points * scale + shift)
     assert np.allclose(shape, moved, atol=1e-6)
     assert np.allclose((moved_frame.restore(moved) - shift) / scale, frame.restore(shape), atol=1e-5)
@@ -58,12 +58,8 @@ def test_tree_order_splits_each_cell_at_its_median():
         assert (halves[:, 0].max(axis=1) <= halves[:, 1].min(axis=1)).all()
 
 
-def test_turning_is_anticlockwise_about_z():
-    assert np.allclose(turn(np.array([[1.0, 0, 2]]), np.pi / 2), [[0, 1, 2]])
-
-
 def test_a_cloud_with_y_up_has_the_shape_of_its_upright_copy(make):
-    upright = make("seat") + np.array([5, 6, 7])
+    upright = make("chair") + np.array([5, 6, 7])
     lying = Rotation.from_euler("x", -90, degrees=True).apply(upright)
     shape, frame = to_shape(lying, up="y")
     assert np.allclose(shape, to_shape(upright)[0], atol=1e-6)
@@ -98,7 +94,7 @@ def test_a_bad_mesh_is_named(tmp_path, name):
 def test_a_folder_is_grouped_by_subfolder_and_bad_files_are_reported(folder):
     (folder / "broken.ply").write_text("ply")
     found = shapes.collect(folder)
-    assert (found.names, found.groups) == (["TABLE.PCAC", "deep/plant.pcac", "seat.pcac"], [".", "deep", "."])
+    assert (found.names, found.groups) == (["TABLE.PCAC", "chair.pcac", "deep/plant.pcac"], [".", ".", "deep"])
     assert ["broken.ply" in reason for reason in found.skipped] == [True]
 
 

@@ -15,6 +15,7 @@ from pcac_plugin.cli.common import force_option, json_option, stacked
 from pcac_plugin.cli.shapes.outputs import ShapeOutputs, check_target, report_written, save_vectors
 from pcac_plugin.model.errors import PcacError, UnsupportedError
 from pcac_plugin.shapes.files import files_under, is_pcac
+from pcac_plugin.shapes.weights import DEFAULT_MODEL, FIRST_MODEL, shipped_models
 
 if TYPE_CHECKING:
     from pcac_plugin.shapes.embedding import Embedding
@@ -27,7 +28,12 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 SOURCE = click.Path(exists=True, path_type=Path)
 TARGET = click.Path(dir_okay=False, path_type=Path)
 
-model_option = click.option("-m", "--model", type=FILE, help="Weights from `train`, in place of the default model.")
+model_option = click.option(
+    "-m",
+    "--model",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Weights from `train`, or 1.0 for that release's, in place of the default model.",
+)
 up_option = click.option(
     "--up",
     type=click.Choice(["y", "z"]),
@@ -64,8 +70,8 @@ def embed(
     """Store embeddings in .pcac files, or print or save them.
 
     A SOURCE is a cloud, a mesh or a folder. A .pcac file gains about 570 bytes, and its points are copied as they
-    are. Other formats have no place for an embedding, so theirs is printed as JSON. Replacing the embedding of
-    another model takes --force.
+    are. Other formats have no place for an embedding, so theirs is printed as JSON. An embedding by release 1.0
+    is brought up to date; replacing that of any other model takes --force.
     """
     from pcac_plugin.shapes.inputs import SUFFIXES
 
@@ -243,7 +249,12 @@ def cluster(
 @click.argument("source", type=SOURCE)
 @click.argument("output", type=TARGET)
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=10, help="How long to train.")
-@click.option("--size", type=click.Choice(["small", "paper"]), default="small", help="The paper's size needs a GPU.")
+@click.option(
+    "--size",
+    type=click.Choice(["small", "paper", "attention"]),
+    default="small",
+    help="The network; paper needs a GPU.",
+)
 @click.option("--width", type=click.Choice(["256", "512"]), default="512", help="The length of an embedding.")
 @click.option("--rotate", is_flag=True, help="Turn shapes about z at random, for clouds that face any way.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
@@ -260,7 +271,8 @@ def train(source: Path, output: Path, width: str, up: Up | None, force: bool, **
     outputs = ShapeOutputs.of_picture(plot, force)
     found = _collect(source, up, training=True)
     console.say(f"training on {console.plural(len(found.shapes), 'shape')}", err=True)
-    distances = library.train(found.shapes, output, width=int(width), progress=True, **settings)
+    kinds = found.groups if len(set(found.groups)) > 1 else None
+    distances = library.train(found.shapes, output, width=int(width), kinds=kinds, progress=True, **settings)
     report_written(output, "a model")
     from pcac_plugin.shapes.pictures import loss_figure
 
@@ -290,7 +302,9 @@ def _store_or_print(file: str, network: library.Model, up: Up | None, force: boo
         console.say_json({"path": file, "model": embedding.model.hex(), "vector": embedding.vector.tolist()})
         return embedding
     if not force and (old := library.stored_embedding(file)) and old.model != network.hash:
-        raise UnsupportedError(f"it has an embedding of model {old.model.hex()}; --force replaces it")
+        shipped = shipped_models()
+        if (shipped.get(old.model), shipped.get(network.hash)) != (FIRST_MODEL, DEFAULT_MODEL):
+            raise UnsupportedError(f"it has an embedding of model {old.model.hex()}; --force replaces it")
     embedding = library.store(file, network, up=up)
     console.say(f"wrote an embedding into {file}", err=True)
     return embedding

@@ -1,4 +1,4 @@
-"""Time `pcac shapes search` over 10,000 files: `python -m benchmarks.shapes_search FOLDER`.
+"""Time `pcac shapes search` over 10,000 files: `python -m benchmarks.shapes.search FOLDER`.
 
 FOLDER holds shapes/shapes.npz. Each file has the embedding of a different turned shape. Points are never read by a
 search, so all the files share the coded points of one.
@@ -16,11 +16,11 @@ import numpy as np
 
 import pcac_plugin as pcac
 from benchmarks.scores import print_table
+from benchmarks.shapes.measures import turned_shapes
 from pcac_plugin import shapes
 from pcac_plugin.container.embedding import build_embedding_part
 from pcac_plugin.container.layout import SIGNATURE
 from pcac_plugin.shapes.operations import embed_shapes
-from pcac_plugin.shapes.sampling import tree_order, turn
 
 FILES = 10_000
 RUNS = 3
@@ -34,7 +34,7 @@ def fill(folder: Path, archive: Path) -> None:
     pcac.write(folder / "query.ply", first)
     body, frame = pcac.encode(first, effort="fast").removeprefix(SIGNATURE), shapes.to_shape(known[0])[1]
     for numbers in np.array_split(np.arange(FILES), 100):
-        turned = tree_order(turn(known[numbers % len(known)], numbers // len(known)))
+        turned = turned_shapes(known[numbers % len(known)], numbers // len(known))
         for number, vector in zip(numbers, embed_shapes(turned), strict=True):
             part = build_embedding_part(shapes.Embedding(model.hash, frame, vector).pack())
             (folder / f"{number}.pcac").write_bytes(SIGNATURE + part + body)

@@ -1,0 +1,1 @@
+"""The recipe of the default shape model: generated objects and real scans."""
