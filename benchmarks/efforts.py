@@ -34,6 +34,7 @@ PLOTTED = {"00.pcac": "A KITTI sweep", "autzen_trim.laz": "An aerial survey", Pa
 LAS_SUFFIXES = ".las", ".laz"
 CALL_SECONDS = 0.0005  # added to zstd's times, for what any file format does on each call
 MOST_RUNS, ENOUGH_SECONDS = 9, 0.4
+SIZE_CLASSES = 10_000, 20_000, 100_000, 1_000_000  # points
 WARMING_POINTS = 20_000
 LOADER_SWEEPS, LOADER_ROUNDS, SAMPLED_POINTS = 200, 3, 2048
 
@@ -165,15 +166,20 @@ def cells(values: np.ndarray) -> list[str]:
     return [f"{value:.3g}" for value in values]
 
 
-def print_means(results: Results, efforts: Sequence[str]) -> None:
+def against_zstd(results: Results, codec: str) -> list[str]:
+    means = [*ratios(results, codec, "zstd").mean(axis=0), ratios(results, codec, "pcodec")[:, 0].mean()]
+    return [f"{mean:.2f}" for mean in means]
+
+
+def print_means(results: Results, counts: dict[str, int], efforts: Sequence[str]) -> None:
     heading = ["Size", "Write time", "Read time"]
+    rows = [[codec, *against_zstd(results, codec)] for codec in (*efforts, "pcodec")]
+    print_table(["Against zstd", *heading, "Size against pcodec"], rows)
     rows = []
-    for codec in (*efforts, "pcodec"):
-        found = ratios(results, codec, "zstd")
-        both = zip(found.mean(axis=0), np.exp(np.log(found).mean(axis=0)), strict=True)
-        by_pcodec = ratios(results, codec, "pcodec")[:, 0].mean()
-        rows.append([codec, *(f"{mean:.2f} ({geometric:.2f})" for mean, geometric in both), f"{by_pcodec:.2f}"])
-    print_table(["Against zstd: mean (geometric)", *heading, "Size against pcodec"], rows)
+    for least, most in itertools.pairwise(SIZE_CLASSES):
+        files = {name: found for name, found in results.items() if least <= counts[name] < most}
+        rows.append([f"{least:,} to {most:,}", str(len(files)), *against_zstd(files, efforts[0])])
+    print_table([f"Points, at {efforts[0]}", "Files", *heading, "Size against pcodec"], rows)
     rows = []
     for effort in efforts:
         found = ratios(results, effort, "LAZ")
@@ -250,11 +256,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--effort", choices=EFFORTS, nargs="+", default=list(EFFORTS), help="default: all")
-    parser.add_argument("--plot", type=Path, help="where to draw size against read speed: docs/size-and-speed.png")
+    parser.add_argument("--plot", type=Path, help="size against read speed: docs/benchmarks/size-and-speed.png")
     arguments = parser.parse_args()
+    pcac.warm()
     print_loader(arguments.data)  # first, while the process that its workers are copies of is small
     results, counts = measure_all(arguments.data, arguments.effort)
-    print_means(results, arguments.effort)
+    print_means(results, counts, arguments.effort)
     print_files(results, counts, arguments.effort)
     if arguments.plot:
         panels = {

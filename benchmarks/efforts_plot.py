@@ -31,14 +31,14 @@ def _draw_panel(axes: Axes, points: Points) -> None:
     for codec, point in points.items():
         color = figures.PALETTE[0] if codec in EFFORTS else figures.MUTED
         axes.plot(*point, "o" if codec in EFFORTS else "s", color=color, markersize=6)
-        # The column efforts lie close together, so their labels take turns above and below.
+        # The column efforts lie close together, so their labels alternate above and below; LAZ lies above `fast`.
         below = codec in ("instant", "fast", "best")
         axes.annotate(
             codec,
             point,
-            (0, -LABEL_OFFSET if below else LABEL_OFFSET),
+            (LABEL_OFFSET if codec == "default" else 0, -LABEL_OFFSET if below else LABEL_OFFSET),
             textcoords="offset points",
-            ha="center",
+            ha="right" if codec == "default" else "center",
             va="top" if below else "bottom",
             color=color if codec in EFFORTS else figures.INK,
         )
