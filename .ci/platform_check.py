@@ -1,38 +1,23 @@
 """What `.ci/platforms` runs on each platform, before and after its round trip through the command line."""
 
-import contextlib
 import platform
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from conformance import frames, suite
-from numba.core.registry import CPUDispatcher
 
 import pcac_plugin as pcac
 
 
-class WouldCompile(BaseException):
-    """A vector needs a kernel that is not compiled. No decoder may take this for a fault of the file."""
-
-
-def check_vectors(*sample: str) -> None:
-    """Decode every vector; or, where compiling is slow, a sample and then all that need no further kernel."""
+def check_vectors() -> None:
     cases = {name: (suite.package_outcome, entry["expect"]) for name, entry in suite.vectors().items()}
     for name, entry in suite.vectors(suite.FRAMES_MANIFEST).items():
         cases[name] = frames.package_outcome, entry["expect"]
     if np.dtype(np.longdouble).itemsize != 16:  # as on Windows, where the format lets a reader refuse the type
         cases["edge/long-double.pcac"] = suite.package_outcome, {"error": "unsupported"}
-    is_right = {}
-    for name in dict.fromkeys([*sample, *cases]):
-        outcome, expected = cases[name]
-        with contextlib.suppress(WouldCompile), contextlib.ExitStack() as patches:
-            if sample and name not in sample:
-                patches.enter_context(mock.patch.object(CPUDispatcher, "compile", side_effect=WouldCompile))
-            is_right[name] = outcome(suite.read(name)) == expected
-    wrong = [name for name in is_right if not is_right[name]]
-    print(f"{platform.system()} {platform.machine()}: {len(is_right)} of {len(cases)} vectors run, {len(wrong)} wrong")
+    wrong = [name for name, (outcome, expected) in cases.items() if outcome(suite.read(name)) != expected]
+    print(f"{platform.system()} {platform.machine()}: {len(cases) - len(wrong)} of {len(cases)} vectors are right")
     assert not wrong, wrong
 
 
