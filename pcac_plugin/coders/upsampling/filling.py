@@ -81,9 +81,8 @@ class Filling:
 
 def _raise_towards_cuts(coefficients: np.ndarray, touches: np.ndarray) -> None:
     """The network sees one side of a cut, and its doubt would leave a crack. A ramp thickens the surface there."""
-    cell, axis, is_above = np.nonzero(touches)
-    np.add.at(coefficients, (cell, 0), _RAMP)
-    np.add.at(coefficients, (cell, TERMS ** (2 - axis)), _RAMP * (2 * is_above - 1))
+    coefficients[:, 0] += _RAMP * touches.sum(axis=(1, 2))
+    coefficients[:, [TERMS**2, TERMS, 1]] += _RAMP * (touches[:, :, 1].astype(int) - touches[:, :, 0])
 
 
 @kernel
