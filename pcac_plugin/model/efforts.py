@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -29,7 +30,7 @@ class Effort:
     quick_columns: bool = False  # plan exact columns from smaller samples, and code them at the quick pace
     trials: bool = False  # choose by coding each candidate, and not by estimates
     rehearse_colors: bool = False  # code the coarse levels of lossy colour twice, to learn from the first try
-    plain_chunks: bool = False  # as few runs of a kept order as will do: anything else costs more than the coder
+    plain_from_fields: float = math.inf  # from so many, planning another chunk costs more than any good cut saves
     large_chunks: bool = True  # cut a voxel frame in two, not four: each cut costs it half a per cent
 
 
@@ -43,13 +44,13 @@ EFFORTS = {
             learned=False,
             estimator="instant",
             spread_pixels=False,
-            plain_chunks=True,
+            plain_from_fields=1,
         ),
         Effort(
             "fast",
             for_few_points="default",
             quick_columns=True,
-            plain_chunks=True,
+            plain_from_fields=8,
             spatial_search=SpatialSearch.NEVER,
             large_chunks=False,
         ),

@@ -36,12 +36,17 @@ def chunk_points(fields: tuple[Field, ...]) -> int:
     return max(min(CHUNK_POINTS, CHUNK_BYTES // limits.point_bytes(fields)), 1)
 
 
+def are_plain(fields: tuple[Field, ...], effort: Effort) -> bool:
+    """Whether there are to be as few chunks as will do, which in a kept order are simply runs."""
+    return len(fields) >= effort.plain_from_fields
+
+
 def chunk_count(points: int, most: int, fields: tuple[Field, ...], effort: Effort) -> int:
     """As few chunks as will do, but usually an even number, which keeps two cores busy to the end."""
     is_narrow = limits.point_bytes(fields) <= _NARROW_BYTES
     if points <= min(most, SPLIT_POINTS - 1):
         return 1
-    if effort.plain_chunks:
+    if are_plain(fields, effort):
         return -(-points // (2 * most if is_narrow else most))
     chunks = min(2 * -(-points // (2 * most)), points)
     return 2 if chunks == 4 and effort.large_chunks and is_narrow else chunks

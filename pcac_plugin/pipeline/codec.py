@@ -98,8 +98,9 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     if header.splat_q and len(group) <= most:  # a cut would hide from the encoder what covers and repeats what
         chunks = 1
     hints = {key: known[key] for key in ("position_grid", SOURCE_FACTS) if key in known}
-    needs_runs = chunks == 1 or width > 1 or effort.plain_chunks
-    may_interleave = header.keep_order and width == 1 and not effort.plain_chunks and header.lossy is None
+    are_plain = chunking.are_plain(header.fields, effort)
+    needs_runs = chunks == 1 or width > 1 or are_plain
+    may_interleave = header.keep_order and width == 1 and not are_plain and header.lossy is None
     if may_interleave and (scanners := channels.by_channel(group, header, most, effort)):
         yield from _interleaved(group, scanners, header, hints)
     elif header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):

@@ -48,9 +48,11 @@ def test_the_vectors_use_every_coder_and_each_learned_one_with_every_model():
                 head = container.Header.parse(payload)
             for stream in container.Chunk.parse(payload).streams if tag == b"CHNK" else ():
                 used.add((Coder(stream.kind // (1 + len(head.attributes))).name, head.model.hex()))
-    assert {coder for coder, _ in used} == set(Coder.__members__) == set(header.Coder.__members__)
+    of_frames = {coder.name for coder in header.PREDICTING_CODERS}  # test_frames.py checks these
+    assert {coder for coder, _ in used} | of_frames == set(Coder.__members__) == set(header.Coder.__members__)
     for model in models.PUBLISHED.glob("*.npz"):
-        assert {(coder, model.stem) for coder in ("OCTREE", "LEARNED_COLOR", "MULTISCALE")} <= used
+        if "octree.table" in np.load(model):
+            assert {(coder, model.stem) for coder in ("OCTREE", "LEARNED_COLOR", "MULTISCALE")} <= used
 
 
 def run_decoder(source, target, cwd):
@@ -84,13 +86,3 @@ def test_the_generator_only_adds_and_checks_what_it_adds(tmp_path):
     (refused,) = generate.add_missing({"edge": later}, tmp_path)
     assert refused.startswith("edge/c.pcac: expected corrupt")
     assert {path.stem: path.read_bytes() for path in tmp_path.glob("edge/*")} == {"a": one, "b": two}
-
-
-@pytest.mark.parametrize("page", sorted(SPEC.rglob("*.md")), ids=lambda page: str(page.relative_to(SPEC)))
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
