@@ -36,7 +36,7 @@ _FIRST_SPLAT_Q, _SPLAT_Q_POWER = 4.0, 5.0  # with this power, the size of splats
 # Rich colours are worth a finer step than plain ones at the same q. So a voxel surface's step leans halfway towards
 # that which leaves so many bits of the file for each cell.
 _CELL_BITS, _MOST_LEAN = 3.5, 1.22
-_HELD_RANGE = 1.2  # how far a held step may be from that of the balance
+_HELD_RANGE, _WIDE_HELD_RANGE = 1.2, 1.4  # how far a held step may be from that of the balance
 _USUAL_SLOPE = -2.0  # of log size against log coarseness
 _HELD_SLOPE = -2.8  # the same for the colours of a voxel frame
 _COARSENESS_RANGE = 1e-12, 1e9
@@ -88,7 +88,7 @@ class Balance:
         """For a voxel surface whose q is free too, keep to one whole step while it is near: those upsample best."""
         lean = min(max(math.sqrt(self._affordable / coarseness), 1 / _MOST_LEAN), _MOST_LEAN)
         step = coarseness * lean * self._spacing
-        if self.held_step and abs(math.log(step / self.held_step)) < math.log(_HELD_RANGE):
+        if self.held_step and abs(math.log(step / self.held_step)) < math.log(self._held_range()):
             return True
         self.held_step = None
         may_hold = self.finds_step and self.finds_q and self.given.upsample
@@ -97,6 +97,11 @@ class Balance:
             voxels = step / found[0].size
             self.held_step = found[0].size * (round(voxels) if voxels > 2 else max(round(2 * voxels) / 2, 1))
         return self.held_step is not None
+
+    def _held_range(self) -> float:
+        """Steps 2 and 3 are far apart, and their ranges must overlap, or the search would swing between them."""
+        assert self.held_step is not None
+        return _WIDE_HELD_RANGE if 1.75 < self.held_step / self._spacing < 2.5 else _HELD_RANGE
 
     def forgo_upsampling(self) -> None:
         self.given = replace(self.given, upsample=False)
