@@ -33,7 +33,8 @@ def nearest_voxels(sources: np.ndarray, targets: np.ndarray) -> Matches:
 
 def mean_square_distance(sources: np.ndarray, targets: np.ndarray) -> float:
     """To the nearest target, as a sample of the sources shows it."""
-    return float(np.square(nearest_voxels(sources[:: len(sources) // _SAMPLE_VOXELS + 1], targets).distances).mean())
+    sample = np.ascontiguousarray(sources[:: len(sources) // _SAMPLE_VOXELS + 1])  # or the kernel would compile again
+    return float(np.square(nearest_voxels(sample, targets).distances).mean())
 
 
 @kernel
