@@ -127,7 +127,7 @@ def _estimate(clouds: Sequence[Cloud], header: Header, target: Target, options: 
     measure = _measurer(samples, encode, header, target, options.threads)
     rough = target.goal._replace(tolerance=2 * target.goal.tolerance)
     search = Search(rough).run(lambda q: measure(q).miss, header.lossy.q, most_trials=5)
-    return search.next_value(), search.slope
+    return search.next_value(), search.overall_slope()
 
 
 def _sample(cloud: Cloud) -> Cloud:

@@ -30,17 +30,24 @@ class Search:
 
     def run(self, miss_at: Callable[[float], float], value: float, most_trials: int = MOST_TRIALS) -> Search:
         """Try values from this one on, until one is within the tolerance or there is no new one to try."""
-        tolerance, usual_slope, _ = self._goal
         while value not in self.misses and len(self.misses) < most_trials:
             self.misses[value] = miss = miss_at(value)
             if len(self.misses) > 1:
-                before, miss_before = list(self.misses.items())[-2]
-                secant = (miss - miss_before) / math.log(value / before)
-                self.slope = min(max(secant, 8 * usual_slope), usual_slope / 8)
-            if abs(miss) <= tolerance:
+                self.slope = self._secant(-2)
+            if abs(miss) <= self._goal.tolerance:
                 break
             value = self.next_value()
         return self
+
+    def overall_slope(self) -> float:
+        """From the first trial to the last, which is steadier than `slope` where the miss is ragged."""
+        return self._secant(0) if len(self.misses) > 1 else self.slope
+
+    def _secant(self, earlier: int) -> float:
+        """From an earlier trial to the last, kept within a factor of eight of the usual slope."""
+        trials, usual = list(self.misses.items()), self._goal.usual_slope
+        (before, miss_before), (last, miss) = trials[earlier], trials[-1]
+        return min(max((miss - miss_before) / math.log(last / before), 8 * usual), usual / 8)
 
     def next_value(self) -> float:
         """A step from the last trial, or else a new value near the middle of what the trials leave open.

@@ -16,7 +16,7 @@ _FEW_VOXELS = 16  # along a cell; with more, it matters little how the cells lie
 
 def merge(cloud: Cloud, step: float, lattice: VoxelLattice | None, palette: Palette | None) -> Cloud:
     """The cloud, whose positions are finite and on `lattice` if there is one, with one point a cell."""
-    centers, offset = _cell_centers(cloud.positions, step, lattice)
+    centers, offset = cell_centers(cloud.positions, step, lattice)
     distances = np.linalg.norm(np.subtract(cloud.positions, centers, dtype=np.float64) / step, axis=1)
     order, is_first = _by_cell(centers)
     starts, cell_in_order = np.flatnonzero(is_first), np.cumsum(is_first) - 1
@@ -28,7 +28,7 @@ def merge(cloud: Cloud, step: float, lattice: VoxelLattice | None, palette: Pale
     return Cloud(centers[order[starts]], transfer(cloud, forward, backward, palette), hints)
 
 
-def _cell_centers(positions: np.ndarray, step: float, lattice: VoxelLattice | None) -> tuple[np.ndarray, np.ndarray]:
+def cell_centers(positions: np.ndarray, step: float, lattice: VoxelLattice | None) -> tuple[np.ndarray, np.ndarray]:
     """The centre of each point's cell, and that of some cell: zero, unless cells must be fitted to the voxels."""
     if lattice is None or positions.dtype.kind != "f" or step > _FEW_VOXELS * lattice.size:
         return round_to_step(positions, step), np.zeros(3)

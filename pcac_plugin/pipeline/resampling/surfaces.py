@@ -19,6 +19,7 @@ from pcac_plugin.model.efforts import Effort
 from pcac_plugin.model.options import Options
 from pcac_plugin.numerics.voxels import GRID_BITS, raster_order
 from pcac_plugin.pipeline import chunking, codec
+from pcac_plugin.pipeline.resampling.merging import cell_centers
 from pcac_plugin.pipeline.resampling.transfer import Palette, transfer
 
 _DENSE = 0.7  # neighbours of a voxel among the next three along the axes: a closed surface has 1.3 to 2, LiDAR 0
@@ -56,7 +57,7 @@ def upsample(cloud: Cloud, keys: np.ndarray, surface: Surface, palette: Palette 
     if coded is None or len(coded.voxels) > _most_points(cloud):
         return None
     forward, backward = nearest_voxels(keys, coded.voxels), nearest_voxels(coded.voxels, originals)
-    if max(np.mean(np.square(each.distances)) for each in (forward, backward)) > _merging_error(originals, surface):
+    if max(np.mean(np.square(each.distances)) for each in (forward, backward)) > _merging_error(cloud, surface):
         return None
     forward = forward._replace(sources=order[forward.sources])
     attributes = transfer(cloud, forward, backward._replace(targets=order[is_first][backward.targets]), palette)
@@ -91,8 +92,8 @@ def _is_dense(keys: np.ndarray) -> bool:
     return bool((keys.take(np.searchsorted(keys, beside), mode="clip") == beside).mean(axis=1).sum() >= _DENSE)
 
 
-def _merging_error(keys: np.ndarray, surface: Surface) -> float:
-    """The mean squared distance from the voxels to the centres of their cells."""
-    step = surface.stages.step_voxels
-    places = (from_keys(keys[chunking.sample_indices(len(keys), 1 << 15)]) + 0.5) / step
-    return float(np.square(places % 1 - 0.5).sum(axis=1).mean()) * step**2
+def _merging_error(cloud: Cloud, surface: Surface) -> float:
+    """The mean squared distance, in voxels, from the points to where merging would put them."""
+    sample, lattice = cloud.positions[chunking.sample_indices(len(cloud), 1 << 15)], surface.lattice
+    centers = cell_centers(sample, surface.stages.step_voxels * lattice.size, lattice)[0]
+    return float(np.square(np.subtract(sample, centers, dtype=np.float64) / lattice.size).sum(axis=1).mean())
