@@ -123,7 +123,7 @@ class _Picture(NamedTuple):
         from pcac_plugin.analysis.pictures import animation
         from pcac_plugin.open3d_io import window
 
-        scene = animation.Scene(film.clouds(_AIMED_AT), self.size or _ANIMATION_PIXELS, self.angle, self.color_by)
+        scene = animation.Staging(film.clouds(_AIMED_AT), self.size or _ANIMATION_PIXELS, self.angle, self.color_by)
         seconds = 1 / fps if fps else film.seconds_a_frame()
         if self.png is None:
             loop = ((cloud, scene.coloring(cloud).rgb) for _ in itertools.count() for cloud in film.clouds(film.count))

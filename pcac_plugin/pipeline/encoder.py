@@ -25,7 +25,7 @@ from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
 from pcac_plugin.model.splats import SHAPES, Scene, can_be_seen, check_splats, comes_in_runs
 from pcac_plugin.pipeline import chunking, codec, overviews, sampling
-from pcac_plugin.pipeline.prediction import Prediction
+from pcac_plugin.pipeline.prediction import FramePrediction
 from pcac_plugin.pipeline.rounding import round_attributes, round_positions
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.properties import cached_property
@@ -43,14 +43,14 @@ class FileEncoder:
         options: Options,
         executor: Executor | None,
         progress: Progress | None,
-        prediction: Prediction | None = None,
+        prediction: FramePrediction | None = None,
     ) -> None:
         self._total: int | None = None  # the points in all, if known
         self._left_out = 0  # splats that no view could show
         self._scene: Scene | None = None
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
-        self._file, self._prediction = file, prediction or Prediction()
+        self._file, self._prediction = file, prediction or FramePrediction()
         self._moves: list[np.ndarray] | None = [] if faces_must_follow(metadata, options) else None
         self._waiting: deque[codec.Origin] = deque()
         self._overview = overviews.OverviewMaker()
@@ -186,7 +186,7 @@ def write_cloud(
     options: Options,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    prediction: Prediction | None = None,
+    prediction: FramePrediction | None = None,
     resampled: list[Cloud] | None = None,
 ) -> None:
     """Write a whole, prepared cloud to an empty, seekable file. A frame comes with its `prediction`.
@@ -197,7 +197,7 @@ def write_cloud(
         previous = None if prediction is None else prediction.previous
 
         def write(file: BinaryIO, cloud: Cloud, options: Options, resampled: list[Cloud] | None = None) -> None:
-            write_cloud(file, cloud, options, executor, progress, Prediction(previous), resampled)
+            write_cloud(file, cloud, options, executor, progress, FramePrediction(previous), resampled)
 
         file.write(lazy.load("pcac_plugin.pipeline.sizing").encode_within_size(cloud, options, write, executor))
         return

@@ -12,7 +12,7 @@ from pcac_plugin.pipeline.codec import Encoded, Origin
 from pcac_plugin.runtime import lazy
 
 
-class Prediction:
+class FramePrediction:
     """For writing one cloud. By default it stands alone.
 
     previous: the frame that it may be predicted from, as a reader gets it.

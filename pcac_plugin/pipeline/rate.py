@@ -22,7 +22,7 @@ from pcac_plugin.container.header import Field, Header, LossyColor
 from pcac_plugin.model.cloud import Cloud, rows
 from pcac_plugin.model.colors import RGB_TO_YUV
 from pcac_plugin.model.options import Options
-from pcac_plugin.pipeline.search import Goal, Search
+from pcac_plugin.pipeline.search import Goal, SecantSearch
 from pcac_plugin.runtime import lazy
 from pcac_plugin.runtime.tasks import map_in_order
 
@@ -86,7 +86,7 @@ def meet_target(chunks: Sequence[ChunkEncoder], header: Header, options: Options
         trials.append(measure(q))
         return trials[-1].miss
 
-    Search(target.goal, slope).run(miss_at, q)
+    SecantSearch(target.goal, slope).run(miss_at, q)
     usable = [trial for trial in trials if abs(trial.miss) <= target.goal.tolerance or target.is_safe(trial.miss)]
     best = min(usable or trials, key=lambda trial: (abs(trial.miss), trial.bpp))
     if not usable:
@@ -126,7 +126,7 @@ def _estimate(clouds: Sequence[Cloud], header: Header, target: Target, options: 
 
     measure = _measurer(samples, encode, header, target, options.threads)
     rough = target.goal._replace(tolerance=2 * target.goal.tolerance)
-    search = Search(rough).run(lambda q: measure(q).miss, header.lossy.q, most_trials=5)
+    search = SecantSearch(rough).run(lambda q: measure(q).miss, header.lossy.q, most_trials=5)
     return search.next_value(), search.overall_slope()
 
 

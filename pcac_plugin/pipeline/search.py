@@ -21,14 +21,14 @@ class Goal(NamedTuple):
     limits: tuple[float, float]  # of the setting
 
 
-class Search:
+class SecantSearch:
     """Secant steps in the logarithm of the setting."""
 
     def __init__(self, goal: Goal, slope: float | None = None) -> None:
         self.misses: dict[float, float] = {}  # of each value tried, in order
         self.slope, self._goal = slope or goal.usual_slope, goal
 
-    def run(self, miss_at: Callable[[float], float], value: float, most_trials: int = MOST_TRIALS) -> Search:
+    def run(self, miss_at: Callable[[float], float], value: float, most_trials: int = MOST_TRIALS) -> SecantSearch:
         """Try values from this one on, until one is within the tolerance or there is no new one to try."""
         while value not in self.misses and len(self.misses) < most_trials:
             self.misses[value] = miss = miss_at(value)

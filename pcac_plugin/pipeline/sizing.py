@@ -24,7 +24,7 @@ from pcac_plugin.model.splats import can_be_drawn
 from pcac_plugin.numerics.voxels import typical_spacing
 from pcac_plugin.pipeline.resampling import longest_side, resample
 from pcac_plugin.pipeline.resampling.transfer import Palette
-from pcac_plugin.pipeline.search import Goal, Search
+from pcac_plugin.pipeline.search import Goal, SecantSearch
 
 Write = Callable[..., None]  # `write_cloud`
 
@@ -202,13 +202,13 @@ def _search(trials: Trials, balance: Balance) -> None:
         return miss_at(at)
 
     if not trials.has_sample:
-        Search(goal).run(miss_at, coarseness, _MOST_TRIALS)
+        SecantSearch(goal).run(miss_at, coarseness, _MOST_TRIALS)
         return
-    rough = Search(goal._replace(tolerance=8 * tolerance))
+    rough = SecantSearch(goal._replace(tolerance=8 * tolerance))
     rough.run(lambda at: math.log(trials.estimate(balance.options(at))) - aim, coarseness, _MOST_SAMPLE_TRIALS)
     coarseness = rough.next_value()
     if balance.hold_step(coarseness):
-        coarseness = Search(goal, _HELD_SLOPE).run(held_miss_at, coarseness, _MOST_HELD_TRIALS).next_value()
+        coarseness = SecantSearch(goal, _HELD_SLOPE).run(held_miss_at, coarseness, _MOST_HELD_TRIALS).next_value()
         balance.held_step = None
     if len(trials.best) < _LEAST_SHARE * trials.size_bytes:
-        Search(goal, rough.slope).run(miss_at, coarseness, _MOST_TRIALS)
+        SecantSearch(goal, rough.slope).run(miss_at, coarseness, _MOST_TRIALS)

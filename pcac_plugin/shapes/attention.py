@@ -18,7 +18,7 @@ from pcac_plugin.shapes.layers import (
     LEAVES,
     MOMENTS,
     WAVES,
-    Level,
+    TreeLevel,
     clusters,
     for_each_point,
     normalized,
@@ -55,9 +55,9 @@ class AttentionEncoder(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.leaves = perceptron(MOMENTS + WAVES, _COARSE_WIDTH, _ENCODER_FINE_WIDTH)
-        self.fine = Level(_FINE_NODES, _ENCODER_FINE_WIDTH, blocks=2)
+        self.fine = TreeLevel(_FINE_NODES, _ENCODER_FINE_WIDTH, blocks=2)
         self.merge = nn.Linear(_CHILDREN * _ENCODER_FINE_WIDTH, _COARSE_WIDTH)
-        self.coarse = Level(_COARSE_NODES, _COARSE_WIDTH, blocks=3)
+        self.coarse = TreeLevel(_COARSE_NODES, _COARSE_WIDTH, blocks=3)
         self.geometry = nn.Linear(_COARSE_WIDTH, _node_width(width))
         self.kind = perceptron(_COARSE_WIDTH, 2 * _COARSE_WIDTH, kind_width(width))
 
@@ -78,10 +78,10 @@ class AttentionDecoder(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.geometry = nn.Linear(_node_width(width), _COARSE_WIDTH)
-        self.coarse = Level(_COARSE_NODES, _COARSE_WIDTH, blocks=1)
+        self.coarse = TreeLevel(_COARSE_NODES, _COARSE_WIDTH, blocks=1)
         self.coarse_offset = nn.Linear(_COARSE_WIDTH, 3)
         self.branch = nn.Linear(_COARSE_WIDTH, _CHILDREN * _DECODER_FINE_WIDTH)
-        self.fine = Level(_FINE_NODES, _DECODER_FINE_WIDTH, blocks=2)
+        self.fine = TreeLevel(_FINE_NODES, _DECODER_FINE_WIDTH, blocks=2)
         self.waves = nn.Linear(WAVES, _DECODER_FINE_WIDTH)
         self.fine_offset = nn.Linear(_DECODER_FINE_WIDTH, 3)
         self.leaf_offsets = perceptron(_DECODER_FINE_WIDTH, 2 * _DECODER_FINE_WIDTH, 3 * LEAVES)

@@ -15,8 +15,8 @@ from pcac_plugin.shapes.layers import (
     LEAVES,
     MOMENTS,
     WAVES,
-    Level,
     TransformerBlock,
+    TreeLevel,
     clusters,
     for_each_point,
     normalized,
@@ -39,7 +39,7 @@ class Completer(nn.Module):
         super().__init__()
         self.moments = perceptron(MOMENTS, _WIDTH // 4, _WIDTH)
         self.waves = nn.Linear(WAVES + 3, _WIDTH)
-        self.placing = Level(_NODES + _PATCHES, _WIDTH, blocks=3)
+        self.placing = TreeLevel(_NODES + _PATCHES, _WIDTH, blocks=3)
         self.place = nn.Linear(_WIDTH, 3)
         self.drawing = nn.Sequential(*(TransformerBlock(_WIDTH) for _ in range(2)))
         self.shift = nn.Linear(_WIDTH, 3)

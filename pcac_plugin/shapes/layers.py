@@ -17,7 +17,7 @@ _CLUSTER_ROUNDS = 4
 _LEAF_GAIN = 3.0  # gives a point's offset from the centre of its node about unit variance
 
 
-class Level(nn.Module):
+class TreeLevel(nn.Module):
     """The (batch, nodes, width) nodes of a level, each told its place in the tree, pass through transformer blocks."""
 
     def __init__(self, nodes: int, width: int, blocks: int) -> None:

@@ -73,7 +73,7 @@ def test_a_value_has_one_color_in_every_frame():
         pcac.Cloud(wall(), {"intensity": np.linspace(0, top, 6000), "label": np.arange(6000) % 2 + top})
         for top in (1, 2)
     ]
-    by_intensity, by_label = (animation.Scene(frames, 300, FRONT, name) for name in ("intensity", "label"))
+    by_intensity, by_label = (animation.Staging(frames, 300, FRONT, name) for name in ("intensity", "label"))
     assert np.array_equal(by_intensity.coloring(frames[0]).rgb[3000], by_intensity.coloring(frames[1]).rgb[1500])
     assert np.array_equal(by_label.coloring(frames[0]).rgb[1], by_label.coloring(frames[1]).rgb[0])
     first, second = by_intensity.images(frames)

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 import pcac_plugin as pcac
 from pcac_plugin.pipeline import chunking, codec
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
-from pcac_plugin.pipeline.prediction import Prediction
+from pcac_plugin.pipeline.prediction import FramePrediction
 
 VIDEO, SWEEPS = list(gliding(4)), list(sensor_at_rest(7))
 
@@ -132,13 +132,13 @@ def test_an_encoder_knows_what_a_reader_gets(options):
     sheet = VIDEO[0].take(np.random.default_rng(0).permutation(len(VIDEO[0])))
     colors = np.column_stack([sheet.attributes["colors"], sheet.positions[:, 0]]).astype(">f4") / np.float32(255)
     cloud = pcac.Cloud(sheet.positions, {"colors": colors, "weight": sheet.positions[:, 1] * 1.7})
-    settings, file, prediction = pcac.Options(**options), io.BytesIO(), Prediction(gathers=True)
+    settings, file, prediction = pcac.Options(**options), io.BytesIO(), FramePrediction(gathers=True)
     write_cloud(file, prepare(cloud, settings), settings, prediction=prediction)
     assert_same_points(prediction.decoded(), pcac.decode(file.getvalue()))
 
 
 def test_an_encoder_does_not_guess_the_order_of_interleaved_chunks(small_chunks):
-    cloud, prediction = VIDEO[0].take(np.random.default_rng(0).permutation(700)), Prediction(gathers=True)
+    cloud, prediction = VIDEO[0].take(np.random.default_rng(0).permutation(700)), FramePrediction(gathers=True)
     write_cloud(io.BytesIO(), cloud, pcac.Options(), prediction=prediction)
     assert prediction.decoded() is None
 

@@ -22,7 +22,7 @@ _SAMPLE_POINTS = 20_000  # of each frame that the camera is aimed at
 _SHORTEST_MILLISECONDS = 20  # browsers show a quicker GIF at ten frames a second
 
 
-class Scene:
+class Staging:
     """How all frames are drawn, settled from a few of them: the camera, the colours' key and the scale bar."""
 
     def __init__(self, clouds: Iterable[Cloud], size: int, view: render.View, color_by: str | None) -> None:

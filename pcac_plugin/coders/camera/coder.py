@@ -12,7 +12,7 @@ from pcac_plugin.coders.camera.image import DepthImage
 from pcac_plugin.coders.camera.intensity import is_intensity, read_intensity, write_intensity
 from pcac_plugin.coders.camera.layout import Layout, spread_rows
 from pcac_plugin.coders.camera.nested import NestingReader, NestingWriter
-from pcac_plugin.coders.camera.pinhole import FLOAT_TYPES, Camera
+from pcac_plugin.coders.camera.pinhole import FLOAT_TYPES, PinholeCamera
 from pcac_plugin.coders.camera.projection import project
 from pcac_plugin.coders.camera.stream import read_image, write_image
 from pcac_plugin.coders.interface import CodedField, FieldCoder
@@ -22,7 +22,7 @@ from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
 
 
-def coder_for(camera: Camera, positions: np.ndarray, header: Header) -> CameraCoder | None:
+def coder_for(camera: PinholeCamera, positions: np.ndarray, header: Header) -> CameraCoder | None:
     """None if the camera, which fits a sample, fails the points as a whole."""
     image = project(positions, camera)
     return None if image is None else CameraCoder(header, len(positions), image)

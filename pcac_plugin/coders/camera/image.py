@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcac_plugin.coders.camera.pinhole import Camera, blocks
+from pcac_plugin.coders.camera.pinhole import PinholeCamera, blocks
 from pcac_plugin.coders.integers.grids import from_ordinals, ordinals
 from pcac_plugin.model.errors import CorruptError
 
@@ -15,7 +15,7 @@ from pcac_plugin.model.errors import CorruptError
 class DepthImage:
     """The points that have a pixel come first, line by line. The strays, which have none, follow them."""
 
-    camera: Camera
+    camera: PinholeCamera
     width: int
     pixels: np.ndarray  # ascending int32: width * line + column
     depths: np.ndarray  # for each pixel: an int32 index into `levels`, or without those the depth itself

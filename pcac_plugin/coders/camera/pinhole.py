@@ -54,7 +54,7 @@ class Axis(NamedTuple):
         return slopes
 
 
-class Camera(NamedTuple):
+class PinholeCamera(NamedTuple):
     x: Axis
     y: Axis
     single: bool = False  # it works in float32, up to the pose

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.coders.camera.lattice import MOSTLY, NEAR, direction, find_steps, typical
-from pcac_plugin.coders.camera.pinhole import Axis, Camera
+from pcac_plugin.coders.camera.pinhole import Axis, PinholeCamera
 
 _FEWEST_STEPS = 32  # of each kind, in a sample
 _SAME_DIRECTION = 0.01  # radians
@@ -18,7 +18,7 @@ _SAME_DEPTH, _EDGE = 2e-5, 0.05  # relative changes: 16-bit depths have no finer
 _REFINEMENTS = 4
 
 
-def find_posed(triples: np.ndarray, is_level: np.ndarray, noise: float) -> Camera | None:
+def find_posed(triples: np.ndarray, is_level: np.ndarray, noise: float) -> PinholeCamera | None:
     """From float64 samples of three points in a row, shaped (3, N, 3), and a mask of those that take equal steps.
 
     `noise` is how far rounding may have moved a point.
@@ -37,7 +37,7 @@ def find_posed(triples: np.ndarray, is_level: np.ndarray, noise: float) -> Camer
     pose = np.column_stack([np.linalg.lstsq(pixels, rays[on_pixel])[0].T, origin])
     for _ in range(_REFINEMENTS):
         pose, error = _refined(pose, pixels, points[on_pixel])
-    return Camera(Axis(), Axis(), pose=pose) if error < noise else None
+    return PinholeCamera(Axis(), Axis(), pose=pose) if error < noise else None
 
 
 def _level_steps(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:

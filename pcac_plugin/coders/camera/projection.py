@@ -6,7 +6,7 @@ import numpy as np
 
 from pcac_plugin.coders.camera.image import DepthImage
 from pcac_plugin.coders.camera.lattice import MOSTLY, NEAR
-from pcac_plugin.coders.camera.pinhole import MAX_SIDE, Camera, blocks
+from pcac_plugin.coders.camera.pinhole import MAX_SIDE, PinholeCamera, blocks
 from pcac_plugin.coders.integers.grids import ordinals
 from pcac_plugin.coders.planes.lookup import distinct, indices_in
 
@@ -15,7 +15,7 @@ _LEVEL_BITS = 19  # a posed camera's depths are the same if they agree in so man
 _AVERAGED = 8  # one pixel in so many helps to set the levels of a posed camera
 
 
-def project(positions: np.ndarray, camera: Camera) -> DepthImage | None:
+def project(positions: np.ndarray, camera: PinholeCamera) -> DepthImage | None:
     """None if too many of the points have no pixel of their own."""
     with np.errstate(all="ignore"):
         u, v, z, is_seen = _nearest_pixels(positions, camera)
@@ -47,7 +47,9 @@ def project(positions: np.ndarray, camera: Camera) -> DepthImage | None:
     return DepthImage(camera, width, pixels, depths, levels, corrections, *_strays_and_places(positions, seen))
 
 
-def _nearest_pixels(positions: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _nearest_pixels(
+    positions: np.ndarray, camera: PinholeCamera
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each point's column, line and depth, and a mask of the points that these describe."""
     pixels, depths = np.empty((2, len(positions)), np.int32), np.empty(len(positions), camera.dtype)
     is_seen = np.ones(len(positions), bool)
@@ -61,7 +63,7 @@ def _nearest_pixels(positions: np.ndarray, camera: Camera) -> tuple[np.ndarray, 
     return pixels[0], pixels[1], depths, is_seen
 
 
-def _cropped(camera: Camera, u: np.ndarray, v: np.ndarray) -> Camera:
+def _cropped(camera: PinholeCamera, u: np.ndarray, v: np.ndarray) -> PinholeCamera:
     """Count the columns and lines from 0, in place, and give the camera that does the same."""
     left, top = int(u.min()), int(v.min())
     u -= left
@@ -77,7 +79,7 @@ def _exact_levels(z: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
 
 
 def _near_levels(
-    camera: Camera, u: np.ndarray, v: np.ndarray, z: np.ndarray, points: np.ndarray
+    camera: PinholeCamera, u: np.ndarray, v: np.ndarray, z: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Depths that differ only by rounding become one level, which is then moved to the middle of its points."""
     assert camera.pose is not None
@@ -93,7 +95,9 @@ def _near_levels(
     return levels + totals / np.maximum(np.bincount(some, minlength=len(levels)), 1), depths
 
 
-def _corrections(camera: Camera, u: np.ndarray, v: np.ndarray, z: np.ndarray, points: np.ndarray) -> np.ndarray | None:
+def _corrections(
+    camera: PinholeCamera, u: np.ndarray, v: np.ndarray, z: np.ndarray, points: np.ndarray
+) -> np.ndarray | None:
     """What the camera gets wrong, if anything."""
     corrections, bits = None, np.dtype(f"i{points.itemsize}")
     for block in blocks(len(points)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.coders.camera.lattice import MOSTLY, typical
-from pcac_plugin.coders.camera.pinhole import FLOAT_TYPES, Camera
+from pcac_plugin.coders.camera.pinhole import FLOAT_TYPES, PinholeCamera
 from pcac_plugin.coders.integers.sampling import sample_indices
 from pcac_plugin.coders.interface import FieldCoder
 from pcac_plugin.container.header import Header
@@ -28,7 +28,7 @@ def camera_coder(positions: np.ndarray, header: Header) -> FieldCoder | None:
     return lazy.load("pcac_plugin.coders.camera.coder").coder_for(camera, positions, header)
 
 
-def find_camera(positions: np.ndarray) -> Camera | None:
+def find_camera(positions: np.ndarray) -> PinholeCamera | None:
     """A camera that gives most of the points, exactly or nearly. A wrong one costs bytes, never exactness."""
     if len(positions) < FEWEST_POINTS or positions.dtype.str not in FLOAT_TYPES:
         return None
@@ -58,7 +58,7 @@ def _share_rays(points: np.ndarray, epsilon: float) -> bool:
     return True
 
 
-def _posed(positions: np.ndarray, glance: np.ndarray, epsilon: float) -> Camera | None:
+def _posed(positions: np.ndarray, glance: np.ndarray, epsilon: float) -> PinholeCamera | None:
     """Neighbours at one depth are evenly spaced; and unlike on a grid, the spacing differs from place to place."""
     noise = _NOISE * epsilon * typical(np.abs(glance[0]) @ _ONES)
     if np.count_nonzero(is_level := _is_level(glance, noise)) < _FEWEST_SIGNS:

@@ -9,7 +9,7 @@ import numpy as np
 from pcac_plugin.coders.camera.image import DepthImage
 from pcac_plugin.coders.camera.layout import Layout, spread_rows
 from pcac_plugin.coders.camera.nested import NestingReader, NestingWriter
-from pcac_plugin.coders.camera.pinhole import MAX_SIDE, Axis, Camera, Formula
+from pcac_plugin.coders.camera.pinhole import MAX_SIDE, Axis, Formula, PinholeCamera
 from pcac_plugin.model.errors import CorruptError
 
 _INT32 = np.dtype("<i4")
@@ -59,7 +59,7 @@ def read_image(source: NestingReader, count: int, dtype: np.dtype) -> tuple[Dept
     return DepthImage(camera, width, pixels, depths, levels, corrections, strays, places), layout
 
 
-def _write_camera(out: NestingWriter, camera: Camera) -> None:
+def _write_camera(out: NestingWriter, camera: PinholeCamera) -> None:
     out.number(camera.single)
     for axis in (camera.x, camera.y):
         out.signed(axis.first)
@@ -72,10 +72,10 @@ def _write_camera(out: NestingWriter, camera: Camera) -> None:
         out.real(value)
 
 
-def _read_camera(source: NestingReader) -> Camera:
+def _read_camera(source: NestingReader) -> PinholeCamera:
     single, x, y = source.flag(), _read_axis(source), _read_axis(source)
     pose = np.reshape([_finite(source) for _ in range(12)], (3, 4)) if source.flag() else None
-    return Camera(x, y, single, pose)
+    return PinholeCamera(x, y, single, pose)
 
 
 def _read_axis(source: NestingReader) -> Axis:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.coders.camera.lattice import direction, find_steps, typical
-from pcac_plugin.coders.camera.pinhole import Axis, Camera, Formula
+from pcac_plugin.coders.camera.pinhole import Axis, Formula, PinholeCamera
 from pcac_plugin.coders.integers.sampling import sample_of
 
 _STRIDES = np.arange(1, 32, 2)  # doubling a stride, with the centre and the focal length, changes no rounding
@@ -18,7 +18,7 @@ _LEAST_EXACT = 0.6  # the share of coordinates that must need no correction, or 
 _DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 
 
-def find_upright(points: np.ndarray, successors: np.ndarray, epsilon: float) -> Camera | None:
+def find_upright(points: np.ndarray, successors: np.ndarray, epsilon: float) -> PinholeCamera | None:
     """From float64 samples of the points and of those that follow each. `epsilon` is that of their precision."""
     usable = (np.abs(points[:, 2]) > _NEAREST).nonzero()[0]
     coordinates, successors = points.take(usable, axis=0).T.copy(), successors.take(usable, axis=0)
@@ -38,7 +38,7 @@ def find_upright(points: np.ndarray, successors: np.ndarray, epsilon: float) -> 
     for dtype in dict.fromkeys((rounded, np.float64)):
         (x, x_share), (y, y_share) = (fit.best_axis(np.dtype(dtype), np.dtype(rounded)) for fit in found)
         if x_share + y_share > most:
-            best, most = Camera(x, y, dtype == np.float32), x_share + y_share
+            best, most = PinholeCamera(x, y, dtype == np.float32), x_share + y_share
         if most == 2:
             break
     return best

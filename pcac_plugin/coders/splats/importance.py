@@ -41,7 +41,7 @@ class Importance(NamedTuple):
     shape: np.ndarray  # the colour's, times the squared contrast with what is behind
 
 
-class Model(NamedTuple):
+class RoughSplats(NamedTuple):
     """Splats as the rough renders draw them, in float32."""
 
     places: np.ndarray  # (N, 3)
@@ -58,7 +58,7 @@ def importance_of(splats: Splats, axes: np.ndarray, scene: Scene) -> Importance:
     paints = np.column_stack([(0.5 + DC_TO_COLOR * splats.harmonics[:, 0]).clip(0, 1.5), alphas])
     fill = _FILL_A_SPLAT * len(places) + _FILL_A_CHUNK
     pixel = max(math.sqrt(math.pi * _REACH * _areas(drawn, scene).sum() / fill), scene.pixel)
-    model = Model(places, axes * drawn[:, :, None], paints)
+    model = RoughSplats(places, axes * drawn[:, :, None], paints)
     light, contrast = np.mean([_look_both_ways(model, direction, pixel, scene) for direction in _DIRECTIONS], axis=0)
 
     # A far splat is seen from the middle, unless that would make it tiny: then viewers must go to it, and what
@@ -76,7 +76,7 @@ def _areas(sizes: np.ndarray, scene: Scene) -> np.ndarray:
     return np.sqrt(np.einsum("nk,nk->n", squares, np.roll(squares, 1, axis=1)) / 3)
 
 
-def _look_both_ways(model: Model, direction: np.ndarray, pixel: float, scene: Scene) -> np.ndarray:
+def _look_both_ways(model: RoughSplats, direction: np.ndarray, pixel: float, scene: Scene) -> np.ndarray:
     """For each splat, its squared share of the light, and that times its squared contrast."""
     places = model.places
     frame = np.linalg.svd(direction[None])[2].astype(np.float32)  # the direction, and two axes across it
@@ -102,7 +102,7 @@ def _look_both_ways(model: Model, direction: np.ndarray, pixel: float, scene: Sc
 def _project(
     order: np.ndarray,
     local: np.ndarray,
-    model: Model,
+    model: RoughSplats,
     frame: np.ndarray,
     zoom: float,
     blur: float,

@@ -13,19 +13,19 @@ COUNT = 4
 _WINDOW = 48
 
 
-class Neighbors(NamedTuple):
+class SplatNeighbors(NamedTuple):
     """Tables have a row of defaults in front, so splat i is row i + 1. That row stands in for missing neighbours."""
 
     rows: np.ndarray  # int64 (N, COUNT), nearest first
     shares: np.ndarray  # float32 (N, COUNT), which add up to 1
 
 
-def find_neighbors(cells: Cells) -> Neighbors:
+def find_neighbors(cells: Cells) -> SplatNeighbors:
     rows, squares = np.zeros((len(cells.low), COUNT), np.int64), np.full((len(cells.low), COUNT), 2.0**300)
     _search(cells.low + cells.size / 2, rows, squares)
     closeness = 1 / (squares + squares[:, 1:2] + 2.0**-300)
     whole = closeness[:, 0] + closeness[:, 1] + closeness[:, 2] + closeness[:, 3]
-    return Neighbors(rows, (closeness / whole[:, None]).astype(np.float32))
+    return SplatNeighbors(rows, (closeness / whole[:, None]).astype(np.float32))
 
 
 @kernel

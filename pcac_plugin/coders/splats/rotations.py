@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.splats.neighbors import COUNT, Neighbors
+from pcac_plugin.coders.splats.neighbors import COUNT, SplatNeighbors
 from pcac_plugin.coders.splats.residuals import ResidualModel, code_residual, new_model
 from pcac_plugin.coders.splats.tables import gather
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder
@@ -27,7 +27,7 @@ class Turns(NamedTuple):
     steps: np.ndarray  # (N, 3): of the twist and the two swings, each the tangent of half an angle
 
 
-def code_rotations(coder: RangeCoder, axes: np.ndarray, neighbors: Neighbors, turns: Turns) -> np.ndarray:
+def code_rotations(coder: RangeCoder, axes: np.ndarray, neighbors: SplatNeighbors, turns: Turns) -> np.ndarray:
     """Write or read each splat's longest and thinnest axes, (N, 2, 3), and return them as they decode."""
     table = np.concatenate([[[(1.0, 0, 0), (0, 0, 1.0)]], axes])
     _code_rows(coder, table, neighbors, turns, np.zeros((len(table), 2), np.float32), new_model(6, 6))
@@ -52,7 +52,12 @@ def quaternions_of(axes: np.ndarray) -> np.ndarray:
 
 @kernel
 def _code_rows(
-    coder: RangeCoder, axes: np.ndarray, neighbors: Neighbors, turns: Turns, misses: np.ndarray, model: ResidualModel
+    coder: RangeCoder,
+    axes: np.ndarray,
+    neighbors: SplatNeighbors,
+    turns: Turns,
+    misses: np.ndarray,
+    model: ResidualModel,
 ) -> None:
     for i in range(len(turns.steps)):
         long, thin = _expected_axes(axes, neighbors, i)
@@ -84,7 +89,7 @@ def _code_rows(
 def _code_turn(
     coder: RangeCoder,
     model: ResidualModel,
-    neighbors: Neighbors,
+    neighbors: SplatNeighbors,
     turns: Turns,
     misses: np.ndarray,
     i: int,
@@ -102,7 +107,7 @@ def _code_turn(
 
 
 @inline
-def _expected_axes(axes: np.ndarray, neighbors: Neighbors, i: int) -> tuple[Axis, Axis]:
+def _expected_axes(axes: np.ndarray, neighbors: SplatNeighbors, i: int) -> tuple[Axis, Axis]:
     """The neighbours' mean axes, made square. Each counts by how well it agrees with the nearest's."""
     first_long, first_thin = _axis(axes, neighbors.rows[i, 0], _LONG), _axis(axes, neighbors.rows[i, 0], _THIN)
     long = thin = (0.0, 0.0, 0.0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.splats.neighbors import Neighbors, find_neighbors
+from pcac_plugin.coders.splats.neighbors import SplatNeighbors, find_neighbors
 from pcac_plugin.coders.splats.repeats import code_repeats, shared_steps
 from pcac_plugin.coders.splats.residuals import code_integers
 from pcac_plugin.coders.splats.rotations import Turns, code_rotations
@@ -53,7 +53,9 @@ class Colors(NamedTuple):
         return self._replace(base=base, harmonics=harmonics, kinds=kinds)
 
 
-def code_geometry(coder: RangeCoder, settings: Settings, given: Geometry) -> tuple[Geometry, Neighbors, np.ndarray]:
+def code_geometry(
+    coder: RangeCoder, settings: Settings, given: Geometry
+) -> tuple[Geometry, SplatNeighbors, np.ndarray]:
     """The splats as they decode, their neighbours, and which of the given splats each is."""
     cells, order = code_tree(coder, given.positions, int(settings.root_power), int(settings.halvings))
     positions, levels, shapes, axes = (part.take(order, axis=0) for part in given)
@@ -76,7 +78,7 @@ def code_geometry(coder: RangeCoder, settings: Settings, given: Geometry) -> tup
 
 
 def code_colors(
-    coder: RangeCoder, settings: Settings, given: Colors, geometry: Geometry, neighbors: Neighbors
+    coder: RangeCoder, settings: Settings, given: Colors, geometry: Geometry, neighbors: SplatNeighbors
 ) -> Colors:
     """The colours as they decode. They follow the geometry in the stream, and are given in its order."""
     base_basis, basis, counts = (code_integers(coder, table) for table in given[:3])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcac_plugin.coders.splats.neighbors import Neighbors
+from pcac_plugin.coders.splats.neighbors import SplatNeighbors
 from pcac_plugin.coders.splats.residuals import ResidualModel, code_residual, new_model
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder
 from pcac_plugin.numerics.jit import inline, kernel
@@ -55,7 +55,7 @@ def code_table(
     coder: RangeCoder,
     known: np.ndarray,
     wanted: np.ndarray,
-    neighbors: Neighbors,
+    neighbors: SplatNeighbors,
     rows: Rows,
     column_steps: np.ndarray,
     integers: bool = False,
@@ -77,7 +77,7 @@ def code_table(
 def _code_rows(
     coder: RangeCoder,
     values: np.ndarray,
-    neighbors: Neighbors,
+    neighbors: SplatNeighbors,
     rows: Rows,
     column_steps: np.ndarray,
     integers: bool,

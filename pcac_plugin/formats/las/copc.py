@@ -10,7 +10,7 @@ import numpy as np
 
 from pcac_plugin.formats.las import header, laz, octree
 from pcac_plugin.formats.las.draft import Draft
-from pcac_plugin.formats.las.summary import Summary
+from pcac_plugin.formats.las.summary import RecordSummary
 
 _INFO, _HIERARCHY = (header.COPC_USER, 1), (header.COPC_USER, 1000)
 # The cube's centre and half side, the root's spacing, the hierarchy's place and size, the first and last GPS time.
@@ -19,7 +19,7 @@ _ENTRY = struct.Struct("<4iQii")  # a node's key, and its chunk's place, size an
 _ROOT = octree.Key(0, 0, 0, 0)
 
 
-def write_points(file: BinaryIO, draft: Draft, blocks: Iterable[np.ndarray], summary: Summary) -> None:
+def write_points(file: BinaryIO, draft: Draft, blocks: Iterable[np.ndarray], summary: RecordSummary) -> None:
     """Write the start of the file and the points, and give the draft its index. `summary` grows as blocks are taken."""
     laszip = draft.compressed(variable_chunks=True)
     info = header.new_record(_INFO, bytes(_INFO_DATA.size), "COPC info")

@@ -10,10 +10,10 @@ import lazrs
 from pcac_plugin.formats import las_notes, notes
 from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.las import extras, header, points
-from pcac_plugin.formats.las.grid import Axis
+from pcac_plugin.formats.las.grid import AxisGrid
 from pcac_plugin.formats.las.header import Record
 from pcac_plugin.formats.las.plan import Plan
-from pcac_plugin.formats.las.summary import LEGACY_MAX_POINTS, Summary
+from pcac_plugin.formats.las.summary import LEGACY_MAX_POINTS, RecordSummary
 from pcac_plugin.model import crs, geotiff
 from pcac_plugin.model.cloud import Cloud
 
@@ -25,7 +25,7 @@ _SPATIAL_INDEX = ("LAStools", 30)
 class Draft:
     """Written twice: before the points to set its room aside, and after them with their summary."""
 
-    def __init__(self, job: WriteJob, first: Cloud, layout: Plan, axes: list[Axis]) -> None:
+    def __init__(self, job: WriteJob, first: Cloud, layout: Plan, axes: list[AxisGrid]) -> None:
         self._job, self._layout, self._facts = job, layout, job.facts("las") or _NEW_FILE
         self._is_copc = job.suffix == ".copc.laz"
         self._clock = las_notes.clock_of(job.first.metadata)
@@ -63,7 +63,7 @@ class Draft:
         file.seek(0)
         file.write(self.fixed.tobytes()[:fixed_bytes] + self._padding + vlrs)
 
-    def write_end(self, file: BinaryIO, summary: Summary) -> None:
+    def write_end(self, file: BinaryIO, summary: RecordSummary) -> None:
         """Write the extended records after the points, and then the start again."""
         self._summarize(summary)
         self.fixed["evlrs_at"], self.fixed["evlr_count"] = file.tell() if self.evlrs else 0, len(self.evlrs)
@@ -124,7 +124,7 @@ class Draft:
         elif self.fixed["version"][1] == 5:
             self._padding = self._padding.ljust(las_notes.TIMES.size, b"\0")
 
-    def _summarize(self, summary: Summary) -> None:
+    def _summarize(self, summary: RecordSummary) -> None:
         summary.fill(self.fixed, self._facts)
         descriptors = summary.new_descriptors(self._facts)
         for records in (self.vlrs, self.evlrs):
@@ -133,7 +133,7 @@ class Draft:
             self.evlrs = [record for record in self.evlrs if header.kind_of(record) != _SPATIAL_INDEX]
         self._state_times(summary)
 
-    def _state_times(self, summary: Summary) -> None:
+    def _state_times(self, summary: RecordSummary) -> None:
         first, last = summary.time_range()
         time_type = self._clock.type or las_notes.type_shown_by(first, last)
         self._set_bit(las_notes.STANDARD_BIT, time_type == las_notes.STANDARD)

@@ -17,7 +17,7 @@ _LIMIT = 2**31 - 1
 _COARSEST_POWER, _FINEST_POWER = -2, -9  # of ten: the scales that are tried, from a centimetre to a nanometre
 
 
-class Axis(NamedTuple):
+class AxisGrid(NamedTuple):
     scale: float
     offset: float
 
@@ -46,7 +46,7 @@ class Axis(NamedTuple):
         )
 
 
-def choose(positions: Callable[[], Iterable[np.ndarray]], job: WriteJob) -> list[Axis]:
+def choose(positions: Callable[[], Iterable[np.ndarray]], job: WriteJob) -> list[AxisGrid]:
     """The grid for all the batches of finite positions that `positions()` gives. It is called once for each trial."""
     low, high = union(map(bounds_of, positions())) or ((0.0,) * 3,) * 2
     return [_choose(positions, axis, low[axis], high[axis], job) for axis in range(3)]
@@ -59,7 +59,7 @@ def is_known(job: WriteJob) -> bool:
     return bool(is_stated) and all(next(hints(job, at)).holds(positions[:, at], own_type=False) for at in range(3))
 
 
-def quantize(values: np.ndarray, axis: Axis, job: WriteJob) -> np.ndarray:
+def quantize(values: np.ndarray, axis: AxisGrid, job: WriteJob) -> np.ndarray:
     if (integers := axis.integers(values)) is None:
         raise DataLossError(
             f"later positions lie outside the metadata 'position_grid', a scale of {axis.scale:g} around "
@@ -70,20 +70,20 @@ def quantize(values: np.ndarray, axis: Axis, job: WriteJob) -> np.ndarray:
     return integers
 
 
-def hints(job: WriteJob, axis: int) -> Iterator[Axis]:
+def hints(job: WriteJob, axis: int) -> Iterator[AxisGrid]:
     """The grids that the metadata suggests."""
     for facts in (job.facts("position_grid"), job.facts("las")):
         if "scale" in facts and "offset" in facts:
-            yield Axis(float(facts["scale"][axis]), float(facts["offset"][axis]))
+            yield AxisGrid(float(facts["scale"][axis]), float(facts["offset"][axis]))
 
 
-def _choose(positions: Callable[[], Iterable[np.ndarray]], at: int, low: float, high: float, job: WriteJob) -> Axis:
+def _choose(positions: Callable[[], Iterable[np.ndarray]], at: int, low: float, high: float, job: WriteJob) -> AxisGrid:
     """The source's grid, else the coarsest exact decimal one, else an exact binary one, else the finest."""
     reach = min(high / 2 - low / 2 + 1, sys.float_info.max)
     middle = float(round(low / 2 + high / 2))
     powers = range(max(int(np.ceil(np.log10(reach / _LIMIT))), _COARSEST_POWER), _FINEST_POWER - 1, -1)
-    decimal = [Axis(float(f"1e{power}"), middle) for power in powers if reach <= _LIMIT * 10.0**power]
-    binary = Axis(2.0 ** int(np.ceil(np.log2(reach / _LIMIT))), middle)
+    decimal = [AxisGrid(float(f"1e{power}"), middle) for power in powers if reach <= _LIMIT * 10.0**power]
+    binary = AxisGrid(2.0 ** int(np.ceil(np.log2(reach / _LIMIT))), middle)
     hinted = [hint for hint in hints(job, at) if hint.integers(np.array([low, high])) is not None]
     for axes, own_type in (([*hinted, *decimal, binary], False), (decimal, True)):
         for axis in axes:

@@ -10,7 +10,7 @@ import numpy as np
 from pcac_plugin.formats import fields, notes
 from pcac_plugin.formats.las import extras, header, laz, points
 from pcac_plugin.formats.las.points import Slot
-from pcac_plugin.formats.las.summary import Summary
+from pcac_plugin.formats.las.summary import RecordSummary
 from pcac_plugin.formats.source import SourceFile
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
@@ -39,7 +39,7 @@ def read(source: SourceFile) -> Iterator[Cloud]:
         is_whole = len(records) == fixed["count"]
         field_facts |= _add_remainders(cloud, records, extra, is_whole)
         if is_whole:
-            summary = Summary(standard, extra, scale, offset)
+            summary = RecordSummary(standard, extra, scale, offset)
             for rows in points.blocks(len(records)):
                 summary.add(records[rows])
             field_facts["summary_checksum"] = summary.checksum()

@@ -19,7 +19,7 @@ _ROUNDING_STEPS = 16  # by which a writer may have rounded its bounds outwards; 
 LEGACY_MAX_POINTS = 2**32 - 1
 
 
-class Summary:
+class RecordSummary:
     """The true figures of some records."""
 
     def __init__(self, standard: list[Slot], extra: list[Slot], scale: Any, offset: Any) -> None:

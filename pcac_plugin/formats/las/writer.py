@@ -12,7 +12,7 @@ from pcac_plugin.formats.job import WriteJob
 from pcac_plugin.formats.las import copc, grid, laz, plan, points
 from pcac_plugin.formats.las.draft import Draft
 from pcac_plugin.formats.las.plan import Plan
-from pcac_plugin.formats.las.summary import Summary
+from pcac_plugin.formats.las.summary import RecordSummary
 from pcac_plugin.model import crs, geotiff
 from pcac_plugin.model.cloud import Cloud, rows
 
@@ -49,10 +49,10 @@ def write(file: BinaryIO, job: WriteJob) -> None:
 class _Packer:
     """Turns batches into point records, and sums them up for the header."""
 
-    def __init__(self, job: WriteJob, layout: Plan, axes: list[grid.Axis]) -> None:
+    def __init__(self, job: WriteJob, layout: Plan, axes: list[grid.AxisGrid]) -> None:
         self._job, self._layout, self._axes = job, layout, axes
         self._channel: int | None = None
-        self.summary = Summary(layout.standard, layout.extra, *zip(*axes, strict=True))
+        self.summary = RecordSummary(layout.standard, layout.extra, *zip(*axes, strict=True))
 
     def blocks(self, batches: Iterable[Cloud]) -> Iterator[np.ndarray]:
         """Records of shape (N, bytes), a few thousand at a time."""

@@ -24,7 +24,7 @@ from pcac_plugin.model.errors import CorruptError, naming
 from pcac_plugin.model.options import Options, check_key_interval
 from pcac_plugin.pipeline.encoder import prepare, write_cloud
 from pcac_plugin.pipeline.frames.chain import ChainedReader, Link
-from pcac_plugin.pipeline.prediction import Prediction
+from pcac_plugin.pipeline.prediction import FramePrediction
 from pcac_plugin.runtime.appending import AppendedFile
 
 
@@ -104,7 +104,7 @@ class FrameWriter:
         previous = None if self._previous is None else self._previous.cloud()
         results = []
         for each in (None, previous) if previous is not None and self._options.target else (previous,):
-            file, prediction = io.BytesIO(), Prediction(each, gathers=is_reference)
+            file, prediction = io.BytesIO(), FramePrediction(each, gathers=is_reference)
             write_cloud(file, cloud, self._options, prediction=prediction)
             results.append((file, prediction.decoded()))
         return min(results, key=lambda result: result[0].seek(0, os.SEEK_END))
