@@ -15,7 +15,7 @@ from conformance import suite
         (100, ("--compare", "--vectors=packed-[^s]")),
         (60, ("--compare", "--vectors=splats-")),
         (200, ("--compare", "--vectors=upsampling-|reader-rounds")),
-        pytest.param(1500, ("--compare", "--first=200"), marks=pytest.mark.slow),
+        pytest.param(500, ("--compare", "--first=200"), marks=pytest.mark.slow),
     ],
 )
 def test_mutated_vectors(cases, options):

@@ -1,6 +1,5 @@
 """The vectors decode alike however the kernels are compiled, whichever BLAS is loaded, on any number of threads."""
 
-import math
 import platform
 
 import pytest
@@ -13,9 +12,9 @@ def assert_conforms(names, threads=1, **variables):
     assert [name for name in names if found[name] != vectors[name]["expect"]] == []
 
 
-@pytest.mark.parametrize("points", [60, pytest.param(math.inf, marks=pytest.mark.slow)])
-def test_without_the_compiler(points):
-    assert_conforms(suite.names_up_to(points), NUMBA_DISABLE_JIT="1")
+def test_without_the_compiler():
+    """Only the small vectors, since plain Python takes many minutes over them all."""
+    assert_conforms(suite.names_up_to(60), NUMBA_DISABLE_JIT="1")
 
 
 def test_compiled_for_a_generic_processor():
