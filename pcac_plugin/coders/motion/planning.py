@@ -28,11 +28,10 @@ _OFF_GRID = 0.05  # of a voxel: what float32 can move a position by
 _DENSE = 1.8  # voxels in each cell of twice the size; a surface has nearly 4
 _COLOR_BLOCK_BITS, _OCTREE_BLOCK_BITS = 6, 7  # only lossy colours gain enough to pay for the smaller blocks
 _VECTOR_STEP = 2  # half a voxel
-_STREAM_BYTES = 12  # what the container adds for one more stream
+_LEAST_SAVING = 12  # bytes beyond the motion's own: the framing of its stream, and a margin
 _TRIAL_SHIFTS = 2, 1, 0  # the octree is tried without so many of its finest levels, until the answer is clear
 _DOUBT_BYTES = 1 / 4096  # a voxel: what the finer levels may lose while they learn that a forecast is of no use
 _MOST_MEAN_CHANGE = 64  # levels; the profile codes a mean only as far as 128 from gray
-_BITS_A_COEFFICIENT = 1.0  # for each doubling beyond half a step
 _CLEAR_GAIN = 0.7  # an estimate of the colours' bits that is under this share needs no trial
 
 
@@ -48,7 +47,7 @@ def plan_motion(cloud: Cloud, previous_frame: Cloud, header: Header) -> Motion |
     residuals = lattice.quantize(find_motion(previous, current, lattice), _VECTOR_STEP)
     motion = Motion(box, previous, lattice, _VECTOR_STEP, residuals)
     color_bytes = max(_color_saving(cloud, header, motion, current), 0)
-    owed_bytes = max(len(motion.build()) + _STREAM_BYTES - color_bytes, 0)
+    owed_bytes = max(len(motion.build()) + _LEAST_SAVING - color_bytes, 0)
     if UPSAMPLED in cloud.metadata:
         stream = cloud.metadata[UPSAMPLED]
         octree_pays = len(stream) - len(with_forecast(stream, dataclasses.replace(header, motion=motion))) > owed_bytes
@@ -116,5 +115,5 @@ def _estimated_bytes(pyramid: list[Volume], q: float) -> float:
         cells, colors = sample_of(fine.voxels, _LARGE_POINTS), sample_of(fine.colors, _LARGE_POINTS)
         around = sample_colors(coarse, cells * np.int32(PHASES // 2) - np.int32(PHASES // 4), WIDE_TAPS)[:, :3]
         sizes = np.abs((colors - around) @ RGB_TO_YUV[0]) * np.sqrt(len(pyramid[0].voxels) / len(fine.voxels)) / q
-        bits += float(np.mean(_BITS_A_COEFFICIENT * np.log2(np.maximum(2 * sizes, 1)))) * len(fine.voxels)
+        bits += float(np.mean(np.log2(np.maximum(2 * sizes, 1)))) * len(fine.voxels)  # a bit for each doubling
     return bits / 8
