@@ -20,13 +20,15 @@ def chamfer(first: Tensor, second: Tensor) -> Tensor:
 
 def nearest_squares(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's squared distance to the nearest of the other cloud: those of `first`, then those of `second`."""
-    first, second = (clouds.float().transpose(1, 2).contiguous() for clouds in (first, second))
-    forward, backward = _match(first.detach(), second.detach())
-    return _squares(first, second, forward), _squares(second, first, backward)
+    in_second, in_first = nearest_points(first, second)
+    return (first - in_second).square().sum(2), (second - in_first).square().sum(2)
 
 
-def _squares(clouds: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
-    return (clouds - others.gather(2, nearest[:, None].expand_as(clouds))).square().sum(1)
+def nearest_points(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """For each point of `first` the nearest of `second`, and then the other way."""
+    first, second = (clouds.float().mT.contiguous() for clouds in (first, second))
+    forward, backward = (nearest[:, None].expand(-1, 3, -1) for nearest in _match(first.detach(), second.detach()))
+    return second.gather(2, forward).mT, first.gather(2, backward).mT
 
 
 def _match(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

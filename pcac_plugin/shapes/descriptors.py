@@ -20,7 +20,7 @@ _MEASURED_WIDTH = _DENSITY_NODES**3 + 6 * (_DEPTH_CELLS // 2) ** 2 + 3
 
 # The deviation that each ingredient is scaled to: the kind, the density, the depth images and the proportions.
 # They were chosen for finding the class of ModelNet10's training shapes.
-_DEVIATIONS = (20.0, 20.0, 20.0, 10.0)
+_DEVIATIONS = (12.0, 35.0, 20.0, 20.0)
 
 
 class Descriptor(nn.Module):

@@ -13,11 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from pcac_plugin.model.errors import CorruptError, UnsupportedError
+from pcac_plugin.runtime.properties import cached_property
 from pcac_plugin.shapes.attention import AttentionDecoder, AttentionEncoder, kind_width, split_latents
 from pcac_plugin.shapes.batches import in_tilted_order
 from pcac_plugin.shapes.completer import Completer
 from pcac_plugin.shapes.descriptors import Descriptor
 from pcac_plugin.shapes.embedding import WIDTHS
+from pcac_plugin.shapes.exemplars import EXEMPLAR_POINTS, ShapeFitter
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.sampling import INPUT_GAIN
 from pcac_plugin.shapes.silhouettes import SIDE
@@ -39,8 +41,9 @@ class Model(nn.Module):
     center: Tensor
     axes: Tensor
     spread: Tensor
+    exemplars: Tensor  # (N, points, 3) bytes; only an attention model has them
 
-    def __init__(self, size: str = "small", width: int = 512, *, tilted: bool = True) -> None:
+    def __init__(self, size: str = "small", width: int = 512, *, tilted: bool = True, exemplars: int = 0) -> None:
         super().__init__()
         if size not in SIZES or width not in WIDTHS:
             raise ValueError(f"size must be one of {SIZES} and width one of {WIDTHS}, not {size!r}, {width!r}")
@@ -51,6 +54,7 @@ class Model(nn.Module):
         self.decoder = AttentionDecoder(width) if size == "attention" else TreeDecoder(TREE_SIZES[size], width)
         if size == "attention":
             self.completer = Completer()
+            self.register_buffer("exemplars", torch.zeros(exemplars, EXEMPLAR_POINTS, 3, dtype=torch.uint8))
         else:
             self.partial_encoder = TreeEncoder(TREE_SIZES[size], width)
             self.placer = nn.Linear(width, 4)
@@ -84,6 +88,11 @@ class Model(nn.Module):
         shift, growth = (0.1 * self.placer(latents))[:, None].split([3, 1], dim=2)
         return nn.functional.pad(self.decoder(latents) * (1 + growth) + shift, (0, 1), value=_TREE_ERROR)
 
+    @cached_property
+    def fitter(self) -> ShapeFitter | None:
+        """What makes a surface of the completer's points."""
+        return ShapeFitter(self.exemplars.cpu().numpy()) if len(getattr(self, "exemplars", ())) else None
+
     def from_silhouettes(self, silhouettes: Tensor) -> Tensor:
         """The shapes that a tree model guesses. An attention model has no image encoder."""
         return self.decode(self.image_encoder(silhouettes[:, None]))
@@ -105,8 +114,10 @@ class Model(nn.Module):
 
     def serialize(self) -> bytes:
         """A safetensors file of half-precision weights."""
-        tensors = {name: tensor.cpu().half().contiguous() for name, tensor in self.state_dict().items()}
+        halved = {name: each.half() if each.is_floating_point() else each for name, each in self.state_dict().items()}
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in halved.items()}
         settings = {"size": self.size, "width": self.width, "tilted": self.tilted}
+        settings |= {"exemplars": len(self.exemplars)} if self.size == "attention" else {}
         return safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(settings)})
 
     def _ordered(self, shapes: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_LEAST_SIDE = 64  # of a hidden layer's matrix; those at a network's two ends are narrower
 _MOMENTUM = 0.9
 _STEP_SIZE = 0.2  # the root mean square of a usual step of AdamW, so that one learning rate serves both
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 5  # the authors' Newton-Schulz iteration
@@ -16,11 +15,13 @@ _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 5  # the authors' Newton-Schulz
 class Muon(torch.optim.AdamW):
     """Moves each hidden layer's matrix equally far in all the directions of its gradient. AdamW moves the rest."""
 
+    least_side = 64  # of a hidden layer's matrix; those at a network's two ends are narrower
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weights in group["params"]:
-                if weights.ndim == 2 and min(weights.shape) >= _LEAST_SIDE:
+                if weights.ndim == 2 and min(weights.shape) >= self.least_side:
                     self._move(weights, group["lr"], group["weight_decay"])
         return super().step(closure)
 

@@ -98,8 +98,12 @@ def complete(cloud: CloudLike, model: ModelLike = None, *, up: Up | None = None)
     guesses = _run(network, network.complete, shape)
     whole, errors = guesses[:, :3], guesses[:, 3]
     finite = np.flatnonzero(np.isfinite(given.positions).all(axis=1))
-    gaps, nearest = KDTree(frame.normalize(given.positions[finite]), balanced_tree=False).query(whole)
-    new = gaps > np.maximum(errors, _GAP)
+    tree = KDTree(frame.normalize(given.positions[finite]), balanced_tree=False)
+    whole = whole[tree.query(whole)[0] > np.maximum(errors, _GAP)]
+    if network.fitter is not None:
+        whole = network.fitter.missing_surface(shape, whole)
+    gaps, nearest = tree.query(whole)
+    new = gaps > _GAP
     rows = np.concatenate([np.arange(len(given)), finite[nearest[new]]])
     attributes = {name: values[rows] for name, values in given.attributes.items()}
     attributes["generated"] = attributes.get("generated", np.zeros(len(rows), np.uint8))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Similarities by release 1.0's model, and those by the default model that are as rare among pairs of ModelNet10's
 # training shapes. They let one list rank files of both models.
 _FIRST_SIMILARITIES = (-1.0, -0.1, 0.07, 0.34, 0.54, 0.66, 0.81, 1.0)
-_DEFAULT_SIMILARITIES = (-1.0, -0.12, 0.03, 0.28, 0.46, 0.58, 0.73, 1.0)
+_DEFAULT_SIMILARITIES = (-1.0, -0.11, 0.03, 0.29, 0.5, 0.63, 0.77, 1.0)
 
 
 class SearchMatch(NamedTuple):

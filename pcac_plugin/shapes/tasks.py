@@ -24,6 +24,7 @@ LEARNING_RATES = {"small": 3e-3, "paper": 2e-4, "attention": 1.5e-3}
 _IMAGE_LEARNING_RATE = 1.5e-3
 _COMPLETER_LEARNING_RATE = 4e-3
 _STRAY_WEIGHT = 0.4  # of the distances from new points to the surface; about their share of a completed cloud
+_PLAIN_WEIGHT = 3.0  # of the distances that are not squared, which then lead
 _ERROR_WEIGHT = 2.0  # of the squared mistakes in the expected errors; enough to learn them, and little more
 _STRETCH = 0.12  # by which the two copies of a shape may differ from it along each axis, and still count as alike
 _TEMPERATURE = 0.1  # of the contrastive loss; the usual value
@@ -178,7 +179,7 @@ def _completion_loss(
     distances = _STRAY_WEIGHT * strays.mean(1) + cut.shares * gaps.mean(1)
     plain = _STRAY_WEIGHT * stray_lengths.mean(1) + cut.shares * gap_lengths.mean(1)
     guided = cut.shares * (points - batches.in_tilted_order(cut.missing)).square().sum(2).mean(1)
-    loss = ((distances + guide * guided) / (1 + guide)).sqrt() + plain / (1 + guide)
+    loss = ((distances + guide * guided) / (1 + guide)).sqrt() + _PLAIN_WEIGHT * plain / (1 + guide)
     return loss.mean() + _ERROR_WEIGHT * (errors - stray_lengths.detach()).square().mean(), distances.mean()
 
 

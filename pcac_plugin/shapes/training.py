@@ -13,6 +13,7 @@ import torch
 
 from pcac_plugin.runtime.atomic import replacing
 from pcac_plugin.shapes import tasks
+from pcac_plugin.shapes.exemplars import as_exemplars
 from pcac_plugin.shapes.files import FilePath
 from pcac_plugin.shapes.model import Model, best_device
 from pcac_plugin.shapes.sampling import POINTS
@@ -20,7 +21,7 @@ from pcac_plugin.shapes.trainer import Trainer
 
 # Each task's share of the time. The completer starts from nothing, where a tree model starts from its encoder.
 _TREE_SHARES = {"shapes": 0.64, "completion": 0.18, "images": 0.18}
-_ATTENTION_SHARES = {"shapes": 0.25, "completion": 0.75}
+_ATTENTION_SHARES = {"shapes": 0.18, "completion": 0.82}
 
 _HASHED_EVERY = 64  # points; enough to tell whether a checkpoint is of the same shapes
 
@@ -45,7 +46,7 @@ def train(
     shapes: (N, 2048, 3) points in the unit ball. With more points, in random order, each step draws 2,048 afresh.
     rotate: turn each shape about z at random.
     kinds: a name for each shape. The "attention" size learns to find shapes of the same name alike.
-    upright: shapes that all face one way, for the image encoder, if `shapes` do not.
+    upright: shapes that all face one way, for the image encoder or the exemplars, if `shapes` do not.
     """
     if shapes.ndim != 3 or len(shapes) < 2 or shapes.shape[1] < POINTS or shapes.shape[2] != 3:
         raise ValueError(f"training needs two or more shapes as an (N, {POINTS}, 3) array, not {shapes.shape}")
@@ -65,6 +66,9 @@ def train(
         trainer = Trainer(model, seed=seed, checkpoint=checkpoint, recipe=recipe, clock=clock, progress=progress)
         tasks.learn_shapes(trainer, model, examples, seconds["shapes"])
         tasks.learn_completion(trainer, model, examples, seconds["completion"])
+        if size == "attention":
+            clouds = np.random.default_rng(seed).permutation(shapes) if upright is None else upright
+            model.exemplars = torch.from_numpy(as_exemplars(clouds))
         if "images" in seconds:
             facing_one_way = tasks.Examples.of(shapes if upright is None else upright, device)
             tasks.learn_images(trainer, model, facing_one_way, seconds["images"])

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pcac_plugin.shapes.exemplars import MOST_EXEMPLARS
 from pcac_plugin.shapes.sampling import POINTS, ShapeFrame
 from training.shapes import creatures, furniture, things
 from training.shapes.solids import SIDES, Assembly
@@ -43,6 +44,12 @@ def make_examples(count: int, scans: np.ndarray, weights: np.ndarray, *, seed: i
     return np.stack([cloud for cloud, _ in examples]), [kind for _, kind in examples]
 
 
+def make_exemplars(seed: int) -> np.ndarray:
+    """Generated objects that stand square to the axes."""
+    rng = np.random.default_rng(seed)
+    return np.stack([generated(_random_kind(rng), rng) for _ in range(MOST_EXEMPLARS)])
+
+
 def generated(build, rng: np.random.Generator) -> np.ndarray:
     """Points on a random object of one kind, now and then a little bent."""
     assembly = Assembly(rng)
@@ -77,12 +84,16 @@ def _example(number: int, scans: np.ndarray, probabilities: np.ndarray, seed: in
         chosen = rng.choice(len(scans), p=probabilities)
         points, kind, tidy = varied(scans[chosen], rng), f"scan {chosen}", False
     else:
-        build = rng.choice(list(KINDS), p=np.divide(list(KINDS.values()), sum(KINDS.values())))
+        build = _random_kind(rng)
         points, tidy = generated(build, rng), build.__module__ == furniture.__name__
         kind = f"object {number}" if build in _UNNAMED else build.__name__
     points = points * rng.uniform(0.88, 1.12, 3) * (rng.choice(SIDES), 1, 1)
     points = pose(points, rng, tidy=tidy)
     return ShapeFrame.around(points).normalize(points).astype(np.float16), kind
+
+
+def _random_kind(rng: np.random.Generator):
+    return rng.choice(list(KINDS), p=np.divide(list(KINDS.values()), sum(KINDS.values())))
 
 
 def _warped(points: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
