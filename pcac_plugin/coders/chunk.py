@@ -80,7 +80,10 @@ class ChunkEncoder:
         return lambda field, cloud: packed if packed.takes(field, cloud, self.options) else plain
 
     def encode_colors(self, lossy: LossyColor) -> CodedField:
-        coded = encode_lossy_colors(self.exact_fields()[1], self.header, self.options, lossy)
+        points = self.exact_fields()[1]
+        coded = encode_lossy_colors(
+            Cloud(points.positions, points.attributes, self.cloud.metadata), self.header, self.options, lossy
+        )
         self._color_streams[lossy] = coded.streams
         if self._sampled is not None and coded.decoded is not None:
             self._sampled_colors[lossy] = coded.decoded()[self._sampled]

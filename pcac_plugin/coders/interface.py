@@ -14,6 +14,7 @@ from pcac_plugin.model.options import Options
 
 UPSAMPLED = "upsampled"  # in the metadata of a chunk's cloud: the stream that its positions were decoded from
 SCENE = "scene"  # there too: the `Scene` that its splats are a part of
+WHOLE_BOX = "whole_box"  # and the bounds of the cloud that it was cut from, if colours are lossy
 
 
 class CodedField(NamedTuple):

@@ -12,22 +12,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders import surroundings
 from pcac_plugin.numerics.entropy import mixture, range_coder
 from pcac_plugin.numerics.entropy.plain import code_number
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder
 from pcac_plugin.numerics.graph.neighbors import FAR, NEIGHBORS, Neighborhood, nearest
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.memory import aligned_zeros
 from pcac_plugin.numerics.networks import models, tuning
 from pcac_plugin.numerics.networks.activations import signal_input, size_input
-from pcac_plugin.numerics.networks.inference import UNIT, evaluate_one, rows_for
-from pcac_plugin.numerics.networks.samples import TrainingSamples, new_samples, record
+from pcac_plugin.numerics.networks.inference import UNIT, WIDTHS, evaluate_one, rows_for
+from pcac_plugin.numerics.networks.samples import NO_SAMPLES, TrainingSamples, record
 from pcac_plugin.numerics.networks.tuning import ModelNetwork, TunedNetwork
 from pcac_plugin.numerics.simd import (
     LANES,
     Vector,
-    aligned_zeros,
     fill4,
     fill8,
+    fill16,
     join,
     load4,
     load8,
@@ -47,7 +49,8 @@ _COLUMNS = (1, 0, 2)  # of each channel in RGB
 _RECORD = 8
 _SIGNED_INPUTS = _RECORD * NEIGHBORS  # where these start; the neighbours' records come first
 _SIZE_INPUTS = _SIGNED_INPUTS + LANES
-INPUTS = _SIZE_INPUTS + LANES
+_WIDE_INPUTS = _SIZE_INPUTS + LANES  # of the surroundings; some models end before them
+INPUTS = _WIDE_INPUTS + LANES
 # Each distribution has a vector of outputs: a gain for each of 14 signals, and then these.
 _LOG_SCALE, _LOG_ODDS = 14, 15
 # What brings differences, colours and slopes between channels to about the size of 1 as inputs.
@@ -72,6 +75,8 @@ class _ColorState(NamedTuple):
     networks: tuple[TunedNetwork, ...]
     records: np.ndarray  # [1 + node]; the first is zeros
     near_records: np.ndarray  # [neighbour] of the node in hand
+    near_numbers: np.ndarray  # [neighbour] of those records
+    summaries: np.ndarray  # [1 + node] of its surroundings; empty if the networks do not see them
     network_rows: np.ndarray
     bounds: np.ndarray  # for `mixture.code_byte`
 
@@ -79,13 +84,13 @@ class _ColorState(NamedTuple):
 def encode(points: np.ndarray, rgb: np.ndarray, model: bytes) -> bytes:
     """The stream for uint8 colours at finite (N, 3) points in any order."""
     writer = range_coder.writer(_MOST_BYTES_A_POINT * len(rgb) + 2)
-    code(writer, points, typical_spacing(points), np.array(rgb, np.uint8, order="C"), _prepared(model), new_samples())
+    code(writer, points, typical_spacing(points), np.array(rgb, np.uint8, order="C"), _prepared(model), NO_SAMPLES)
     return range_coder.finish(writer)
 
 
 def decode(data: bytes, points: np.ndarray, model: bytes) -> np.ndarray:
     rgb = np.zeros((len(points), 3), np.uint8)
-    code(range_coder.reader(data), points, 1, rgb, _prepared(model), new_samples())
+    code(range_coder.reader(data), points, 1, rgb, _prepared(model), NO_SAMPLES)
     return rgb
 
 
@@ -109,6 +114,8 @@ def code(
         networks=tuple(map(tuning.start_tuning, model)),
         records=aligned_zeros((len(rgb) + 1, _RECORD)),
         near_records=aligned_zeros((NEIGHBORS, _RECORD)),
+        near_numbers=np.zeros(NEIGHBORS, np.uint64),
+        summaries=aligned_zeros((len(rgb) + 1 if model[0].packed[WIDTHS] == INPUTS else 0, surroundings.SUMMARY)),
         network_rows=rows_for([network.packed for network in model], 1),
         bounds=np.zeros(LANES, np.int32),
     )
@@ -124,8 +131,13 @@ def _code_points(
     # Running means: of the errors' sizes and scales, and of their products with the errors in green and in red.
     sizes, by_green, by_red = fill8(_FIRST_SIZE), fill4(0), fill4(0)
     for node in range(len(rgb)):
-        guess = _gather_neighbors(found, node, state.records, near)
+        guess = _gather_neighbors(found, node, state)
         position = join(found.positions[0, node], found.positions[1, node], found.positions[2, node])
+        offsets, around = (fill16(0), fill16(0), fill16(0)), fill8(0)
+        if len(state.summaries):
+            offsets = _changes(near, 3, position[0]), _changes(near, 4, position[1]), _changes(near, 5, position[2])
+            around = surroundings.mean_summary(state.summaries, state.near_numbers)
+            store(rows, (0, _WIDE_INPUTS), surroundings.inputs_of(around, offsets))
         values, errors, scales, green = guess, fill4(0), fill4(0), 0
         slopes = join(by_green, by_red) / (join(fill4(by_green[_GREEN]), fill4(by_red[_RED])) + _SLOPE_DAMPING)
         for channel in range(3):
@@ -151,17 +163,23 @@ def _code_points(
             green = value if channel == _GREEN else green
         other_errors = abs(errors[_RED]) + abs(errors[_BLUE])
         store(state.records, node + 1, join(_channels(values), position, errors[_GREEN], other_errors))
+        if len(state.summaries):
+            green_changes = _changes(near, _GREEN, values[_GREEN])
+            summary = surroundings.summary(around, offsets, green_changes, errors[_GREEN], other_errors)
+            store(state.summaries, node + 1, summary)
         sizes = sizes + (join(abs(errors), scales) - sizes) * _FADE
         by_green = by_green + (errors * errors[_GREEN] - by_green) * _FADE
         by_red = by_red + (errors * errors[_RED] - by_red) * _FADE
 
 
 @inline
-def _gather_neighbors(found: Neighborhood, node: int, records: np.ndarray, near: np.ndarray) -> Vector:
+def _gather_neighbors(found: Neighborhood, node: int, state: _ColorState) -> Vector:
     """Copy the neighbours' records, repeating the last for those that are missing. Returns the first guess."""
+    records, near = state.records, state.near_records
     other, sums = node, fill4(0)  # records are numbered from 1, so this is the previous point's
     for k in range(NEIGHBORS):
         other = found.neighbors[node, k] + 1 if found.distances[node, k] < FAR else other
+        state.near_numbers[k] = other
         store(near, k, load8(records, other))
         if k < _GUESS_NEIGHBORS:
             distance = np.float32(found.distances[node, k]) + _SOFTENING
@@ -178,6 +196,12 @@ def _channel_of(near: np.ndarray, channel: int) -> Vector:
         join(near[4, channel], near[5, channel], near[6, channel], near[7, channel]),
         join(near[8, channel], near[9, channel], near[10, channel], near[11, channel]),
     )
+
+
+@inline
+def _changes(near: np.ndarray, part: int, own: np.float32) -> Vector:
+    """One part of the neighbours' records less the node's own, and four zeros."""
+    return join(_channel_of(near, part) - own, fill4(0))
 
 
 @inline

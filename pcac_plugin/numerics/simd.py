@@ -17,13 +17,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numpy.typing import DTypeLike
 
 from pcac_plugin.numerics.lowering import FLOAT, INT32, Call, VectorType, compiles_to
 
 Vector = Any
 LANES = 16
-_ALIGNMENT_BYTES = 64
 _MANTISSA, _BIAS = float(1 << 23), 127.0
 
 
@@ -36,20 +34,6 @@ class _PlainVector(np.ndarray):
 
 def _plain(values: Any) -> Vector:
     return np.array(values, np.float32).view(_PlainVector)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line; vectors that straddle two load at half the speed."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _ALIGNMENT_BYTES, np.uint8)
-    start = -raw.__array_interface__["data"][0] % _ALIGNMENT_BYTES
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def aligned_copy(array: np.ndarray) -> np.ndarray:
-    copy = aligned_zeros(array.shape, array.dtype)
-    copy[:] = array
-    return copy
 
 
 def _span(array: np.ndarray, index: Any, lanes: int) -> np.ndarray:
@@ -194,25 +178,3 @@ def total(vector: Vector) -> np.float32:
     while half := len(vector) // 2:
         vector = vector[:half] + vector[half:]
     return vector[0]
-
-
-def _emit_lowest(call: Call) -> Any:
-    def merge(value: Any, run: int, rising: bool) -> Any:  # a bitonic network's stages for one run length
-        for gap in (8, 4, 2, 1):
-            if gap < run:
-                other = call.shuffle(value, [lane ^ gap for lane in range(LANES)])
-                high = [(bool(lane & gap) == bool(lane & run)) != rising for lane in range(LANES)]
-                taken = [lane + LANES * high[lane] for lane in range(LANES)]
-                value = call.shuffle(call.select_by("<", value, other), taken, call.select_by(">", value, other))
-        return value
-
-    kept, more = call.vectors()
-    for run in (2, 4, 8, 16):
-        more = merge(more, run, rising=False)
-    return merge(call.select_by("<", kept, more), LANES, rising=True)
-
-
-@compiles_to(_emit_lowest)
-def lowest(kept: Vector, more: Vector) -> Vector:
-    """The 16 lowest of 32 numbers, ascending. `kept` is already ascending."""
-    return _plain(np.sort(np.concatenate([kept, more]))[:LANES])

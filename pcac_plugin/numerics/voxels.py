@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 
+from pcac_plugin.numerics.memory import aligned_empty
+
 GRID_BITS = 20
 MARGIN = 2  # free cells on each side of the keys' grid, so that a neighbour's key never wraps into another row
 
@@ -50,7 +52,7 @@ def raster_order(voxels: np.ndarray) -> np.ndarray:
 
 def on_grid(points: np.ndarray, spacing: float) -> np.ndarray:
     """Finite points as (3, N) float32 from 0 to 2^20-1, in units of `spacing`. Far outliers are pulled in."""
-    placed = np.empty((3, len(points)), np.float32)
+    placed = aligned_empty((3, len(points)))
     with np.errstate(over="ignore"):
         for axis in range(3):
             values = points[:, axis].astype(np.float64)

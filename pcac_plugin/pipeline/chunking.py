@@ -19,6 +19,7 @@ SPLIT_POINTS = 1 << 16  # from here, a second thread is worth more than the byte
 
 _NARROW_BYTES = 48  # a point: float64 positions and colours
 _SLACK = 1.04
+_RUN_SLACK_PARTS = 64  # the end of a run may move by its length over this
 _SAMPLE_POINTS = 4096
 _MIXED = 0.25  # the share of neighbouring samples from different runs above which runs are not compact
 
@@ -59,19 +60,36 @@ def runs(points: int, chunks: int, row_points: int = 1) -> list[slice]:
     return list(map(slice, ends[:-1], ends[1:]))
 
 
-def regions(positions: np.ndarray, chunks: int, indices: np.ndarray | None = None) -> Iterator[np.ndarray]:
-    """The ascending indices of near-equal, compact regions: the leaves of a k-d tree."""
+def runs_of_planes(positions: np.ndarray, chunks: int) -> list[slice]:
+    """Near-equal runs that, where the points are sorted along an axis, split no plane of them. Their seams are flat."""
+    ends = [run.stop for run in runs(len(positions), chunks)]
+    reach = ends[0] // _RUN_SLACK_PARTS
+    for run, end in enumerate(ends[:-1]):
+        before, after = positions[end - reach - 1 : end + reach], positions[end - reach : end + reach + 1]
+        for axis in np.flatnonzero((before <= after).all(axis=0) | (before >= after).all(axis=0)):
+            if len(changes := np.flatnonzero(before[:, axis] != after[:, axis]) - reach):
+                ends[run] = end + int(changes[np.abs(changes).argmin()])
+    return list(map(slice, [0, *ends[:-1]], ends))
+
+
+def regions(
+    positions: np.ndarray, chunks: int, repeatable: bool = False, indices: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
+    """The ascending indices of near-equal, compact regions: the leaves of a k-d tree.
+
+    `repeatable` takes a little longer, and gives the same regions for the points in another order.
+    """
     indices = np.arange(len(positions)) if indices is None else indices
     if chunks == 1:
         yield indices
         return
-    below = _cut(positions, chunks)
+    below = _cut(positions, chunks, repeatable)
     for side, share in ((below, chunks // 2), (~below, chunks - chunks // 2)):
         chosen = np.flatnonzero(side)
         if share == 1:
             yield indices[chosen]
         else:
-            yield from regions(positions.take(chosen, axis=0), share, indices[chosen])
+            yield from regions(positions.take(chosen, axis=0), share, repeatable, indices[chosen])
 
 
 def plane_through(sample: np.ndarray, share: float) -> Plane:
@@ -106,10 +124,13 @@ def sample_indices(points: int, size: int = _SAMPLE_POINTS) -> np.ndarray:
     return ((steps + steps * 0.6180339887498949 % 1) * (points / size)).astype(np.intp)
 
 
-def _cut(positions: np.ndarray, chunks: int) -> np.ndarray:
+def _cut(positions: np.ndarray, chunks: int, repeatable: bool) -> np.ndarray:
     """Which points go to the first `chunks // 2` chunks."""
     share = chunks // 2 / chunks
     plane = plane_through(positions.take(sample_indices(len(positions)), axis=0), share)
+    if repeatable:
+        rank = int(share * len(positions))
+        plane = plane._replace(value=float(np.partition(positions[:, plane.axis], rank)[rank]))
     below = plane.below(positions)
     count = np.count_nonzero(below)
     sides = ((count, chunks // 2), (len(positions) - count, chunks - chunks // 2))

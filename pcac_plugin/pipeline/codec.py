@@ -101,17 +101,21 @@ def cut(group: Cloud, header: Header, metadata: Mapping[str, Any], effort: Effor
     are_plain = chunking.are_plain(header.fields, effort)
     needs_runs = chunks == 1 or width > 1 or are_plain
     may_interleave = header.keep_order and width == 1 and not are_plain and header.lossy is None
+    has_seams = header.lossy is not None and effort.learned  # also, coding again loses least at the same cuts
     if may_interleave and (scanners := channels.by_channel(group, header, most, effort)):
         yield from _interleaved(group, scanners, header, hints)
     elif header.keep_order and (needs_runs or not chunking.runs_overlap(group.positions, chunks)):
-        for run in chunking.runs(len(group), chunks, width):
+        is_flat = has_seams and width == 1
+        for run in (
+            chunking.runs_of_planes(group.positions, chunks) if is_flat else chunking.runs(len(group), chunks, width)
+        ):
             height, ragged = divmod(run.stop - run.start, width)
             grid = {"grid": [width, height]} if width > 1 and not ragged and "grid" in metadata else {}
             yield Piece(_chunk_cloud(group, run, header, hints | grid))
     elif header.keep_order:
-        yield from _interleaved(group, list(chunking.regions(group.positions, chunks)), header, hints)
+        yield from _interleaved(group, list(chunking.regions(group.positions, chunks, has_seams)), header, hints)
     else:
-        for indices in chunking.regions(group.positions, chunks):
+        for indices in chunking.regions(group.positions, chunks, has_seams):
             yield Piece(_chunk_cloud(group, indices, header, hints), Origin(indices))
 
 

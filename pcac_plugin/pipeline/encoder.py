@@ -15,11 +15,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcac_plugin.coders.chunk import ChunkEncoder
-from pcac_plugin.coders.interface import SCENE
+from pcac_plugin.coders.interface import SCENE, WHOLE_BOX
 from pcac_plugin.container import layout, limits
 from pcac_plugin.container.builder import Builder
 from pcac_plugin.container.header import Header
 from pcac_plugin.model.arrays import CloudLike, as_cloud
+from pcac_plugin.model.bounds import Box, bounds_of, union
 from pcac_plugin.model.cloud import Cloud, concatenate, rows, true_metadata
 from pcac_plugin.model.options import Options
 from pcac_plugin.model.selection import indexed_elements, select_metadata, without_layout
@@ -48,6 +49,7 @@ class FileEncoder:
         self._total: int | None = None  # the points in all, if known
         self._left_out = 0  # splats that no view could show
         self._scene: Scene | None = None
+        self._box: Box | None = None  # of the points that are known so far, if colours are lossy
         self._header, self._options, self._progress = header, options, progress
         self._metadata = dict(metadata) if header.keep_order else without_layout(metadata, whole=True)
         self._file, self._prediction = file, prediction or FramePrediction()
@@ -59,6 +61,7 @@ class FileEncoder:
     def expect(self, count: int, sample: Cloud) -> None:
         """Tell how many points will come. Lossy splats need this first, with all of them or an even sample."""
         self._total = count
+        self._widen_box(sample)
         if self._options.splat_q is not None:
             self._scene = Scene.of(Cloud(sample.positions, sample.attributes, self._scale_kind()), count)
 
@@ -103,13 +106,21 @@ class FileEncoder:
         may_sort = step and not self._header.keep_order and self._moves is None
         if may_sort and (order := _repeats().order_by_brightness(group)) is not None:
             group = rows(group, order)
+        if len(group) != self._total:
+            self._widen_box(group)
         for cloud, origin in codec.cut(group, self._header, self._metadata, self._options.effort_settings):
             if self._scene is not None:
                 cloud, origin = self._visible_part(cloud, origin)
             if not len(cloud):
                 continue
+            if self._box is not None and len(cloud) != self._total:
+                cloud.metadata = cloud.metadata | {WHOLE_BOX: self._box}
             sampled = sampling.every(overviews.CANDIDATE_STRIDE, len(cloud)) if self._may_need_overview else None
             yield self._prediction.chunk_encoder(cloud, self._header, self._options, sampled), origin
+
+    def _widen_box(self, cloud: Cloud) -> None:
+        if self._header.lossy is not None and self._header.lossy.profile == "multiscale":
+            self._box = union([self._box, bounds_of(cloud.positions)])
 
     @property
     def _may_need_overview(self) -> bool:

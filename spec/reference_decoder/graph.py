@@ -92,3 +92,26 @@ def _rotate(a: Array, v: Array, p: int, q: int) -> None:
     a[:, p], a[:, q] = a[p].copy(), a[q].copy()
     v[p], v[q] = c * v[p] - s * v[q], s * v[p] + c * v[q]
     a[p, p], a[q, q], a[p, q], a[q, p] = pp - t * pq, qq + t * pq, 0, 0
+
+
+def affinity(d: Array) -> Array:
+    return 1 / ((d + 0.05) * np.sqrt(d + 0.05))
+
+
+def ring(t: Array) -> Array:
+    """Of (nodes, 12, lanes)."""
+    p = t[:, 0:4] + t[:, 4:8] + t[:, 8:12]
+    return (p[:, 0] + p[:, 2]) + (p[:, 1] + p[:, 3])
+
+
+def tensor_of(slope: Array) -> Array:
+    return slope[..., [0, 1, 2, 0, 0, 1]] * slope[..., [0, 1, 2, 1, 2, 2]]
+
+
+def trace(v: Array) -> Array:
+    return v[..., 0:1] + v[..., 1:2] + v[..., 2:3]
+
+
+def across(offset: Array, tensor: Array) -> Array:
+    t = tensor_of(offset) * tensor[..., :6]
+    return trace(t) + trace(t[..., 3:]) * 2

@@ -30,7 +30,7 @@ def decode(data: bytes, points: Array, model: Model) -> Array:
     spacing = (1, 1.1875, 1.4375, 1.6875)[e % 4] * 2.0 ** (e // 4)
     nodes = graph.nearest(graph.on_grid(points, spacing), causal=True)
     state = ColorState(model)
-    records = np.zeros((len(points), 8), F)
+    records = np.zeros((len(points), 16), F)  # each with its summary
     colors = np.empty((len(points), 3), np.uint8)
     for node, (item, position, neighbors, distances) in enumerate(zip(*nodes, strict=True)):
         found = neighbors[neighbors != node].tolist() or [max(node - 1, 0)]  # node 0's record is still zeros
@@ -76,13 +76,18 @@ class ColorState:
     def __init__(self, model: Model) -> None:
         require("color.g.weights0" in model, "the model has no networks for colour")
         self.networks = [Network(model, f"color.{channel}") for channel in "grb"]
+        self.inputs = len(model["color.g.weights0"])
         self.sizes = np.full(8, 2, F)
         self.by_green, self.by_red = np.zeros((2, 4), F)
 
     def decode_node(
         self, stream: RangeDecoder, position: Array, near: Array, distances: Array
     ) -> tuple[list[int], Array]:
-        """A node's G, R and B, and its record."""
+        """A node's G, R and B, and its record and summary. `near` has the same of its neighbours."""
+        near, around = near[:, :8], ordered_sum(near[:8, 8:]) * (1 / 8)
+        offset = near[:, 3:6] - position
+        crossings = graph.across(offset, around)[:, 0] * (1 / (graph.trace(around) + 0.25))
+        surroundings = size_input(join(crossings, around[6:], np.sqrt(graph.trace(around)), 0))
         d = distances[:4, None].astype(F) + 32
         mean = ordered_sum(join(near[:4, :3], 1) / (d * d))
         guess = join(mean[:3] / mean[3], 0)
@@ -93,7 +98,7 @@ class ColorState:
             green = decoded[0] if c else 0
             offsets = (near - join(values[:3], position, 0, 0)).ravel() * (1 / 16)
             signed = signal_input(join(offsets, errors * (1 / 16), values * (1 / 256), slopes * (1 / 4)))
-            inputs = np.concatenate([signed, size_input(join(self.sizes, scales, errors))])
+            inputs = np.concatenate([signed, size_input(join(self.sizes, scales, errors)), surroundings])[: self.inputs]
             signals = join(near[:, c] - guess[c], errors[:2], 0, 0)
             value, mixture = self._decode_channel(stream, c, inputs, signals, guess[c] + green)
             values[c] = value - green
@@ -103,7 +108,10 @@ class ColorState:
         self.sizes += (join(abs(errors), scales) - self.sizes) * (1 / 256)
         self.by_green += (errors * errors[0] - self.by_green) * (1 / 256)
         self.by_red += (errors * errors[1] - self.by_red) * (1 / 256)
-        return decoded, join(values[:3], position, errors[0], abs(errors[1]) + abs(errors[2]))
+        others = abs(errors[1]) + abs(errors[2])
+        sums = total(join(join(offset * (near[:, :1] - values[0]), graph.trace(offset * offset)).T, 0, 0, 0, 0))
+        own = join(graph.tensor_of(sums[:3] * (2 / (sums[3] + 0.25))), abs(errors[0]), others)
+        return decoded, join(values[:3], position, errors[0], others, around + (own - around) * 0.25)
 
     def _decode_channel(
         self, stream: RangeDecoder, c: int, inputs: Array, signals: Array, base: Array

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reference_decoder import graph
+from reference_decoder import graph, steering
 from reference_decoder.entropy import (
     Array,
     F,
@@ -23,16 +23,38 @@ from reference_decoder.entropy import (
     size_input,
     total,
 )
+from reference_decoder.graph import affinity, ring
 from reference_decoder.models import Model, Network
 
 MAX_SLOTS = 12
 TILE_BLOCKS = 64
+QUIET = 5
 NEXT = ((0, 2), (5, 7), (1, 3), (6, 4), (2, 0), (4, 6), (3, 1), (7, 5))
+
+
+class Settings(NamedTuple):
+    passes: int
+    first_sweeps: int
+    sweeps: int
+    far_signals: int
+    filters: int
+    coarse_filters: int = 0
+    steered_passes: int = 0
+    direction_sweeps: int = 0
+    quiet_threshold: int = 0
+    keeps_mean: int = 0
+    has_seams: int = 0
 
 
 def decode(data: bytes, points: Array, q: float, r: float, model: Model) -> Array:
     decoder = Decoder(RangeDecoder(data), F(q), model)
-    levels = _levels(graph.on_grid(points, float(F(r)) / 2), decoder.passes)
+    positions = graph.on_grid(points, float(F(r)) / 2)
+    mass = np.ones((len(points), 1), F)
+    if decoder.settings.has_seams and decoder.stream.bits(1):
+        faces, seam_mass = decoder.stream.bits(6), 1 + decoder.stream.bits(7)
+        is_near = np.hstack([positions < 1, positions > positions.max(axis=0) - 1])
+        mass[is_near[:, faces >> np.arange(6) & 1 == 1].any(axis=1)] = seam_mass
+    levels = _levels(positions, mass, decoder.settings.passes)
     resolution = 2 * math.isqrt(len(points))
     w = int(512 * resolution / float(decoder.q)).bit_length()
     color = join(*((decoder.stream.bits(w + 1) - 2**w) / resolution for _ in "YUV"), 0)[None]
@@ -51,8 +73,8 @@ def decode(data: bytes, points: Array, q: float, r: float, model: Model) -> Arra
 # Levels
 
 
-def _levels(positions: Array, passes: int) -> list["Level"]:
-    levels, mass = [], np.ones((len(positions), 1), F)
+def _levels(positions: Array, mass: Array, passes: int) -> list["Level"]:
+    levels = []
     while len(positions) > 1:
         nodes = graph.nearest(positions)
         blocks = _blocks(nodes)
@@ -78,16 +100,6 @@ def _blocks(nodes: graph.Nodes) -> list[Array]:
         m, p = len(group), math.ceil(len(group) / MAX_SLOTS)
         blocks += [np.array(group[m * i // p : m * (i + 1) // p]) for i in range(p)]
     return blocks
-
-
-def _affinity(d: Array) -> Array:
-    return 1 / ((d + 0.05) * np.sqrt(d + 0.05))
-
-
-def _ring(t: Array) -> Array:
-    """Of (nodes, 12, lanes)."""
-    p = t[:, 0:4] + t[:, 4:8] + t[:, 8:12]
-    return (p[:, 0] + p[:, 2]) + (p[:, 1] + p[:, 3])
 
 
 class Variation(NamedTuple):
@@ -136,9 +148,10 @@ class Level:
             self.block_of[slots] = block
         self.pass_of = self._assign_passes(passes)
         self.block_mass = self.block_sums(mass)
+        self.mass = mass
         self.root_mass = np.sqrt(mass)
         self.share = mass / self.block_mass[self.block_of]
-        a = _affinity(distances.astype(F) * (1 / 256)) * self.root_mass[self.neighbors, 0]
+        a = affinity(distances.astype(F) * (1 / 256)) * self.root_mass[self.neighbors, 0]
         self.w = (a / total(join(a, 0, 0, 0, 0))[:, None])[..., None]
 
     def _assign_passes(self, passes: int) -> Array:
@@ -154,7 +167,7 @@ class Level:
         return np.array([ordered_sum(v[slots]) for slots in self.blocks])
 
     def smooth(self, v: Array, nodes: Array) -> Array:
-        return _ring(v[self.neighbors[nodes]] * self.w[nodes])
+        return ring(v[self.neighbors[nodes]] * self.w[nodes])
 
     def around(self, nodes: Array) -> Outcome:
         """The neighbours' mean outcome."""
@@ -165,10 +178,10 @@ class Level:
         difference = self.color[self.neighbors[nodes]] - self.color[nodes, None]
         y, u = difference[..., 0:1], difference[..., 1:2]
         weighted = difference * self.w[nodes]
-        variance = _ring(weighted * difference)
+        variance = ring(weighted * difference)
         tolerance = variance[:, None, 0:1] * 0.5 + 1e-4
-        bilateral_pull = _ring(weighted * (tolerance / (y * y + tolerance)))
-        return Variation(weighted, variance, _ring(weighted * y), _ring(weighted * u), bilateral_pull)
+        bilateral_pull = ring(weighted * (tolerance / (y * y + tolerance)))
+        return Variation(weighted, variance, ring(weighted * y), ring(weighted * u), bilateral_pull)
 
     def start(self, depth: int, mean: Array, activity: Array) -> None:
         """Take each block's colour and activity from the level above."""
@@ -178,24 +191,50 @@ class Level:
         self.color, self.pulls = self.mean.copy(), np.zeros_like(self.mean)
         size = np.where(self.pass_of[self.block_of, None] == 0, join(activity[:, :3], 1), 0)
         self.outcome = Outcome(np.zeros_like(self.color), size, size.copy(), activity)
-        self.relax(1)
+        self.activity, self.direction = activity.copy(), np.zeros((len(self.nodes), 7), F)
+        self.relax(self.pass_of >= 1, 1)
         self.first_guess = self.color.copy()
 
-    def relax(self, first_pass: int) -> None:
-        for slots in itertools.compress(self.blocks, self.pass_of >= first_pass):
+    def relax(self, chosen: Array, sweeps: int) -> None:
+        for slots in list(itertools.compress(self.blocks, chosen)) * sweeps:
             y = self.smooth(self.color, slots) * 0.75 + self.color[slots] * 0.25
             drift = ordered_sum(np.vstack([self.mean[slots[0]], -(y * self.share[slots])]))
             self.color[slots] = y + drift
+
+    def steer(self, sweeps: int) -> None:
+        self.direction = steering.directions(self.positions, self.color[:, :1], self.root_mass, self.neighbors, sweeps)
+        self.w = steering.weights(self.positions, self.root_mass, self.neighbors, self.direction)
+
+    def direction_of(self, slots: Array) -> Array:
+        return ordered_sum(self.direction[slots] * self.share[slots])
+
+    def find_quiet_blocks(self, stream: RangeDecoder, threshold: int) -> None:
+        flags, woken = 256, 1
+        for block, slots in enumerate(self.blocks):
+            liveliness = self.activity[slots[0], :3].max() + np.sqrt(self.direction_of(slots)[6]) * 0.5
+            if self.pass_of[block] and liveliness < F(threshold / 256) / self.coarseness:
+                if stream.bit(max(woken * 65536 // flags, 1)):
+                    self.activity[slots] = np.maximum(self.activity[slots], 1)
+                    woken += 1
+                else:
+                    self.pass_of[block] = QUIET
+                flags += 1
+
+    def settle_quiet_blocks(self, sweeps: int) -> None:
+        self.relax(self.pass_of == QUIET, sweeps)
+        nodes = self.pass_of[self.block_of] == QUIET
+        self.outcome.residual_size[nodes] = 0, 0, 0, 1
+        self.outcome.mean_scale[nodes] = self.activity[nodes] * 0.25
 
     def set_pulls(self) -> None:
         self.pulls = join((self.smooth(self.color, self.nodes) - self.color)[:, :3], self.outcome.decoded)
 
     def basis(self, slots: Array) -> tuple[Array, Array]:
         i, j = np.tril_indices(len(slots), -1)
-        x, y, z = (self.positions[slots[i]] - self.positions[slots[j]]).T
+        offset = self.positions[slots[i]] - self.positions[slots[j]]
         e = self.color[slots[i], 0] - self.color[slots[j], 0]
         root_mass, share = self.root_mass[slots, 0], self.share[slots, 0]
-        g = _affinity(x * x + y * y + z * z)
+        g = affinity(steering.stretched(offset, self.direction_of(slots), 3))[:, 0]
         tolerance = (ordered_sum(g * (e * e)) / ordered_sum(g) + 0.02 / (root_mass[0] * root_mass[0])) * 3
         W = np.zeros((len(slots), len(slots)), F)
         W[i, j] = W[j, i] = g * (tolerance / (tolerance + e * e))
@@ -226,11 +265,11 @@ class Tile:
     def _describe(self, block: int, slots: Array, basis: Array, q: F) -> None:
         level, m = self.level, len(slots)
         root_mass, color = level.root_mass[slots], level.color[slots]
-        mean, activity = level.mean[slots[0]], level.outcome.activity[slots[0]]
+        mean, activity = level.mean[slots[0]], level.activity[slots[0]]
         weighted, variance, with_y, with_u, bilateral_pull = level.variation(slots)
-        near, pull = level.around(slots), _ring(weighted)
+        near, pull = level.around(slots), ring(weighted)
         pulls = level.pulls[level.neighbors[slots]]  # all 0 without far_signals
-        far_pull, far_decoded_pull = _ring(pulls * level.w[slots]), _ring(pulls * level.w[slots] * pulls[..., 3:])
+        far_pull, far_decoded_pull = ring(pulls * level.w[slots]), ring(pulls * level.w[slots] * pulls[..., 3:])
         detail, refinement = color - mean, level.first_guess[slots] - color
         edge = abs(detail[:, :1]) / np.sqrt(variance[:, :1] + 1e-4)
         quads = [detail, refinement, pull, near.innovation]
@@ -246,7 +285,7 @@ class Tile:
         context = [np.sqrt(variance[:3]), mass, border.activity[:3], m]
         context += [activity[:3], q, where_decoded.residual_size[:3], border.decoded]
         context += [where_decoded.mean_scale[:3], mean[0] * q, innovation_size[:3], level.coarseness]
-        context += [pull_size[:3], refinement_size[0], detail_size[:3], 0]
+        context += [pull_size[:3], refinement_size[0], detail_size[:3], steering.coherence(level.direction_of(slots))]
         self.context[block] = size_input(join(*context))
         self.slope_on_y[block], self.slope_on_u[block] = with_y / (variance[0] + 0.01), with_u / (variance[1] + 0.01)
         self.spectrum[block, 1:m] = ordered_sum(signal * basis[1:, :, None, None], axis=1)
@@ -291,6 +330,7 @@ class Tile:
             new = clamp(level.mean[slots] + detail / level.root_mass[slots], -(2**24), 2**24)
             level.outcome.innovation[slots] = new - level.color[slots]
             level.color[slots] = new
+            level.outcome.activity[slots] = level.activity[slots]
             level.outcome.residual_size[slots] = join(ordered_sum(abs(self.residual[block, 1:m, :3])) / (m - 1), 1)
             level.outcome.mean_scale[slots] = ordered_sum(self.scale[block, 1:m]) / (m - 1)
 
@@ -326,9 +366,9 @@ class Decoder:
 
     def __init__(self, stream: RangeDecoder, q: F, model: Model) -> None:
         self.stream, self.q = stream, q
-        self.passes, self.first_sweeps, self.sweeps, self.far_signals, filters = model["multiscale.settings"].tolist()
+        self.settings = Settings(*model["multiscale.settings"].tolist())
         self.networks = [Network(model, f"multiscale.{channel}") for channel in "yuv"]
-        self.filters = [Network(model, f"multiscale.filter{number}") for number in range(filters)]
+        self.filters = [Network(model, f"multiscale.filter{number}") for number in range(self.settings.filters)]
         self.tables = model["multiscale.tables"].tolist()
         self.state = 0
         self.statistics = Statistics(*np.zeros((7, 4), F))
@@ -336,17 +376,23 @@ class Decoder:
     def decode_level(self, level: Level, depth: int, mean: Array, activity: Array) -> tuple[Array, Array]:
         """From each block's colour and activity to each item's."""
         level.start(depth, mean, activity)
-        for number in range(1, self.passes + 1):
-            for _ in range(self.first_sweeps if number == 1 else self.sweeps):
-                level.relax(number)
-            if self.far_signals:
+        settings = self.settings
+        for number in range(1, settings.passes + 1):
+            waiting = (level.pass_of >= number) & (level.pass_of != QUIET)
+            if settings.steered_passes >> number & 1 and 16 * waiting.sum() > len(waiting):
+                level.steer(settings.direction_sweeps)
+            level.relax(waiting, settings.first_sweeps if number == 1 else settings.sweeps)
+            if number == 1:
+                level.find_quiet_blocks(self.stream, settings.quiet_threshold)
+            if settings.far_signals:
                 level.set_pulls()
             blocks = [
                 (slots, level.basis(slots)) for slots in itertools.compress(level.blocks, level.pass_of == number)
             ]
             for start in range(0, len(blocks), TILE_BLOCKS):
                 self._decode_tile(Tile(level, blocks[start : start + TILE_BLOCKS], self.q))
-        for network in self.filters:
+        level.settle_quiet_blocks(settings.sweeps)
+        for network in self.filters[: settings.filters - (0 if depth else settings.coarse_filters)]:
             self._filter(level, network)
         node_of = np.argsort(level.items)
         return level.color[node_of], (level.outcome.residual_size * 0.7 + level.outcome.mean_scale * 0.3)[node_of]
@@ -396,7 +442,7 @@ class Decoder:
         own, near = level.outcome, level.around(level.nodes)
         block_pull = level.block_sums(pulls * level.share)[level.block_of]
         a = (
-            join(pulls, level.smooth(pulls, level.nodes), bilateral_pull, _ring(weighted * outside[..., None]))
+            join(pulls, level.smooth(pulls, level.nodes), bilateral_pull, ring(weighted * outside[..., None]))
             * root_mass
         )
         pull_by_luma = with_y * (pulls[:, :1] / (variance[:, :1] + 1e-3))
@@ -411,6 +457,9 @@ class Decoder:
         out = network.activations(inputs)[-1].astype(F)
         t = out[:, 0:16] * a + out[:, 16:32] * b
         correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root_mass
+        if self.settings.keeps_mean:
+            sums = ordered_sum((join(correction[:, :3], 1) * level.mass)[np.concatenate(level.blocks)])
+            correction = correction - sums / sums[3]
         strength = join(1, 1, 1)
         if len(level.nodes) >= 4096 and self.stream.bits(1):
             strength = join(*(self.stream.bits(2) / 2 for _ in "YUV"))

@@ -24,6 +24,7 @@ from conformance import (
     planes,
     resample,
     splats,
+    steered,
     suite,
 )
 
@@ -74,7 +75,7 @@ if __name__ == "__main__":
     problems = add_missing({"ordinary": ordinary.vectors(), "edge": edge.vectors(), "invalid": invalid.vectors()})
     problems += add_missing(growth.families()) + add_missing(planes.families())
     problems += add_missing(resample.families()) + add_missing(splats.families())
-    problems += add_missing(packed.families())
+    problems += add_missing(packed.families()) + add_missing(steered.families())
     problems += add_missing(camera.families()) + add_missing(paces.families())
     problems += add_missing({"edge": overviews.vectors()}, entry_for=overviews.entry_for)
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,7 +9,7 @@ from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, FAR, NEIGHBORS, 
 from pcac_plugin.numerics.graph.partition import BLOCK, partition
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks.inference import evaluate, evaluate_one, pack, rows_for
-from pcac_plugin.numerics.simd import load16, lowest, rough_exp2, rough_log2, store, total, where_less
+from pcac_plugin.numerics.simd import load16, maximum, minimum, rough_exp2, rough_log2, store, total, where_less
 from pcac_plugin.numerics.voxels import on_grid, raster_order, typical_spacing
 
 seeds = st.integers(0, 2**32)
@@ -18,7 +18,7 @@ seeds = st.integers(0, 2**32)
 @kernel
 def mix(values):
     a, b = load16(values, 0), load16(values, 1)
-    store(values, 2, lowest(a, b))
+    store(values, 2, minimum(a, b) - maximum(b, 0.1))
     store(values, 3, rough_exp2(rough_log2(abs(b) + 0.1) * 0.3) / (a - 7) + total(b))
     store(values, 4, where_less(a, b, -a, 0.7))
 
@@ -26,7 +26,6 @@ def mix(values):
 @given(seeds)
 def test_compiled_vectors_give_the_bits_of_their_definitions(seed):
     values = np.random.default_rng(seed).normal(size=(5, 16)).astype(np.float32)
-    values[0].sort()
     plain = values.copy()
     mix(values)
     mix.py_func(plain)

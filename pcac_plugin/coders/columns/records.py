@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pcac_plugin.numerics.simd import LANES, aligned_zeros
+from pcac_plugin.numerics.memory import aligned_zeros
+from pcac_plugin.numerics.simd import LANES
 
 _CACHE_LINE_BYTES = 64
 

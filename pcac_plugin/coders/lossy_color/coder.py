@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pcac_plugin.coders.columns.field import decode_array, encode_array
-from pcac_plugin.coders.interface import CodedField, FieldCoder
+from pcac_plugin.coders.interface import WHOLE_BOX, CodedField, FieldCoder
 from pcac_plugin.coders.lossy_color.inputs import PointGroup, group_points, profile_colors
 from pcac_plugin.coders.lossy_color.levels import ColorForm, from_rgb
 from pcac_plugin.coders.lossy_color.settings import check_colors, check_settings, for_residuals
 from pcac_plugin.container.header import Coder, LossyColor, Stream
+from pcac_plugin.model.bounds import Box
 from pcac_plugin.model.cloud import Cloud
 from pcac_plugin.model.errors import CorruptError
 from pcac_plugin.model.options import Options
@@ -40,7 +41,8 @@ class LossyColorCoder(FieldCoder):
         parts: list[tuple[Coder, bytes]] = []
         for group in groups:
             settings = lossy._replace(r=group.r or lossy.r)
-            data, output = _encode_group(group.points, rgb[group.rows], settings, self.header.model, options)
+            whole = None if group.r else cloud.metadata.get(WHOLE_BOX)  # a group with its own r is not in space
+            data, output = _encode_group(group.points, rgb[group.rows], settings, self.header.model, options, whole)
             parts += zip(_PROFILE_CODERS[lossy.profile], data, strict=True)
             outputs.append(output)
 
@@ -93,11 +95,12 @@ def _exact_parts(colors: np.ndarray, form: ColorForm, outside: np.ndarray | None
 
 
 def _encode_group(
-    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes, options: Options
+    points: np.ndarray, rgb: np.ndarray, lossy: LossyColor, model: bytes, options: Options, whole: Box | None
 ) -> tuple[list[bytes], np.ndarray]:
     if lossy.profile == "paper":
         return lazy.load(_PAPER).encode(points, rgb, lossy)
-    data, output = lazy.load(_MULTISCALE).encode(points, rgb, lossy, model, options.effort_settings.rehearse_colors)
+    rehearse = options.effort_settings.rehearse_colors
+    data, output = lazy.load(_MULTISCALE).encode(points, rgb, lossy, model, rehearse, whole)
     return [data], output
 
 

@@ -10,15 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcac_plugin.coders.multiscale.colors import LevelColors
 from pcac_plugin.coders.multiscale.hierarchy import Level, affinity, nodes_of
 from pcac_plugin.coders.multiscale.quads import Y
+from pcac_plugin.coders.multiscale.steering import block_direction, set_lane, stretched
 from pcac_plugin.numerics.graph import eigen
 from pcac_plugin.numerics.graph.eigen import EigenBatch
 from pcac_plugin.numerics.graph.partition import BLOCK
 from pcac_plugin.numerics.jit import inline, kernel
-from pcac_plugin.numerics.simd import LANES, Vector, aligned_zeros, fill16, load16, maximum, sqrt, store
+from pcac_plugin.numerics.memory import aligned_zeros
+from pcac_plugin.numerics.simd import LANES, Vector, fill16, load16, maximum, sqrt, store
+from pcac_plugin.numerics.structure_tensor import PARTS
 
 _X_AXIS, _Y_AXIS, _Z_AXIS, _LUMA, _ROOT_MASS, _SHARE = _PROPERTIES = range(6)
+_STRETCH = 3  # as in steering.py, but less, since a basis must also serve detail that has no direction
 _EDGE_TOLERANCE = 3  # an edge has half its weight where the squared change of luma is this many times the block's mean
 _LUMA_NOISE = 0.02  # a squared change, in steps, that is added to that mean, so that noise weakens no edge
 
@@ -29,6 +34,7 @@ class BlockQueues(NamedTuple):
     first_nodes: np.ndarray  # [size, lane]
     lengths: np.ndarray  # [size]
     nodes: np.ndarray  # [slot, property, lane]
+    directions: np.ndarray  # [part, lane]
     batch: EigenBatch
 
 
@@ -37,12 +43,13 @@ def new_queues() -> BlockQueues:
         first_nodes=np.zeros((BLOCK + 1, LANES), np.int64),
         lengths=np.zeros(BLOCK + 1, np.int64),
         nodes=aligned_zeros((BLOCK, len(_PROPERTIES), LANES)),
+        directions=aligned_zeros((PARTS, LANES)),
         batch=eigen.new_batch(BLOCK),
     )
 
 
 @kernel
-def find_bases(level: Level, colors: np.ndarray, blocks: np.ndarray, queues: BlockQueues) -> None:
+def find_bases(level: Level, colors: LevelColors, blocks: np.ndarray, queues: BlockQueues) -> None:
     """Set these blocks' bases and frequencies in the level."""
     for index in range(len(blocks) + BLOCK):
         is_flushing, size = index >= len(blocks), index - len(blocks) + 1  # after the last block, each size in turn
@@ -57,17 +64,18 @@ def find_bases(level: Level, colors: np.ndarray, blocks: np.ndarray, queues: Blo
 
 
 @inline
-def _solve_queue(level: Level, colors: np.ndarray, size: int, queues: BlockQueues) -> None:
+def _solve_queue(level: Level, colors: LevelColors, size: int, queues: BlockQueues) -> None:
     nodes, length, (matrix, vectors, ranks) = queues.nodes, queues.lengths[size], queues.batch
     for lane in range(LANES):
         first = queues.first_nodes[size, min(lane, length - 1)]
         for slot in range(size):
             for axis in range(3):
                 nodes[slot, axis, lane] = level.positions[first + slot, axis]
-            nodes[slot, _LUMA, lane] = colors[first + slot, Y]
+            nodes[slot, _LUMA, lane] = colors.current[first + slot, Y]
             nodes[slot, _ROOT_MASS, lane] = level.root_mass[first + slot]
             nodes[slot, _SHARE, lane] = level.share[first + slot]
-    _weigh_edges(nodes, size, matrix)
+        set_lane(queues.directions, lane, block_direction(level, colors.directions, first, first + size))
+    _weigh_edges(nodes, queues.directions, size, matrix)
     _complete_laplacian(nodes, size, matrix)
     eigen.solve(queues.batch, size)
     for lane in range(length):
@@ -79,18 +87,22 @@ def _solve_queue(level: Level, colors: np.ndarray, size: int, queues: BlockQueue
 
 
 @inline
-def _squared_change(nodes: np.ndarray, i: int, j: int, of: int) -> Vector:
-    change = load16(nodes, (i, of)) - load16(nodes, (j, of))
-    return change * change
+def _change(nodes: np.ndarray, i: int, j: int, of: int) -> Vector:
+    return load16(nodes, (i, of)) - load16(nodes, (j, of))
 
 
 @inline
-def _weigh_edges(nodes: np.ndarray, size: int, matrix: np.ndarray) -> None:
+def _squared_change(nodes: np.ndarray, i: int, j: int, of: int) -> Vector:
+    return _change(nodes, i, j, of) * _change(nodes, i, j, of)
+
+
+@inline
+def _weigh_edges(nodes: np.ndarray, directions: np.ndarray, size: int, matrix: np.ndarray) -> None:
     energy, total_weight = fill16(0), fill16(0)
     for i in range(size):
         for j in range(i):
-            x_and_y = _squared_change(nodes, i, j, _X_AXIS) + _squared_change(nodes, i, j, _Y_AXIS)
-            weight = affinity(x_and_y + _squared_change(nodes, i, j, _Z_AXIS))
+            x, y, z = _change(nodes, i, j, _X_AXIS), _change(nodes, i, j, _Y_AXIS), _change(nodes, i, j, _Z_AXIS)
+            weight = affinity(stretched(x, y, z, directions, _STRETCH))
             store(matrix, (i, j), weight)
             energy, total_weight = energy + weight * _squared_change(nodes, i, j, _LUMA), total_weight + weight
     root_mass = load16(nodes, (0, _ROOT_MASS))

@@ -8,6 +8,7 @@ import numpy as np
 
 from pcac_plugin.coders.multiscale.hierarchy import Level, nodes_of
 from pcac_plugin.coders.multiscale.quads import SPARE, neighbors_mean4, split_quads, yuv
+from pcac_plugin.numerics.graph.neighbors import NEIGHBORS
 from pcac_plugin.numerics.graph.partition import NO_PASS
 from pcac_plugin.numerics.jit import inline, kernel
 from pcac_plugin.numerics.simd import Vector, fill4, join, load4, load16, store
@@ -28,6 +29,7 @@ class LevelColors(NamedTuple):
     first_guess: np.ndarray  # [node] the guess after one sweep
     pulls: np.ndarray  # [node] the neighbours' mean less the colour; the spare lane is 1 if the node is decoded
     outcomes: np.ndarray  # [node] a packed `Outcome`
+    directions: np.ndarray  # [node] of the lines in luma; empty without steering
     targets: np.ndarray  # [node] what the encoder aims at; empty in a decoder
 
 
@@ -79,13 +81,29 @@ def relax(level: Level, colors: LevelColors, blocks: np.ndarray, sweeps: int, sm
 
 
 @kernel
-def set_pulls(level: Level, colors: LevelColors) -> None:
+def set_pulls(level: Level, colors: LevelColors, wanted: np.ndarray) -> None:
+    """For the nodes that `wanted` marks."""
     for block in range(len(level.pass_of)):
         first, end = nodes_of(level, block)
-        decoded = unpack_outcome(load16(colors.outcomes, first)).decoded
         for node in range(first, end):
-            pull = neighbors_mean4(level, colors.current, node) - load4(colors.current, node)
-            store(colors.pulls, node, join(yuv(pull), decoded))
+            if wanted[node]:
+                pull = neighbors_mean4(level, colors.current, node) - load4(colors.current, node)
+                store(colors.pulls, node, join(yuv(pull), unpack_outcome(load16(colors.outcomes, first)).decoded))
+
+
+def neighbors_of(level: Level, blocks: np.ndarray) -> np.ndarray:
+    """A mask of the neighbours of these blocks' nodes."""
+    marks = np.zeros(len(level.source), bool)
+    _mark_neighbors(level, blocks, marks)
+    return marks
+
+
+@kernel
+def _mark_neighbors(level: Level, blocks: np.ndarray, marks: np.ndarray) -> None:
+    for block in blocks:
+        for node in range(*nodes_of(level, block)):
+            for k in range(NEIGHBORS):
+                marks[level.neighbors[np.uint64(node), k]] = True
 
 
 @kernel

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from pcac_plugin.coders.multiscale.colors import LevelColors, set_pulls, unpack_outcome
-from pcac_plugin.coders.multiscale.hierarchy import Level, nodes_of
+from pcac_plugin.coders.multiscale.hierarchy import MASS, Level, nodes_of
 from pcac_plugin.coders.multiscale.quads import (
+    SPARE,
     Y,
     dot,
     each_four_times,
@@ -20,13 +21,13 @@ from pcac_plugin.coders.multiscale.quads import (
 from pcac_plugin.numerics.entropy.plain import code_number
 from pcac_plugin.numerics.entropy.range_coder import RangeCoder
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.memory import aligned_zeros
 from pcac_plugin.numerics.networks.activations import signal_input, size_input
 from pcac_plugin.numerics.networks.inference import UNIT, evaluate, rows_for
 from pcac_plugin.numerics.networks.samples import TrainingSamples, record
 from pcac_plugin.numerics.simd import (
     LANES,
     Vector,
-    aligned_zeros,
     fill4,
     join,
     load4,
@@ -47,13 +48,21 @@ _INTEREST_GAIN, _LEAST_INTEREST = 4, 0.03  # training prefers the nodes whose pu
 
 
 def apply_filter(
-    coder: RangeCoder, level: Level, colors: LevelColors, network: np.ndarray, number: int, samples: TrainingSamples
+    coder: RangeCoder,
+    level: Level,
+    colors: LevelColors,
+    network: np.ndarray,
+    number: int,
+    samples: TrainingSamples,
+    keeps_mean: bool,
 ) -> None:
     """Correct the level's colours. `number` is the network's among the training samples."""
     corrections = colors.first_guess  # which is no longer needed
-    set_pulls(level, colors)
+    set_pulls(level, colors, np.ones(len(corrections), bool))
     rows, signals = rows_for([network], _BATCH_NODES), aligned_zeros((_BATCH_NODES, SIGNALS))
     _find_corrections(level, colors, network, rows, signals, corrections, number, samples)
+    if keeps_mean:
+        _remove_mean(level, corrections)
     strength = np.ones(4, np.float32)
     if len(corrections) >= _SIGNALLED_FROM:
         with_errors, squares = np.zeros((2, 4), np.float32)
@@ -133,6 +142,17 @@ def _outside(level: Level, node: int, k: int, block: int) -> Vector:
     """A quad of ones for each of neighbours k to k + 3 that is in another block, and of zeros for the others."""
     neighbors, (start, end) = load4(level.neighbors, (node, k)), nodes_of(level, block)
     return each_four_times(where_less(neighbors, start, 1, where_less(neighbors, end, 0, 1)))
+
+
+@kernel
+def _remove_mean(level: Level, corrections: np.ndarray) -> None:
+    """The mean of all points was coded. A network's slight bias would add up when a cloud is coded again and again."""
+    sums = fill4(0)
+    for node in range(len(corrections)):
+        sums = sums + join(yuv(load4(corrections, node)), 1) * level.positions[node, MASS]
+    mean = join(yuv(sums / sums[SPARE]), 0)
+    for node in range(len(corrections)):
+        store(corrections, node, load4(corrections, node) - mean)
 
 
 @kernel

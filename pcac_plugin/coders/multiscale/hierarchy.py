@@ -10,10 +10,11 @@ import numpy as np
 from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, NEIGHBORS, Neighborhood, nearest
 from pcac_plugin.numerics.graph.partition import BLOCK, partition
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.memory import aligned_empty
 from pcac_plugin.numerics.simd import Vector, fill4, join, load4, load16, picker, sqrt, store, total
 
 GROWTH = 2.4  # of the spacing from one level to the next: on a surface, a block has about its square in nodes
-_MASS = 3  # after x, y and z
+MASS = 3  # after x, y and z
 _CROWDED, _ISOLATED = 3, 8  # squared spacings to the last neighbour; on a surface it is about 4
 _SOFTENING = 0.05  # added to squared distances, so that coincident nodes have a finite weight
 _twelve = picker(*range(NEIGHBORS))
@@ -22,7 +23,7 @@ _twelve = picker(*range(NEIGHBORS))
 class Level(NamedTuple):
     """The nodes of one scale, numbered block by block. The blocks are the next level's nodes.
 
-    A node's mass is the number of points under it. Its slot is its place in its block.
+    A node's mass is that of the points under it, which is usually their number. Its slot is its place in its block.
     """
 
     source: np.ndarray  # [node] the point, or the finer level's block, that it is
@@ -37,9 +38,9 @@ class Level(NamedTuple):
     frequency: np.ndarray  # [block's first node + rank] the eigenvalue
 
 
-def build(positions: np.ndarray, passes: int) -> list[Level]:
+def build(positions: np.ndarray, mass: np.ndarray, passes: int) -> list[Level]:
     """Levels from fine to coarse, for (3, N) float32 positions in units of the first spacing."""
-    levels, mass = [], np.ones(positions.shape[1], np.float32)
+    levels = []
     while (count := len(mass)) > 1:
         found = nearest(positions)
         members, starts, pass_of = partition(found, passes)
@@ -50,19 +51,19 @@ def build(positions: np.ndarray, passes: int) -> list[Level]:
             source=found.order[members],
             starts=starts.view(np.uint32),
             pass_of=pass_of,
-            positions=np.empty((count, 4), np.float32),
-            neighbors=np.empty((count, NEIGHBORS), np.uint32),
-            weights=np.empty((count, NEIGHBORS), np.float32),
-            root_mass=np.empty(count, np.float32),
-            share=np.empty(count, np.float32),
-            basis=np.empty((count, BLOCK), np.float32),
-            frequency=np.empty(count, np.float32),
+            positions=aligned_empty((count, 4)),
+            neighbors=aligned_empty((count, NEIGHBORS), np.uint32),
+            weights=aligned_empty((count, NEIGHBORS)),
+            root_mass=aligned_empty((count,)),
+            share=aligned_empty((count,)),
+            basis=aligned_empty((count, BLOCK)),
+            frequency=aligned_empty((count,)),
         )
-        blocks = np.empty((4, len(pass_of)), np.float32)
+        blocks = aligned_empty((4, len(pass_of)))
         _place_nodes(found, members, mass, level, blocks)
-        _connect_nodes(found, members, level, np.empty(count, np.uint32))
+        _connect_nodes(found, members, level, aligned_empty((count,), np.uint32))
         levels.append(level)
-        positions, mass = blocks[:_MASS] * _loosening(found), blocks[_MASS]
+        positions, mass = blocks[:MASS] * _loosening(found), blocks[MASS]
     return levels
 
 
@@ -97,11 +98,11 @@ def _place_nodes(found: Neighborhood, members: np.ndarray, mass: np.ndarray, lev
             store(nodes, node, join(found.positions[0, at], found.positions[1, at], found.positions[2, at], own_mass))
             block_mass += own_mass
         for node in range(first, end):
-            level.root_mass[node], level.share[node] = np.sqrt(nodes[node, _MASS]), nodes[node, _MASS] / block_mass
+            level.root_mass[node], level.share[node] = np.sqrt(nodes[node, MASS]), nodes[node, MASS] / block_mass
             center = center + load4(nodes, node) * level.share[node]
         for axis in range(3):
             blocks[axis, block] = (center * (1 / GROWTH))[axis]
-        blocks[_MASS, block] = block_mass
+        blocks[MASS, block] = block_mass
 
 
 @kernel

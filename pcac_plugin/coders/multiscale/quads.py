@@ -61,7 +61,7 @@ def _lane_repeater(lane: int) -> Callable[[Ring], Ring]:
     return repeat_lane
 
 
-_all_y, _all_u, all_spare = _lane_repeater(Y), _lane_repeater(U), _lane_repeater(SPARE)
+all_y, _all_u, all_spare = _lane_repeater(Y), _lane_repeater(U), _lane_repeater(SPARE)
 
 
 @inline
@@ -75,6 +75,13 @@ def ring(level: Level, quads: np.ndarray, node: int) -> Ring:
 def _four_rows(quads: np.ndarray, neighbors: np.ndarray, node: np.uint64, k: int) -> Vector:
     first_two = join(load4(quads, neighbors[node, k]), load4(quads, neighbors[node, k + 1]))
     return join(first_two, join(load4(quads, neighbors[node, k + 2]), load4(quads, neighbors[node, k + 3])))
+
+
+@inline
+def differences_at(level: Level, quads: np.ndarray, node: int) -> Ring:
+    """Each neighbour's row of `quads` less the node's."""
+    (a, b, c), own = ring(level, quads, node), four_times(load4(quads, node))
+    return a - own, b - own, c - own
 
 
 @inline
@@ -97,9 +104,8 @@ def dot(a: Ring, b: Ring) -> Vector:
 
 @inline
 def variation_at(level: Level, colors: np.ndarray, node: int) -> Variation:
-    (a, b, c), own, weights = ring(level, colors, node), four_times(load4(colors, node)), ring_weights(level, node)
-    differences = a - own, b - own, c - own
-    weighted, in_y = times(differences, weights), _all_y(differences)
+    differences, weights = differences_at(level, colors, node), ring_weights(level, node)
+    weighted, in_y = times(differences, weights), all_y(differences)
     variance = dot(weighted, differences)
     tolerance, (a, b, c) = variance[Y] * _EDGE_SHARE + FLAT_VARIANCE, times(in_y, in_y)
     likeness = tolerance / (a + tolerance), tolerance / (b + tolerance), tolerance / (c + tolerance)

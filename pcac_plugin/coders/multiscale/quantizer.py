@@ -12,7 +12,8 @@ import numpy as np
 
 from pcac_plugin.numerics.entropy.range_coder import ONE, RangeCoder, code_bits, code_interval, is_writing, peek
 from pcac_plugin.numerics.jit import inline, inner
-from pcac_plugin.numerics.simd import aligned_zeros, join, load8, minimum, picker, store, where_less
+from pcac_plugin.numerics.memory import aligned_zeros
+from pcac_plugin.numerics.simd import join, load8, minimum, picker, store, where_less
 
 SPACING = 0.625  # each quantiser alone is coarser than the step, and the two together are finer
 STATES = 8

@@ -14,8 +14,9 @@ from pcac_plugin.coders.multiscale.quads import SPARE, split_quads, yuv
 from pcac_plugin.coders.multiscale.quantizer import Trellis, new_trellis
 from pcac_plugin.numerics.graph.partition import BLOCK
 from pcac_plugin.numerics.jit import inline
+from pcac_plugin.numerics.memory import aligned_zeros
 from pcac_plugin.numerics.networks.inference import rows_for
-from pcac_plugin.numerics.simd import LANES, Vector, aligned_zeros, fill4, join, load16
+from pcac_plugin.numerics.simd import LANES, Vector, fill4, join, load16
 
 TILE = 64  # blocks: enough for long runs, few enough to stay in the processor's cache
 LIMIT = 2.0**24  # of a prediction or a colour, in steps, so that no stream can make one overflow

@@ -25,6 +25,7 @@ from pcac_plugin.coders.multiscale.quads import (
     variation_at,
     yuv,
 )
+from pcac_plugin.coders.multiscale.steering import block_direction, coherence
 from pcac_plugin.coders.multiscale.tiles import LIMIT, PRODUCTS, SIZES, Tile, coefficient_at, pack_new_coefficient
 from pcac_plugin.numerics.jit import inline, inner
 from pcac_plugin.numerics.networks.activations import size_input
@@ -73,7 +74,7 @@ def _describe_block(level: Level, colors: LevelColors, block: int, tile: Tile, i
         join(yuv(where_decoded.scale), mean[Y] * colors.q),
         join(yuv(innovation_size), colors.coarseness),
         join(yuv(pull_size), refinement_size[Y]),
-        join(yuv(detail_size), 0),
+        join(yuv(detail_size), coherence(block_direction(level, colors.directions, first, end))),
     )
     store(tile.contexts, (item, 0), size_input(first_context))
     store(tile.contexts, (item, 1), size_input(second_context))

@@ -13,8 +13,9 @@ import numpy as np
 
 from pcac_plugin.coders.octree.inputs import AXIS_BITS, CHILDREN, END_KEYS
 from pcac_plugin.numerics.jit import inline, inner
+from pcac_plugin.numerics.memory import aligned_copy
 from pcac_plugin.numerics.networks.activations import sigmoid
-from pcac_plugin.numerics.simd import LANES, aligned_copy, fill4, fill16, load16, maximum, store, total, where_less
+from pcac_plugin.numerics.simd import LANES, fill4, fill16, load16, maximum, store, total, where_less
 
 SURE_ODDS = 8  # beyond these log odds, a child costs too little to be worth refining
 

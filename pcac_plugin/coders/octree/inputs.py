@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner
+from pcac_plugin.numerics.simd import load8, store
 
 AXIS_BITS = 21
 KEY_STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])  # of one cell along x, y and z
@@ -19,6 +20,8 @@ BORDERS = 3 * _BORDER_KINDS
 DENSITIES = 32  # steps of 1/8 in a level's mean number of children
 _NO_ROW = -1
 END_KEYS = np.full(8, 1 << 62)  # after a level's keys, so that no search runs off them
+_BIT_COUNTS = np.bitwise_count(np.arange(256))
+_SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int16)  # those come first
 
 
 class InputWindow(NamedTuple):
@@ -27,7 +30,7 @@ class InputWindow(NamedTuple):
     reach: int  # from the centre of the cube
     run_offsets: np.ndarray  # [run] the key of its middle, less that of the centre
     node_rows: np.ndarray  # [place] the input for a node there, or _NO_ROW
-    child_rows: np.ndarray  # [place, child] the same for that node's children
+    child_rows: np.ndarray  # [place] the same for the first of that node's children, which the others follow
     face_bits: np.ndarray  # [place] a bit of its own if it shares a face with the centre
     first_border_row: int  # those of the densities follow the borders'
 
@@ -38,6 +41,7 @@ class InputSearch(NamedTuple):
     keys: np.ndarray  # ascending, then END_KEYS
     last_child: np.ndarray  # the greatest x, y and z of the level below
     run_cursors: np.ndarray  # [run] the node where it last started
+    run_bits: np.ndarray  # [run] a bit for each place that holds a node
     near_nodes: np.ndarray  # those in the cube around the node in hand,
     near_places: np.ndarray  # and their places
     active_rows: np.ndarray  # the inputs that are true for it; the first is the level's density
@@ -53,7 +57,7 @@ def window_of(inputs: np.ndarray) -> InputWindow:
     rows, face_bits = rows.reshape(-1, CHILDREN + 1), np.zeros(len(side) ** 3, np.int64)
     face_bits[np.flatnonzero(sum(np.ix_(*[abs(side)] * 3)) == 1)] = 1 << np.arange(6)
     run_offsets = (side[:, None] * KEY_STEPS[0] + side * KEY_STEPS[1]).ravel()
-    return InputWindow(reach, run_offsets, rows[:, -1].copy(), rows[:, :-1].copy(), face_bits, len(inputs))
+    return InputWindow(reach, run_offsets, rows[:, -1].copy(), rows[:, 0].copy(), face_bits, len(inputs))
 
 
 def new_search(keys: np.ndarray, last_child: np.ndarray, density: int, window: InputWindow) -> InputSearch:
@@ -61,10 +65,11 @@ def new_search(keys: np.ndarray, last_child: np.ndarray, density: int, window: I
     search = InputSearch(
         keys=np.append(keys, END_KEYS),
         last_child=np.array(last_child, np.int64),
-        run_cursors=np.zeros(len(window.run_offsets), np.int64),
-        near_nodes=np.zeros(places + 1, np.int64),
-        near_places=np.zeros(places + 1, np.int64),
-        active_rows=np.zeros((CHILDREN + 1) * places + BORDERS + 2, np.int64),
+        run_cursors=np.zeros(len(window.run_offsets), np.uint64),
+        run_bits=np.zeros(len(window.run_offsets), np.uint8),
+        near_nodes=np.zeros(places + CHILDREN, np.uint64),
+        near_places=np.zeros(places + CHILDREN, np.int16),
+        active_rows=np.zeros((CHILDREN + 1) * places + BORDERS + CHILDREN, np.int32),
     )
     search.active_rows[0] = window.first_border_row + BORDERS + density
     return search
@@ -80,30 +85,20 @@ def coordinate(key: Any, axis: int) -> Any:
 def find_inputs(search: InputSearch, masks: np.ndarray, node: int, window: InputWindow) -> tuple[int, int]:
     """Fill `active_rows` for a node. Returns their number, and a bit for each face that the node shares.
 
-    Nodes come in order. Lists grow without branches: an entry is always written, and kept by counting it.
+    Nodes come in order. Lists grow without branches: entries are always written, and kept by counting them.
     """
-    keys, last_child, cursors, near_nodes, near_places, rows = search
-    side, near_count, row_count, faces = 2 * window.reach + 1, 0, 1, 0
-    for run in range(len(window.run_offsets)):
-        run_start, at = keys[node] + window.run_offsets[run] - window.reach, cursors[run]
-        at += keys[at] < run_start  # the usual steps, without a branch to mispredict
-        at += keys[at] < run_start
-        while keys[at] < run_start:
-            at += 1
-        cursors[run] = at
-        for other in range(at, at + side):
-            along = keys[other] - run_start
-            near_nodes[near_count], near_places[near_count] = other, run * side + along
-            near_count += along < side
-    for entry in range(near_count):
-        other, place = near_nodes[entry], np.uint64(near_places[entry])
-        rows[row_count] = window.node_rows[place]
-        row_count += window.node_rows[place] != _NO_ROW
+    keys, last_child, rows, row_count, faces = search.keys, search.last_child, search.active_rows, 1, 0
+    _search_runs(search, node, window)
+    for entry in range(_list_near_nodes(search, window)):
+        place = np.uint64(search.near_places[entry])
+        node_row, child_row = window.node_rows[place], window.child_rows[place]
+        children = masks[search.near_nodes[entry]] if child_row != _NO_ROW else np.uint8(0)
         faces |= window.face_bits[place]
-        if other < node and window.child_rows[place, 0] != _NO_ROW:
-            for child in range(CHILDREN):
-                rows[row_count] = window.child_rows[place, child]
-                row_count += (int(masks[other]) >> child) & 1
+        child_rows, child_count = load8(_SET_BITS, children) + child_row, int(_BIT_COUNTS[children])
+        rows[np.uint64(row_count)] = node_row
+        row_count += node_row != _NO_ROW
+        store(rows, row_count, child_rows)
+        row_count += child_count
     for axis in range(3):
         at, last = coordinate(keys[node], axis), last_child[axis] >> 1
         if at < 2 or at >= last - 1:
@@ -112,3 +107,33 @@ def find_inputs(search: InputSearch, masks: np.ndarray, node: int, window: Input
                 rows[row_count] = window.first_border_row + _BORDER_KINDS * axis + kind
                 row_count += applies
     return row_count, faces
+
+
+@inline
+def _search_runs(search: InputSearch, node: int, window: InputWindow) -> None:
+    """Set each run's cursor and bits. Where these go depends on nothing read, so the processor overlaps the runs."""
+    keys, side, corner = search.keys, 2 * window.reach + 1, search.keys[node] - window.reach
+    for run in range(len(window.run_offsets)):
+        start, at, bits = corner + window.run_offsets[run], np.int64(search.run_cursors[run]), 0
+        passed = 0
+        for step in range(4):  # the usual steps, without a branch to mispredict
+            passed += keys[np.uint64(at + step)] < start
+        at += passed
+        while keys[np.uint64(at)] < start:
+            at += 1
+        for step in range(side):
+            bits |= 1 << min(keys[np.uint64(at + step)] - start, side)
+        search.run_cursors[run], search.run_bits[run] = at, bits & (1 << side) - 1
+
+
+@inline
+def _list_near_nodes(search: InputSearch, window: InputWindow) -> int:
+    count, side = 0, 2 * window.reach + 1
+    for run in range(len(window.run_offsets)):
+        at, bits = search.run_cursors[run], search.run_bits[run]
+        places, found = load8(_SET_BITS, bits) + run * side, int(_BIT_COUNTS[bits])
+        store(search.near_places, count, places)
+        for step in range(side):
+            search.near_nodes[np.uint64(count + step)] = at + np.uint64(step)
+        count += found
+    return count

@@ -15,6 +15,7 @@ from pcac_plugin.coders.octree.forecast import SURE_ODDS, ForecastLevel, Refiner
 from pcac_plugin.coders.octree.inputs import CHILDREN, InputSearch, InputWindow, coordinate, find_inputs, window_of
 from pcac_plugin.numerics.entropy.range_coder import ONE, RangeCoder, code_bit
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.memory import aligned_copy, aligned_zeros
 from pcac_plugin.numerics.networks import tuning
 from pcac_plugin.numerics.networks.activations import sigmoid
 from pcac_plugin.numerics.networks.inference import UNIT, evaluate_one, rows_for
@@ -23,8 +24,6 @@ from pcac_plugin.numerics.networks.sparse_layer import SPAN, sum_rows
 from pcac_plugin.numerics.networks.tuning import ModelNetwork, TunedNetwork
 from pcac_plugin.numerics.simd import (
     LANES,
-    aligned_copy,
-    aligned_zeros,
     fill4,
     fill8,
     fill16,

@@ -10,18 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner, kernel
-from pcac_plugin.numerics.simd import (
-    LANES,
-    Vector,
-    aligned_zeros,
-    fill16,
-    load16,
-    maximum,
-    sqrt,
-    store,
-    total,
-    where_less,
-)
+from pcac_plugin.numerics.memory import aligned_zeros
+from pcac_plugin.numerics.simd import LANES, Vector, fill16, load16, maximum, sqrt, store, total, where_less
 
 MAX_SWEEPS = 12  # a bound on the time; the rotations usually end well before
 TOLERANCE = 2.0**-12  # of the largest diagonal element: smaller off-diagonal elements count as zero

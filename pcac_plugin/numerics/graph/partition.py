@@ -8,6 +8,7 @@ import numpy as np
 
 from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, NEIGHBORS, Neighborhood
 from pcac_plugin.numerics.jit import inline, kernel
+from pcac_plugin.numerics.memory import aligned_zeros
 
 BLOCK = 12  # most nodes in a block, since a basis costs their cube
 RADIUS = 2.0  # between reference nodes, in spacings
@@ -26,7 +27,7 @@ class Partition(NamedTuple):
 
 def partition(found: Neighborhood, passes: int) -> Partition:
     count = len(found.order)
-    references, sizes, members, starts = np.zeros((4, count + 1), np.int32)
+    references, sizes, members, starts = aligned_zeros((4, count + 1), np.int32)
     starts = starts[: _form_blocks(found.neighbors, found.distances, references, sizes, members, starts) + 1]
     pass_of_node = np.full(count, NO_PASS, np.uint8)
     _assign_passes(found.neighbors, members, starts, pass_of_node, passes)

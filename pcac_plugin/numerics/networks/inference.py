@@ -16,7 +16,8 @@ from numba.core import cgutils, types
 
 from pcac_plugin.numerics.jit import inner
 from pcac_plugin.numerics.lowering import INT16, INT32, Call, compiles_to
-from pcac_plugin.numerics.simd import LANES, aligned_copy, aligned_zeros
+from pcac_plugin.numerics.memory import aligned_copy, aligned_zeros
+from pcac_plugin.numerics.simd import LANES
 
 UNIT = 512  # the value 1.0 in inputs, outputs and biases
 WEIGHT_BITS = 11  # fractional bits of a weight

@@ -35,6 +35,9 @@ def new_samples(
     )
 
 
+NO_SAMPLES = new_samples()
+
+
 @inline
 def record(samples: TrainingSamples, network: int, interest: float, rows: np.ndarray, row: int, terms: Vector) -> None:
     """Keep a share of the evaluations that grows with their `interest`, weighted to make up for it."""

@@ -21,7 +21,8 @@ def _emit(call: Call) -> None:
     parts = range(0, SPAN, PANEL)
     sums = [cgutils.alloca_once_value(builder, ir.VectorType(INT16, PANEL)(0)) for _ in parts]
     with cgutils.for_range(builder, count) as loop:
-        row = builder.gep(table, [builder.mul(builder.load(builder.gep(offsets, [loop.index])), word(SPAN))])
+        number = builder.sext(builder.load(builder.gep(offsets, [loop.index])), word)
+        row = builder.gep(table, [builder.mul(number, word(SPAN))])
         for part, slot in zip(parts, sums, strict=True):
             builder.store(
                 builder.add(builder.load(slot), call.load(builder.gep(row, [word(part)]), PANEL, INT16)), slot
@@ -32,5 +33,5 @@ def _emit(call: Call) -> None:
 
 @compiles_to(_emit, lambda *_: types.none)
 def sum_rows(table: np.ndarray, span: int, sums: np.ndarray, at: int, rows: np.ndarray, first: int, count: int) -> Any:
-    """sums[at] = the sum of table[span, row] over `count` int64 rows, in int16 that wraps. Rows have SPAN columns."""
+    """sums[at] = the sum of table[span, row] over `count` int32 rows, in int16 that wraps. Rows have SPAN columns."""
     sums[at] = table[span, rows[first : first + count]].sum(axis=0, dtype=np.int16)

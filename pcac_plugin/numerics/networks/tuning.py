@@ -11,22 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner
+from pcac_plugin.numerics.memory import aligned_copy, aligned_zeros
 from pcac_plugin.numerics.networks.inference import LAYERS, WEIGHT_BITS, WIDTHS, pack, weight_places
 from pcac_plugin.numerics.networks.models import Model, layers
-from pcac_plugin.numerics.simd import (
-    LANES,
-    Vector,
-    aligned_copy,
-    aligned_zeros,
-    fill16,
-    floor,
-    load16,
-    maximum,
-    minimum,
-    sqrt,
-    store,
-    where_less,
-)
+from pcac_plugin.numerics.simd import LANES, Vector, fill16, floor, load16, maximum, minimum, sqrt, store, where_less
 
 _BATCH = 64  # samples
 _WARM_UP_STEPS = 8  # the rate starts low, while the mean squares are still unsure
