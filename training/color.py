@@ -14,6 +14,7 @@ from torch.nn.functional import logsigmoid
 
 from pcac_plugin.coders import learned_color
 from pcac_plugin.numerics.entropy import range_coder
+from pcac_plugin.numerics.networks.models import Model, layers
 from pcac_plugin.numerics.networks.samples import LOSS_TERMS, NETWORK, new_samples
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from pcac_plugin.numerics.voxels import typical_spacing
@@ -21,7 +22,7 @@ from training.crops import Crop
 from training.fitting import Network, fit
 
 _LN2 = float(np.log(2))
-_MOST_SAMPLES, _SAMPLING_RATE = 12_000_000, 0.19  # so that the largest round, of 1,000 crops, fits
+_MOST_SAMPLES, _SAMPLING_RATE = 12_000_000, 0.17  # so that the largest round, of 1,000 crops, fits
 
 
 @dataclass(frozen=True)
@@ -29,25 +30,33 @@ class Recipe:
     widths: tuple[tuple[int, ...], ...]  # hidden, for each channel
     rounds: tuple[tuple[int, int], ...]  # crops and steps
     tuning: Tuning = UNTUNED
+    rate: float = 3e-3
 
 
-def train(recipe: Recipe, crops: Iterator[Crop], _: np.random.Generator) -> dict[str, np.ndarray]:
-    start = [0.0] * 14 + [0.0, 0.0] + [0.0] * 14 + [2.0]
-    networks = [Network((learned_color.INPUTS, *hidden, 31), start) for hidden in recipe.widths]
+def train(recipe: Recipe, start: Model, crops: Iterator[Crop], _: np.random.Generator) -> dict[str, np.ndarray]:
+    first_output = [0.0] * 14 + [0.0, 0.0] + [0.0] * 14 + [2.0]
+    networks = [Network((learned_color.INPUTS, *hidden, 31), first_output) for hidden in recipe.widths]
+    for channel, network in zip(learned_color.CHANNELS, networks, strict=True):
+        network.start_from(layers(start, f"color.{channel}"))
+    done, planned = 0, sum(steps for _, steps in recipe.rounds)
     for crop_count, steps in recipe.rounds:
-        samples = new_samples(_MOST_SAMPLES, learned_color.INPUTS, 20, _SAMPLING_RATE)
-        packed = learned_color.prepare_model(_model(networks, UNTUNED))
-        for voxels, colors in islice(crops, crop_count):
-            learned_color.code(
-                range_coder.writer(7 * len(colors)), voxels, typical_spacing(voxels), colors, packed, samples
-            )
-        inputs, values = (torch.from_numpy(array[: samples.taken[0]]) for array in samples[:2])
-        for kind, network in enumerate(networks):
-            columns = inputs[values[:, NETWORK] == kind], values[values[:, NETWORK] == kind][:, LOSS_TERMS:]
-            network.whiten(columns[0])
-            reached = fit(network, functools.partial(_loss, network), columns, steps, (5e-3, 0))
-            print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
+        rates = recipe.rate * (1 - done / planned), recipe.rate * (1 - (done := done + steps) / planned)
+        _train_round(networks, islice(crops, crop_count), steps, rates)
     return _model(networks, recipe.tuning)
+
+
+def _train_round(networks: list[Network], crops: Iterator[Crop], steps: int, rates: tuple[float, float]) -> None:
+    samples = new_samples(_MOST_SAMPLES, learned_color.INPUTS, 20, _SAMPLING_RATE)
+    packed = learned_color.prepare_model(_model(networks, UNTUNED))
+    for voxels, colors in crops:
+        writer = range_coder.writer(7 * len(colors))
+        learned_color.code(writer, voxels, typical_spacing(voxels), colors, packed, samples)
+    inputs, values = (torch.from_numpy(array[: samples.taken[0]]) for array in samples[:2])
+    for kind, network in enumerate(networks):
+        columns = inputs[values[:, NETWORK] == kind], values[values[:, NETWORK] == kind][:, LOSS_TERMS:]
+        network.whiten(columns[0])
+        reached = fit(network, functools.partial(_loss, network), columns, steps, rates)
+        print(f"  {learned_color.CHANNELS[kind]}: {len(columns[0]):,} samples, {reached:.4f} bits", flush=True)
 
 
 def _model(networks: list[Network], tuning: Tuning) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pcac_plugin.numerics.networks.inference import PANEL, UNIT, WEIGHT_BITS
+from pcac_plugin.shapes.muon import Muon
 
 
 class Network(nn.Module):
@@ -23,6 +24,12 @@ class Network(nn.Module):
         with torch.no_grad():
             self.layers[-1].weight *= 0.02
             self.layers[-1].bias.zero_()[: len(output_bias)] = torch.tensor(output_bias)
+
+    def start_from(self, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+        """Compute what a model's network does, if it has as many layers. Further units start with no effect."""
+        if len(layers) == len(self.layers):
+            for layer, (weights, biases) in zip(self.layers, layers, strict=True):
+                copy_layer(layer, weights, biases)
 
     def whiten(self, inputs: Tensor) -> None:
         """Adapt to the spread of the int16 inputs, keeping the function that has been learned so far."""
@@ -48,6 +55,15 @@ class Network(nn.Module):
         return export_layers(name, [self._first(), *((layer.weight, layer.bias) for layer in self.layers[1:])])
 
 
+@torch.no_grad()
+def copy_layer(layer: nn.Linear, weights: np.ndarray, biases: np.ndarray) -> None:
+    """Put a model's layer in the first inputs and outputs of one that may be larger."""
+    outputs = min(len(biases), layer.out_features)
+    layer.weight[:outputs] = 0
+    layer.weight[:outputs, : len(weights)] = torch.tensor(weights.T[:outputs] / (1 << WEIGHT_BITS))
+    layer.bias[:outputs] = torch.tensor(biases[:outputs] / UNIT)
+
+
 def export_layers(name: str, layers: Sequence[tuple[Tensor, Tensor]]) -> dict[str, np.ndarray]:
     arrays = {}
     for index, (weight, bias) in enumerate(layers):
@@ -68,23 +84,26 @@ def fit(
     steps: int,
     rates: tuple[float, float],
     batch: int = 1024,
+    rough: bool = False,
 ) -> float:
-    """Minimise `loss(*rows of the columns)`, going from one rate to the other. Returns the final loss."""
-    matrices = [p for p in module.parameters() if p.ndim == 2]
-    others = [p for p in module.parameters() if p.ndim != 2]
-    optimizers = [
-        torch.optim.Muon(matrices, lr=rates[0], weight_decay=0.02, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(others, lr=rates[0], fused=True),
-    ]
+    """Minimise `loss(*rows of the columns)`, going from one rate to the other. Returns the final loss.
+
+    If `rough` products will do, they are in bfloat16 on a processor that has it, which is three times as fast.
+    """
+    rough = rough and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    parameters = list(module.parameters())
+    optimizer = Muon(parameters, rates[0], weight_decay=0.02, fused=True)
+    optimizer.least_side = 2  # every layer gains from it, however narrow
     losses = []
     for step in range(steps):
         rows = torch.randint(len(columns[0]), (batch,))
-        value = loss(*(column.index_select(0, rows) for column in columns))
+        with torch.autocast("cpu", enabled=rough):
+            value = loss(*(column.index_select(0, rows) for column in columns))
         value.backward()
-        nn.utils.clip_grad_norm_(matrices + others, 1.0, foreach=True)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = min((step + 1) / 30 * rates[0], np.interp(step, (0, steps), rates))
+        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+        optimizer.param_groups[0]["lr"] = min((step + 1) / 30 * rates[0], np.interp(step, (0, steps), rates))
+        with torch.autocast("cpu", enabled=rough):
             optimizer.step()
-            optimizer.zero_grad()
+        optimizer.zero_grad()
         losses.append(value.item())
     return float(np.mean(losses[-max(1, steps // 10) :]))

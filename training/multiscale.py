@@ -14,15 +14,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from pcac_plugin.coders.multiscale import (
-    coder,
-    coefficients,
-    filters,
-    hierarchy,
-    quantizer,
-)
+from pcac_plugin.coders.multiscale import coefficients, filters, quantizer
+from pcac_plugin.coders.multiscale.encoder import Encoder
+from pcac_plugin.coders.multiscale.model import CHANNELS, Settings, prepare_model
 from pcac_plugin.numerics.entropy import range_coder
 from pcac_plugin.numerics.networks.inference import UNIT
+from pcac_plugin.numerics.networks.models import Model, layers
 from pcac_plugin.numerics.networks.samples import NETWORK, WEIGHT, new_samples
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from pcac_plugin.numerics.voxels import on_grid, typical_spacing
@@ -30,8 +27,9 @@ from training.crops import Crop
 from training.fitting import Network, fit
 
 _COUNTS = (3, 2, quantizer.TABLES, quantizer.SYMBOLS)
-_NAMES = (*coder.CHANNELS, "filter0", "filter1", "filter2")
+_NAMES = (*CHANNELS, "filter0", "filter1", "filter2")
 _RATE, _REMEMBERED_ROUNDS = 3e-3, 3
+_START_COUNTS = 0.1  # of the frequencies in the tables that training starts from
 _BIT_COST = 0.14  # the squared error, in steps, that one bit is worth in the loss
 _SAMPLING_RATE = 0.035  # times q, since a coarser step leaves fewer coefficients of interest
 
@@ -41,10 +39,7 @@ class Recipe:
     luma: tuple[int, ...]  # hidden widths
     chroma: tuple[int, ...]
     filters: tuple[tuple[int, ...], ...]
-    passes: int
-    first_sweeps: int
-    sweeps: int
-    far_signals: bool
+    settings: Settings
     rounds: tuple[tuple[int, int], ...]  # crops and steps
     tuning: Tuning = UNTUNED
 
@@ -57,9 +52,13 @@ def _new_networks(recipe: Recipe) -> list[Network]:
     return networks + [Network((filters.INPUTS, *hidden, filters.SIGNALS)) for hidden in recipe.filters]
 
 
-def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
+def train(recipe: Recipe, start: Model, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
     """Each network changes what the others see, so rounds are short and the rate falls over all of them."""
     networks, counts = _new_networks(recipe), np.zeros(_COUNTS)
+    for name, network in zip(_NAMES, networks, strict=False):
+        network.start_from(layers(start, f"multiscale.{name}"))
+    if "multiscale.tables" in start:
+        counts += np.diff(start["multiscale.tables"]) * _START_COUNTS
     recent: list[deque[tuple[Tensor, Tensor]]] = [deque(maxlen=_REMEMBERED_ROUNDS) for _ in networks]
     done, planned = 0, sum(steps for _, steps in recipe.rounds)
     for crop_count, steps in recipe.rounds:
@@ -76,15 +75,12 @@ def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) ->
             loss = functools.partial(_prediction_loss if kind < 3 else _filter_loss, network)
             reached = fit(network, loss, columns, steps // 2 if kind else steps, rates)
             print(f"  {_NAMES[kind]}: {len(columns[0]):,} samples, loss {reached:.4f}", flush=True)
-    tunings = {f"multiscale.{channel}.tuning": np.array(recipe.tuning) for channel in coder.CHANNELS}
+    tunings = {f"multiscale.{channel}.tuning": np.array(recipe.tuning) for channel in CHANNELS}
     return _model(recipe, networks, counts) | tunings
 
 
 def _model(recipe: Recipe, networks: list[Network], counts: np.ndarray) -> dict[str, np.ndarray]:
-    model = {"multiscale.tables": _tables(counts)}
-    model["multiscale.settings"] = np.array(
-        [recipe.passes, recipe.first_sweeps, recipe.sweeps, recipe.far_signals, len(recipe.filters)]
-    )
+    model = {"multiscale.tables": _tables(counts), "multiscale.settings": np.array(recipe.settings)}
     for name, network in zip(_NAMES, networks, strict=False):
         model |= network.export(f"multiscale.{name}")
     return model
@@ -106,18 +102,17 @@ def _collect(
     model: dict[str, np.ndarray], crops: Iterator[Crop], random: np.random.Generator
 ) -> tuple[Tensor, Tensor, np.ndarray]:
     """Code each crop at two steps. A sample counts for its share of its run's bits, as it does in a BD-rate."""
-    sound, samples = coder.prepare_model(model), new_samples(12_000_000, coefficients.INPUTS, 36, tables=_COUNTS)
+    sound, samples = prepare_model(model), new_samples(12_000_000, coefficients.INPUTS, 36, tables=_COUNTS)
     for voxels, colors in crops:
-        settings = sound if random.random() < 0.85 else coder.prepare_model(_misjudging(model, random))
-        levels = hierarchy.build(on_grid(voxels, typical_spacing(voxels)), settings.passes)
+        used = sound if random.random() < 0.85 else prepare_model(_misjudging(model, random))
+        placed = on_grid(voxels, typical_spacing(voxels))
         for low, high in ((1, 6) if random.random() < 0.15 else (6, 22), (22, 128)):
             q, first = low * (high / low) ** random.random(), int(samples.taken[0])
             rate = _SAMPLING_RATE * q
-            counts = samples.symbol_counts if settings is sound else samples.symbol_counts.copy()
+            counts = samples.symbol_counts if used is sound else samples.symbol_counts.copy()
             counted = samples._replace(rate=rate, symbol_counts=counts)
-            writer = range_coder.writer(48 * len(voxels))
-            coder.code(writer, levels, len(voxels), q, colors, settings, counted)
-            bits = 8 * len(range_coder.finish(writer)) / len(voxels)
+            encoder = Encoder(placed, colors, q, used)
+            bits = 8 * len(encoder.attempt(encoder.true_means, samples=counted).data) / len(voxels)
             samples.values[first : int(samples.taken[0]), WEIGHT] /= rate * (bits + 0.05) ** 0.8
     count = int(samples.taken[0])
     return torch.from_numpy(samples.inputs[:count]), torch.from_numpy(samples.values[:count]), samples.symbol_counts
@@ -126,7 +121,7 @@ def _collect(
 def _misjudging(model: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
     """The model with its scales thrown off. The networks see their own scales, and must learn to recover."""
     changed = dict(model)
-    for channel in coder.CHANNELS:
+    for channel in CHANNELS:
         name = max(name for name in model if name.startswith(f"multiscale.{channel}.biases"))
         changed[name] = model[name].copy()
         changed[name][16] += int(random.normal(-0.3, 1) * UNIT)

@@ -22,12 +22,15 @@ from pcac_plugin.coders.octree.inputs import (
 )
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks.inference import UNIT
+from pcac_plugin.numerics.networks.models import Model, layers
 from pcac_plugin.numerics.networks.tuning import UNTUNED, Tuning
 from training import surfaces
 from training.crops import Crop, turned
-from training.fitting import export_layers, fit, rounded
+from training.fitting import copy_layer, export_layers, fit, rounded
 
 _EXTRA = BORDERS + DENSITIES
+_ARRAYS = "table", "siblings", "output"
+_SIBLING_GAIN = 4  # so that these few weights learn as fast as the many of the table
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,14 @@ class Recipe:
     child_reach: float  # the same for their children
     nodes: int
     steps: int
+    rate: float = 3e-3
     learning_shift: int = 10  # a better network has less to learn while it codes
     priors: tuple[int, int] = (5, 12)
     tuning: Tuning = UNTUNED
 
 
 def inputs_of(recipe: Recipe) -> np.ndarray:
-    places = [place for place in itertools.product(range(-2, 3), repeat=3) if any(place)]
+    places = [place for place in itertools.product(range(-3, 4), repeat=3) if any(place)]
     nodes = [(*place, -1) for place in places if np.linalg.norm(place) <= recipe.node_reach]
     earlier = [place for place in places if place < (0, 0, 0) and np.linalg.norm(place) <= recipe.child_reach]
     return np.array(nodes + [(*place, child) for place in earlier for child in range(8)])
@@ -57,19 +61,36 @@ class Occupancy(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
         self.output = nn.Parameter(torch.randn(1, 8, widths[-1]) * 0.05)
 
+    @torch.no_grad()
+    def start_from(self, model: Model, inputs: np.ndarray) -> None:
+        """Compute what a model with as many layers does. Further inputs and units start with no effect."""
+        table, siblings, output = (torch.tensor(model[f"octree.{name}"] / UNIT).float() for name in _ARRAYS)
+        table[-DENSITIES:] = table[-DENSITIES:].diff(dim=0, prepend=0 * table[:1])
+        rows, width = [inputs.tolist().index(known) for known in model["octree.inputs"].tolist()], siblings.shape[1]
+        known = torch.zeros(8 * width, len(self.mean))
+        known[:, [*rows, *range(-_EXTRA, 0)]] = table.T
+        self.first.weight.view(8, -1, len(self.mean))[:, :width] = known.view(8, width, -1)
+        self.first.bias.view(8, -1)[:, :width] = (known @ self.mean).view(8, width)
+        for before, child in itertools.combinations(range(8), 2):
+            none_before = 1 << child
+            change = siblings[none_before + (none_before >> before + 1)] - siblings[none_before]
+            self.siblings[before, 0, child, :width] = change / _SIBLING_GAIN
+        for layer, (weights, biases) in zip(self.layers, layers(model, "octree"), strict=True):
+            copy_layer(layer, weights, biases)
+        self.output.zero_()[0, :, : output.shape[1]] = output
+
     def earlier(self, bits: Tensor) -> Tensor:
         """What each child's earlier siblings add to the first layer."""
-        causal = self.siblings[:, 0] * torch.ones(8, 8).triu(1)[..., None] * 4
+        causal = self.siblings[:, 0] * torch.ones(8, 8).triu(1)[..., None] * _SIBLING_GAIN
         return (bits - 0.5) @ causal.flatten(1)
 
     def loss(self, packed: Tensor, masks: Tensor) -> Tensor:
         """Bits for each node."""
         inputs = torch.from_numpy(np.unpackbits(packed.numpy(), axis=1, count=len(self.mean)))
         bits = (masks[:, None] >> torch.arange(8) & 1).float()
-        with torch.autocast("cpu"):
-            hidden = (self.first(inputs - self.mean) + self.earlier(bits)).view(len(bits), 8, -1)
-            for layer in self.layers:
-                hidden = layer(hidden.relu_())
+        hidden = (self.first(inputs - self.mean) + self.earlier(bits)).view(len(bits), 8, -1)
+        for layer in self.layers:
+            hidden = layer(hidden.relu_())
         odds = (hidden.relu_() * self.output).sum(2) * np.log(2)
         coded = torch.ones_like(bits)
         coded[:, 7] = masks != 128
@@ -82,18 +103,26 @@ class Occupancy(nn.Module):
         for prefix in range(1, 256):
             bits = [float(bit) for bit in f"{prefix:b}"[1:]]
             siblings[prefix] = self.earlier(torch.tensor(bits + [0.0] * (8 - len(bits)))).view(8, -1)[len(bits)]
-        arrays = {"table": table, "siblings": siblings, "output": self.output[0]}
-        layers = export_layers("octree", [(layer.weight, layer.bias) for layer in self.layers])
-        return {f"octree.{name}": rounded(values, UNIT) for name, values in arrays.items()} | layers
+        arrays = zip(_ARRAYS, (table, siblings, self.output[0]), strict=True)
+        middle = export_layers("octree", [(layer.weight, layer.bias) for layer in self.layers])
+        return {f"octree.{name}": rounded(values, UNIT) for name, values in arrays} | middle
 
 
-def train(recipe: Recipe, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
+def train(recipe: Recipe, start: Model, crops: Iterator[Crop], random: np.random.Generator) -> dict[str, np.ndarray]:
     inputs = inputs_of(recipe)
     packed, masks = _collect(inputs, _grids(crops, random), recipe.nodes)
     mean = np.unpackbits(packed[::100], axis=1, count=len(inputs) + _EXTRA).mean(0)
     network = Occupancy(torch.tensor(mean).float(), recipe.widths)
+    if start:
+        network.start_from(start, inputs)
     reached = fit(
-        network, network.loss, (torch.from_numpy(packed), torch.from_numpy(masks)), recipe.steps, (7e-3, 0), batch=2048
+        network,
+        network.loss,
+        (torch.from_numpy(packed), torch.from_numpy(masks)),
+        recipe.steps,
+        (recipe.rate, 0),
+        batch=4096,
+        rough=True,
     )
     print(f"  octree: {len(masks):,} nodes, {reached:.4f} bits each", flush=True)
     learning = {"octree.learning_shift": np.array(recipe.learning_shift), "octree.priors": np.array(recipe.priors)}

@@ -10,14 +10,15 @@ import numpy as np
 from pcac_plugin.numerics.networks.models import EFFORTS_FILE, FOLDER, load, name_of
 
 
-def install(effort: str, part: str, arrays: dict[str, np.ndarray]) -> str:
-    """Replace one part of an effort's model, and return the new model's name.
+def install(effort: str, arrays: dict[str, np.ndarray]) -> str:
+    """Replace the parts of an effort's model that these arrays belong to, and return the new model's name.
 
     The earlier file stays: if a release shipped it, files that were written with it must still open.
     """
     efforts = json.loads(EFFORTS_FILE.read_text()) if EFFORTS_FILE.exists() else {}
     earlier = load(bytes.fromhex(efforts[effort])) if effort in efforts else {}
-    model = {name: array for name, array in earlier.items() if not name.startswith(f"{part}.")} | arrays
+    parts = {name.split(".")[0] for name in arrays}
+    model = {name: array for name, array in earlier.items() if name.split(".")[0] not in parts} | arrays
     content = io.BytesIO()
     np.savez_compressed(content, **dict(sorted(model.items())))
     name = name_of(content.getvalue()).hex()

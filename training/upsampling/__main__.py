@@ -44,7 +44,7 @@ def main() -> None:
     sources = [source for folder in arguments.folders for source in sources_in(folder)]
     cubes = itertools.islice(scenes(sources, _SIDE, random), arguments.scenes)
     arrays = train(groups([Scene(voxels, _SIDE) for voxels in cubes], random), arguments.steps)
-    print(f"upsampling is now model {store.install(MODEL, 'upsampling', arrays)}")
+    print(f"upsampling is now model {store.install(MODEL, arrays)}")
 
 
 if __name__ == "__main__":

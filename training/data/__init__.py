@@ -1,0 +1,1 @@
+"""Turning public scans and photographs into the codec's training data."""
