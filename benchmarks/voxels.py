@@ -94,12 +94,11 @@ def cold_round_trip(ply: Path, q: float | None, effort: str, scratch: Path) -> t
 
 
 def warm_up(ply: Path, efforts: Sequence[str]) -> None:
-    """Compile or load the kernels, on the start of a cloud."""
+    """Compile or load the kernels, with those that only a coarse step needs."""
     cloud = pcac.read(ply)
-    part = pcac.Cloud(cloud.positions[:30_000], {"colors": cloud.attributes["colors"][:30_000]})
     for effort in efforts:
-        for q in (None, STEPS[0]):
-            pcac.decode(pcac.encode(part, q=q, keep_order=False, effort=effort))
+        for q in (None, STEPS[-1]):
+            pcac.decode(pcac.encode(cloud, q=q, keep_order=False, effort=effort))
 
 
 def size_figures(anchor: Result, ours: Result) -> list[float]:
@@ -197,7 +196,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments, subjects = parse_arguments(), []
-    warm_up(arguments.clouds[0], arguments.effort)
+    warm_up(max(arguments.clouds, key=lambda ply: ply.stat().st_size), arguments.effort)
     with tempfile.TemporaryDirectory() as folder:
         for ply in arguments.clouds:
             print(f"Measuring {ply.name}", file=sys.stderr)

@@ -61,7 +61,7 @@ def test_the_step_across_a_cut_is_near_that_elsewhere(effort, keep_order, monkey
     monkeypatch.setattr(chunking, "SPLIT_POINTS", 1000)
     side = 151  # odd, so that half of the points ends inside a plane
     data = pcac.encode(blotchy(side), q=128, effort=effort, keep_order=keep_order)
-    assert len(pcac.info(io.BytesIO(data)).chunks) == 2
+    assert pcac.info(io.BytesIO(data)).chunks == 2
     image = colors_of(pcac.decode(data)).mean(axis=1).reshape(side, side)
     for axis in range(2):
         steps = np.abs(np.diff(image, axis=axis)).mean(axis=1 - axis)
