@@ -155,19 +155,19 @@ def test_the_completer_learns(chairs):
     assert np.mean(distances[-4:]) < 0.8 * np.mean(distances[:4])
 
 
-@pytest.mark.parametrize("size", ["small", "attention"])
-def test_an_interrupted_run_resumes_to_the_same_weights(chairs, tmp_path, size):
+@pytest.mark.parametrize(("size", "stops"), [("small", (7, 9)), ("attention", (6, 8))])  # ticks that begin a step
+def test_an_interrupted_run_resumes_to_the_same_weights(chairs, tmp_path, size, stops):
     def train(name, clock, **changes):
         shapes.train(chairs, tmp_path / name, size=size, **{"minutes": 0.15, "width": 256, "clock": clock} | changes)
         return (tmp_path / name).read_bytes()
 
     expected = train("whole", ticking())
     with pytest.raises(KeyboardInterrupt):
-        train("parts", ticking(interrupt_at=7))
+        train("parts", ticking(interrupt_at=stops[0]))
     with pytest.raises(ValueError, match="another run"):
         train("parts", ticking(), rotate=True)
     with pytest.raises(KeyboardInterrupt):
-        train("parts", ticking(interrupt_at=9))
+        train("parts", ticking(interrupt_at=stops[1]))
     assert train("parts", ticking(interrupt_at=12)) == expected  # too few ticks to start again
     assert not checkpoint_of(tmp_path / "parts").exists()
 
