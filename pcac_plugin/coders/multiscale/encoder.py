@@ -19,9 +19,9 @@ _BIT_COST = 0.112  # the squared error, in steps, that the encoder gives for one
 
 # Colours that this coder made lie on its quantiser's lattice. With bits almost free, the trellis finds them again.
 _RECODING_BIT_COST = 0.015
-_RECODING_TRIES = 2
+_RECODING_TRIES = 3
 _LEAST_FRESH_ERROR = 0.11  # for each bit, at a low rate: scans leave more, and colours coded before leave less
-_MOST_ERROR_LEFT, _MOST_GROWTH = 0.7, 1.25  # a try that does no better than this has not found the lattice
+_MOST_ERROR_LEFT, _MOST_GROWTH = 0.7, 1.35  # a try that does no better than this has not found the lattice
 _NO_SEAMS = Seams()
 
 
@@ -66,15 +66,11 @@ class Encoder:
 
     def _recoded(self, first: Try) -> Try | None:
         """The colours as they were coded before, or nearly, if they can be found."""
-        best = first
+        best, most_bytes = first, _MOST_GROWTH * len(first.data)
         for _ in range(_RECODING_TRIES):
-            again = self.attempt(
-                targets.means(self.levels, self.colors, [level.corrections for level in best.levels]),
-                _RECODING_BIT_COST,
-            )
-            if again.error > min(best.error, _MOST_ERROR_LEFT * first.error) or len(again.data) > _MOST_GROWTH * len(
-                first.data
-            ):
+            aims = targets.means(self.levels, self.colors, [level.corrections for level in best.levels])
+            again = self.attempt(aims, _RECODING_BIT_COST)
+            if again.error > min(best.error, _MOST_ERROR_LEFT * first.error) or len(again.data) > most_bytes:
                 break
             best = again
         return None if best is first else best
