@@ -104,7 +104,7 @@ class LevelCoder:
         """Improve the guesses before a pass. Steering gives a level and colours with new weights and directions."""
         settings, waiting = self.model.settings, (level.pass_of >= number) & (level.pass_of != QUIET)
         if settings.steered_passes >> number & 1 and np.count_nonzero(waiting) * _FEW_WAITING > len(waiting):
-            level, directions = steer(level, colors.current, settings.direction_sweeps)
+            level, directions = steer(level, colors.current, settings.direction_sweeps, colors.directions)
             colors = colors._replace(directions=directions)
         self._relax(level, colors, waiting, settings.first_sweeps if number == 1 else settings.sweeps)
         return level, colors

@@ -27,14 +27,18 @@ _MISSING_WEIGHT = np.float32(2**-16)  # for a missing neighbour, which is the no
 _X, _Y, _Z, _WEIGHT = _PROPERTIES = range(4)  # of an edge
 
 
-def steer(level: Level, colors: np.ndarray, sweeps: int) -> tuple[Level, np.ndarray]:
-    """The level with weights that follow these colours, and each node's direction, smoothed `sweeps` times."""
-    tensors, spare = aligned_empty((2, len(colors), 8))
+def steer(level: Level, colors: np.ndarray, sweeps: int, earlier: np.ndarray) -> tuple[Level, np.ndarray]:
+    """The level with weights that follow these colours, and each node's direction, smoothed `sweeps` times.
+
+    If the level was steered before, its weights and its `earlier` directions are overwritten.
+    """
+    shape, is_first = (len(colors), 8), not len(earlier)
+    tensors, spare = aligned_empty(shape) if is_first else earlier, aligned_empty(shape)
     _find_tensors(level, colors, tensors)
     for _ in range(sweeps):
         _smooth(level, tensors, spare)
         tensors, spare = spare, tensors
-    steered = level._replace(weights=aligned_empty(level.weights.shape))
+    steered = level._replace(weights=aligned_empty(level.weights.shape)) if is_first else level
     _weigh_edges(steered, tensors, aligned_zeros((NEIGHBORS, len(_PROPERTIES), LANES)), aligned_zeros((PARTS, LANES)))
     return steered, tensors
 
