@@ -64,7 +64,7 @@ def _filler(lanes: int) -> Callable[[Any], Vector]:
     return fill
 
 
-load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+load4, load8, load12, load16 = _loader(4), _loader(8), _loader(12), _loader(16)
 fill4, fill8, fill16 = _filler(4), _filler(8), _filler(16)
 
 
@@ -79,6 +79,33 @@ def _emit_store(call: Call) -> None:
 def store(array: np.ndarray, index: Any, vector: Vector) -> None:
     """Write consecutive elements. Signed integers are cut towards zero and must be in range."""
     _span(array, index, len(vector))[:] = vector
+
+
+def _emit_transpose(call: Call) -> None:
+    builder, half = call.builder, LANES // 2
+
+    def row_addresses(argument: int) -> list[Any]:
+        stride = call.shape(argument)[-1]
+        offsets = [builder.mul(stride, stride.type(row)) for row in range(LANES)]
+        first = call.address(argument, builder.add(offsets[-1], stride.type(LANES)))
+        return [builder.gep(first, [offset]) for offset in offsets]
+
+    rows = [call.load(address, LANES, FLOAT) for address in row_addresses(0)]
+    zips = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+    for _ in range(half.bit_length()):  # each round interleaves the first half of the rows with the second
+        rows = [call.shuffle(rows[row], lanes, rows[half + row]) for row in range(half) for lanes in zips]
+    for address, row in zip(row_addresses(2), rows, strict=True):
+        call.store(address, row)
+
+
+def _square(array: np.ndarray, index: tuple[int, int]) -> np.ndarray:
+    return array[index[0] : index[0] + LANES, index[1] : index[1] + LANES]
+
+
+@compiles_to(_emit_transpose, lambda *_: types.none)
+def transpose(source: np.ndarray, corner: tuple[int, int], target: np.ndarray, target_corner: tuple[int, int]) -> None:
+    """Copy 16 rows of 16 elements from one float32 matrix to 16 columns of another, or of the same."""
+    _square(target, target_corner)[:] = _square(source, corner).T
 
 
 def _emit_join(call: Call) -> Any:

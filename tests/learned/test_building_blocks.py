@@ -9,7 +9,18 @@ from pcac_plugin.numerics.graph.neighbors import DISTANCE_UNIT, FAR, NEIGHBORS, 
 from pcac_plugin.numerics.graph.partition import BLOCK, partition
 from pcac_plugin.numerics.jit import kernel
 from pcac_plugin.numerics.networks.inference import evaluate, evaluate_one, pack, rows_for
-from pcac_plugin.numerics.simd import load16, maximum, minimum, rough_exp2, rough_log2, store, total, where_less
+from pcac_plugin.numerics.simd import (
+    load16,
+    maximum,
+    minimum,
+    rough_exp2,
+    rough_log2,
+    store,
+    total,
+    transpose,
+    where_less,
+)
+from pcac_plugin.numerics.sorted_keys import bits_from, count_below
 from pcac_plugin.numerics.voxels import on_grid, raster_order, typical_spacing
 
 seeds = st.integers(0, 2**32)
@@ -30,6 +41,36 @@ def test_compiled_vectors_give_the_bits_of_their_definitions(seed):
     mix(values)
     mix.py_func(plain)
     assert values.tobytes() == plain.tobytes()
+
+
+@kernel
+def turn(source, target, row, column):
+    transpose(source, (row, column), target, (column, row))
+
+
+@given(seeds, st.integers(0, 4), st.integers(0, 24))
+def test_a_square_is_transposed_and_nothing_else_changes(seed, row, column):
+    source = np.random.default_rng(seed).normal(size=(20, 40)).astype(np.float32)
+    expected = np.zeros((40, 20), np.float32)
+    expected[column : column + 16, row : row + 16] = source.T[column : column + 16, row : row + 16]
+    for function in (turn, turn.py_func):
+        function(source, target := np.zeros_like(expected), row, column)
+        assert np.array_equal(target, expected)
+
+
+@kernel
+def search(keys, key):
+    at = count_below(keys, 0, key)
+    return at, bits_from(keys, at, key)
+
+
+@given(st.sets(st.integers(-9, 20), max_size=8), st.integers(-9, 20))
+def test_a_window_of_keys_is_searched_as_a_set_is(present, key):
+    keys = np.array([*sorted(present), *[1 << 62] * 8])
+    for function in (search, search.py_func):
+        at, bits = function(keys, key)
+        assert at == sum(each < key for each in present)
+        assert bits & 255 == sum(1 << step for step in range(8) if key + step in present)
 
 
 @kernel

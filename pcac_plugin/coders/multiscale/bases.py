@@ -13,14 +13,13 @@ import numpy as np
 from pcac_plugin.coders.multiscale.colors import LevelColors
 from pcac_plugin.coders.multiscale.hierarchy import Level, affinity, nodes_of
 from pcac_plugin.coders.multiscale.quads import Y
-from pcac_plugin.coders.multiscale.steering import block_direction, set_lane, stretched
+from pcac_plugin.coders.multiscale.steering import block_direction, stretched
 from pcac_plugin.numerics.graph import eigen
 from pcac_plugin.numerics.graph.eigen import EigenBatch
 from pcac_plugin.numerics.graph.partition import BLOCK
 from pcac_plugin.numerics.jit import inline, kernel
 from pcac_plugin.numerics.memory import aligned_zeros
-from pcac_plugin.numerics.simd import LANES, Vector, fill16, load16, maximum, sqrt, store
-from pcac_plugin.numerics.structure_tensor import PARTS
+from pcac_plugin.numerics.simd import LANES, Vector, fill8, fill16, join, load16, maximum, sqrt, store, transpose
 
 _X_AXIS, _Y_AXIS, _Z_AXIS, _LUMA, _ROOT_MASS, _SHARE = _PROPERTIES = range(6)
 _STRETCH = 3  # as in steering.py, but less, since a basis must also serve detail that has no direction
@@ -43,7 +42,7 @@ def new_queues() -> BlockQueues:
         first_nodes=np.zeros((BLOCK + 1, LANES), np.int64),
         lengths=np.zeros(BLOCK + 1, np.int64),
         nodes=aligned_zeros((BLOCK, len(_PROPERTIES), LANES)),
-        directions=aligned_zeros((PARTS, LANES)),
+        directions=aligned_zeros((LANES, LANES)),
         batch=eigen.new_batch(BLOCK),
     )
 
@@ -74,7 +73,8 @@ def _solve_queue(level: Level, colors: LevelColors, size: int, queues: BlockQueu
             nodes[slot, _LUMA, lane] = colors.current[first + slot, Y]
             nodes[slot, _ROOT_MASS, lane] = level.root_mass[first + slot]
             nodes[slot, _SHARE, lane] = level.share[first + slot]
-        set_lane(queues.directions, lane, block_direction(level, colors.directions, first, first + size))
+        store(queues.directions, lane, join(block_direction(level, colors.directions, first, first + size), fill8(0)))
+    transpose(queues.directions, (0, 0), queues.directions, (0, 0))
     _weigh_edges(nodes, queues.directions, size, matrix)
     _complete_laplacian(nodes, size, matrix)
     eigen.solve(queues.batch, size)
@@ -102,7 +102,7 @@ def _weigh_edges(nodes: np.ndarray, directions: np.ndarray, size: int, matrix: n
     for i in range(size):
         for j in range(i):
             x, y, z = _change(nodes, i, j, _X_AXIS), _change(nodes, i, j, _Y_AXIS), _change(nodes, i, j, _Z_AXIS)
-            weight = affinity(stretched(x, y, z, directions, _STRETCH))
+            weight = affinity(stretched(x, y, z, directions, 0, _STRETCH))
             store(matrix, (i, j), weight)
             energy, total_weight = energy + weight * _squared_change(nodes, i, j, _LUMA), total_weight + weight
     root_mass = load16(nodes, (0, _ROOT_MASS))

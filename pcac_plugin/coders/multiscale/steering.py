@@ -8,12 +8,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcac_plugin.coders.multiscale.hierarchy import Level, affinity
-from pcac_plugin.coders.multiscale.quads import all_y, differences_at, dot
+from pcac_plugin.coders.multiscale.hierarchy import MASS, Level, affinity
+from pcac_plugin.coders.multiscale.quads import all_y, differences_at, dot, ring
 from pcac_plugin.numerics.graph.neighbors import NEIGHBORS
 from pcac_plugin.numerics.jit import inline, kernel
 from pcac_plugin.numerics.memory import aligned_empty, aligned_zeros
-from pcac_plugin.numerics.simd import LANES, Vector, fill8, fill16, join, load4, load8, load16, maximum, store
+from pcac_plugin.numerics.simd import (
+    LANES,
+    Vector,
+    fill8,
+    fill16,
+    join,
+    load4,
+    load8,
+    load12,
+    load16,
+    maximum,
+    sqrt,
+    store,
+    transpose,
+    where_less,
+)
 from pcac_plugin.numerics.structure_tensor import PARTS, XX, XY, XZ, YY, YZ, ZZ, across, parts_of, tensor_of, trace
 
 STEEPNESS = PARTS  # a direction is the structure tensor of luma over its trace, and then that trace
@@ -24,7 +39,8 @@ _FLAT = np.float32(0.002)  # a squared slope, in steps, below which luma shows n
 _BALANCE, _LEAST_KEPT = 2.5, 0.125  # how far weights move to the emptier side of a node, and what each keeps
 _LEAST_SPREAD = np.float32(2**-7)  # added to squared distances, so that coincident nodes divide by no zero
 _MISSING_WEIGHT = np.float32(2**-16)  # for a missing neighbour, which is the node itself at no distance
-_X, _Y, _Z, _WEIGHT = _PROPERTIES = range(4)  # of an edge
+# Where these start in what is gathered about a node. A position is x, y, z and mass, and its ring has its neighbours'.
+_RING, _NUMBERS, _POSITION, _DIRECTION, _GATHERED = 0, 48, 60, 64, 80
 
 
 def steer(level: Level, colors: np.ndarray, sweeps: int, earlier: np.ndarray) -> tuple[Level, np.ndarray]:
@@ -39,7 +55,8 @@ def steer(level: Level, colors: np.ndarray, sweeps: int, earlier: np.ndarray) ->
         _smooth(level, tensors, spare)
         tensors, spare = spare, tensors
     steered = level._replace(weights=aligned_empty(level.weights.shape)) if is_first else level
-    _weigh_edges(steered, tensors, aligned_zeros((NEIGHBORS, len(_PROPERTIES), LANES)), aligned_zeros((PARTS, LANES)))
+    rows, lanes = aligned_zeros((LANES, _GATHERED)), aligned_zeros((_GATHERED, LANES))
+    _weigh_edges(steered, tensors, rows, lanes, aligned_zeros((LANES, LANES)))
     return steered, tensors
 
 
@@ -63,17 +80,13 @@ def coherence(direction: Vector) -> np.float32:
 
 
 @inline
-def set_lane(directions: np.ndarray, lane: int, direction: Vector) -> None:
-    """Put a direction in one lane of a row for each of its parts."""
-    for part in range(PARTS):
-        directions[part, lane] = direction[part]
+def stretched(x: Vector, y: Vector, z: Vector, lanes: np.ndarray, first: int, stretch: int) -> Vector:
+    """An offset's squared length, plus `stretch` times that of its part across the lines of its lane's direction.
 
-
-@inline
-def stretched(x: Vector, y: Vector, z: Vector, directions: np.ndarray, stretch: int) -> Vector:
-    """An offset's squared length, plus `stretch` times that of its part across the lines of its lane's direction."""
-    diagonal = load16(directions, XX), load16(directions, YY), load16(directions, ZZ)
-    tensor = (*diagonal, load16(directions, XY), load16(directions, XZ), load16(directions, YZ))
+    The parts of the directions are the rows of `lanes` from `first`.
+    """
+    diagonal = load16(lanes, first + XX), load16(lanes, first + YY), load16(lanes, first + ZZ)
+    tensor = (*diagonal, load16(lanes, first + XY), load16(lanes, first + XZ), load16(lanes, first + YZ))
     return x * x + y * y + z * z + across(x, y, z, tensor) * stretch
 
 
@@ -98,57 +111,61 @@ def _smooth(level: Level, tensors: np.ndarray, smoothed: np.ndarray) -> None:
 
 
 @kernel
-def _weigh_edges(level: Level, tensors: np.ndarray, edges: np.ndarray, directions: np.ndarray) -> None:
+def _weigh_edges(level: Level, tensors: np.ndarray, rows: np.ndarray, lanes: np.ndarray, weights: np.ndarray) -> None:
     """Turn the tensors into directions, and set the level's weights by them, with a node in each lane."""
     for first in range(0, len(tensors), LANES):
         count = min(LANES, len(tensors) - first)
-        for lane in range(count):
-            node = np.uint64(first + lane)
-            tensor = load8(tensors, node)
-            direction = join(parts_of(tensor / (trace(tensor) + _FLAT)), trace(tensor), 0)
-            store(tensors, node, direction)
-            set_lane(directions, lane, direction)
-            _gather_edges(level, node, edges, np.uint64(lane))
-        means = _weigh_by_length(edges, directions)
-        _balance(edges, means)
-        for lane in range(count):
-            for k in range(NEIGHBORS):
-                level.weights[np.uint64(first + lane), k] = edges[k, _WEIGHT, np.uint64(lane)]
+        for row in range(count):
+            tensor = load8(tensors, first + row)
+            store(tensors, first + row, join(parts_of(tensor / (trace(tensor) + _FLAT)), trace(tensor), 0))
+            _gather(level, tensors, first + row, rows, row)
+        for column in range(0, _GATHERED, LANES):
+            transpose(rows, (0, column), lanes, (column, 0))
+        _balance(lanes, weights, _weigh_by_length(lanes, weights))
+        transpose(weights, (0, 0), rows, (0, 0))
+        for row in range(count):
+            store(level.weights, first + row, load12(rows, row))
 
 
 @inline
-def _gather_edges(level: Level, node: np.uint64, edges: np.ndarray, lane: np.uint64) -> None:
-    own = load4(level.positions, node)
-    for k in range(NEIGHBORS):
-        other = level.neighbors[node, k]
-        offset = load4(level.positions, other) - own
-        edges[k, _X, lane], edges[k, _Y, lane], edges[k, _Z, lane] = offset[0], offset[1], offset[2]
-        edges[k, _WEIGHT, lane] = _MISSING_WEIGHT if other == node else level.root_mass[other]
+def _gather(level: Level, directions: np.ndarray, node: int, rows: np.ndarray, row: int) -> None:
+    for third, positions in enumerate(ring(level, level.positions, node)):
+        store(rows, (row, _RING + third * LANES), positions)
+    store(rows, (row, _NUMBERS), join(load12(level.neighbors, node) - node, load4(level.positions, node)))
+    store(rows, (row, _DIRECTION), join(load8(directions, node), fill8(0)))
 
 
 @inline
-def _weigh_by_length(edges: np.ndarray, directions: np.ndarray) -> tuple[Vector, Vector, Vector, Vector]:
+def _offset(lanes: np.ndarray, k: int, axis: int) -> Vector:
+    """From each lane's node to its neighbour k."""
+    return load16(lanes, _RING + 4 * k + axis) - load16(lanes, _POSITION + axis)
+
+
+@inline
+def _weigh_by_length(lanes: np.ndarray, weights: np.ndarray) -> tuple[Vector, Vector, Vector, Vector]:
     """Returns the weighted means of the edges' x, y, z and squared length."""
-    weights = sum_x = sum_y = sum_z = squares = fill16(0)
+    total = sum_x = sum_y = sum_z = squares = fill16(0)
     for k in range(NEIGHBORS):
-        x, y, z = load16(edges, (k, _X)), load16(edges, (k, _Y)), load16(edges, (k, _Z))
-        weight = affinity(stretched(x, y, z, directions, _STRETCH)) * load16(edges, (k, _WEIGHT))
-        store(edges, (k, _WEIGHT), weight)
+        x, y, z = _offset(lanes, k, 0), _offset(lanes, k, 1), _offset(lanes, k, 2)
+        root_mass = sqrt(load16(lanes, _RING + 4 * k + MASS))
+        root_mass = where_less(0, abs(load16(lanes, _NUMBERS + k)), root_mass, _MISSING_WEIGHT)
+        weight = affinity(stretched(x, y, z, lanes, _DIRECTION, _STRETCH)) * root_mass
+        store(weights, k, weight)
         sum_x, sum_y, sum_z = sum_x + weight * x, sum_y + weight * y, sum_z + weight * z
-        weights, squares = weights + weight, squares + weight * (x * x + y * y + z * z)
-    return sum_x / weights, sum_y / weights, sum_z / weights, squares / weights
+        total, squares = total + weight, squares + weight * (x * x + y * y + z * z)
+    return sum_x / total, sum_y / total, sum_z / total, squares / total
 
 
 @inline
-def _balance(edges: np.ndarray, means: tuple[Vector, Vector, Vector, Vector]) -> None:
+def _balance(lanes: np.ndarray, weights: np.ndarray, means: tuple[Vector, Vector, Vector, Vector]) -> None:
     """Make the weights sum to 1, with their centre nearer the node, so that a slope is not taken for a bump."""
-    (center_x, center_y, center_z, spread), weights = means, fill16(0)
+    (center_x, center_y, center_z, spread), total = means, fill16(0)
     lean = _BALANCE / (spread + _LEAST_SPREAD)
     for k in range(NEIGHBORS):
-        x, y, z = load16(edges, (k, _X)), load16(edges, (k, _Y)), load16(edges, (k, _Z))
+        x, y, z = _offset(lanes, k, 0), _offset(lanes, k, 1), _offset(lanes, k, 2)
         along = (x - center_x) * center_x + (y - center_y) * center_y + (z - center_z) * center_z
-        weight = load16(edges, (k, _WEIGHT)) * maximum(1 - along * lean, _LEAST_KEPT)
-        store(edges, (k, _WEIGHT), weight)
-        weights = weights + weight
+        weight = load16(weights, k) * maximum(1 - along * lean, _LEAST_KEPT)
+        store(weights, k, weight)
+        total = total + weight
     for k in range(NEIGHBORS):
-        store(edges, (k, _WEIGHT), load16(edges, (k, _WEIGHT)) * (1 / weights))
+        store(weights, k, load16(weights, k) * (1 / total))

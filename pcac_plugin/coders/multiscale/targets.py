@@ -48,7 +48,7 @@ def corrected_means(levels: list[Level], targets: list[Aim], tried: list[CodedLe
 @kernel
 def squared_error(colors: np.ndarray, decoded: np.ndarray) -> float:
     """Between quads and rows that start with one."""
-    error = 0.0
+    error = np.float64(0)
     for point in range(len(colors)):
         difference = load4(colors, point) - load4(decoded, point)
         error += total(difference * difference)

@@ -11,6 +11,7 @@ import numpy as np
 
 from pcac_plugin.numerics.jit import inline, inner
 from pcac_plugin.numerics.simd import load8, store
+from pcac_plugin.numerics.sorted_keys import WINDOW, bits_from, count_below
 
 AXIS_BITS = 21
 KEY_STEPS = np.array([1 << 2 * AXIS_BITS, 1 << AXIS_BITS, 1])  # of one cell along x, y and z
@@ -19,7 +20,8 @@ _BORDER_KINDS = 5  # for each axis: the first two planes of the grid, the last t
 BORDERS = 3 * _BORDER_KINDS
 DENSITIES = 32  # steps of 1/8 in a level's mean number of children
 _NO_ROW = -1
-END_KEYS = np.full(8, 1 << 62)  # after a level's keys, so that no search runs off them
+END_KEYS = np.full(WINDOW, 1 << 62)  # after a level's keys, so that no search runs off them
+_STEPS = np.arange(WINDOW, dtype=np.float32)
 _BIT_COUNTS = np.bitwise_count(np.arange(256))
 _SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int16)  # those come first
 
@@ -67,7 +69,7 @@ def new_search(keys: np.ndarray, last_child: np.ndarray, density: int, window: I
         last_child=np.array(last_child, np.int64),
         run_cursors=np.zeros(len(window.run_offsets), np.uint64),
         run_bits=np.zeros(len(window.run_offsets), np.uint8),
-        near_nodes=np.zeros(places + CHILDREN, np.uint64),
+        near_nodes=np.zeros(places + CHILDREN, np.int32),
         near_places=np.zeros(places + CHILDREN, np.int16),
         active_rows=np.zeros((CHILDREN + 1) * places + BORDERS + CHILDREN, np.int32),
     )
@@ -92,7 +94,7 @@ def find_inputs(search: InputSearch, masks: np.ndarray, node: int, window: Input
     for entry in range(_list_near_nodes(search, window)):
         place = np.uint64(search.near_places[entry])
         node_row, child_row = window.node_rows[place], window.child_rows[place]
-        children = masks[search.near_nodes[entry]] if child_row != _NO_ROW else np.uint8(0)
+        children = masks[np.uint32(search.near_nodes[entry])] if child_row != _NO_ROW else np.uint8(0)
         faces |= window.face_bits[place]
         child_rows, child_count = load8(_SET_BITS, children) + child_row, int(_BIT_COUNTS[children])
         rows[np.uint64(row_count)] = node_row
@@ -114,16 +116,11 @@ def _search_runs(search: InputSearch, node: int, window: InputWindow) -> None:
     """Set each run's cursor and bits. Where these go depends on nothing read, so the processor overlaps the runs."""
     keys, side, corner = search.keys, 2 * window.reach + 1, search.keys[node] - window.reach
     for run in range(len(window.run_offsets)):
-        start, at, bits = corner + window.run_offsets[run], np.int64(search.run_cursors[run]), 0
-        passed = 0
-        for step in range(4):  # the usual steps, without a branch to mispredict
-            passed += keys[np.uint64(at + step)] < start
-        at += passed
+        start, at = corner + window.run_offsets[run], np.int64(search.run_cursors[run])
+        at += count_below(keys, at, start)  # the usual steps, without a branch to mispredict
         while keys[np.uint64(at)] < start:
             at += 1
-        for step in range(side):
-            bits |= 1 << min(keys[np.uint64(at + step)] - start, side)
-        search.run_cursors[run], search.run_bits[run] = at, bits & (1 << side) - 1
+        search.run_cursors[run], search.run_bits[run] = at, bits_from(keys, at, start) & (1 << side) - 1
 
 
 @inline
@@ -133,7 +130,6 @@ def _list_near_nodes(search: InputSearch, window: InputWindow) -> int:
         at, bits = search.run_cursors[run], search.run_bits[run]
         places, found = load8(_SET_BITS, bits) + run * side, int(_BIT_COUNTS[bits])
         store(search.near_places, count, places)
-        for step in range(side):
-            search.near_nodes[np.uint64(count + step)] = at + np.uint64(step)
+        store(search.near_nodes, count, load8(_STEPS, 0) + at)
         count += found
     return count

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pcac_plugin.numerics.jit import inline, kernel
-from pcac_plugin.numerics.memory import aligned_empty, aligned_zeros
+from pcac_plugin.numerics.memory import aligned_copy, aligned_empty, aligned_zeros
 from pcac_plugin.numerics.simd import (
     LANES,
     Vector,
-    fill8,
     fill16,
     floor,
-    join,
-    load8,
+    load12,
     load16,
     maximum,
     minimum,
     store,
+    transpose,
     where_less,
 )
+from pcac_plugin.numerics.sorted_keys import WINDOW, count_below
 from pcac_plugin.numerics.voxels import raster_keys, sort_keys
 
 NEIGHBORS = 12
@@ -32,11 +32,10 @@ _GROUP = 32  # nodes of a cell that share one list of candidates
 _RUN = 64  # most candidates from one run of three cells, which keeps crowded cells linear
 _SLOTS = 1024  # room for the candidates of nine runs; a power of two, so that a slot fits below a distance
 _ROW_LENGTH = _SLOTS + 5 * LANES  # so that rows do not crowd the same lines of the cache
-_BATCH = 8  # nodes whose nearest are chosen together, one in each lane
 _NONE = np.float32(FAR * _SLOTS)  # the sort key of no candidate
 _X, _Y, _Z, _NODE, _SLOT = _ROWS = range(5)  # of the list of candidates
 _RUNS, _CAUSAL_RUNS = 9, 5  # the later four hold only later nodes
-_END_KEY, _END_CELLS = 1 << 62, 4  # beyond every key, so that no search runs off the cells
+_END_KEY, _END_CELLS = 1 << 62, WINDOW  # beyond every key, so that no search runs off the cells
 _NOWHERE = -1000  # an x that is too far to be chosen
 _Four = tuple[Vector, Vector, Vector, Vector]
 
@@ -51,7 +50,10 @@ class Neighborhood(NamedTuple):
 
 
 class _CellSearch(NamedTuple):
-    """Working arrays. A run is three cells in a line along z, whose nodes are consecutive."""
+    """Working arrays. A run is three cells in a line along z, whose nodes are consecutive.
+
+    The nearest are chosen for a batch of nodes together, with one in each lane.
+    """
 
     cell_keys: np.ndarray  # [cell] of those that are occupied
     cell_starts: np.ndarray  # [cell] its first node
@@ -59,8 +61,9 @@ class _CellSearch(NamedTuple):
     run_cursors: np.ndarray  # [run] the cell where it last started
     candidates: np.ndarray  # [row, slot]
     nodes: np.ndarray  # [lane, slot] the candidates of each node in the batch
-    contenders: np.ndarray  # [slot, lane] their sort keys: a distance and then the slot, so that the earlier wins a tie
-    chosen: np.ndarray  # [rank, lane] the lowest of those
+    contenders: np.ndarray  # [lane, slot] their sort keys: a distance and then the slot, so that the earlier wins a tie
+    square: np.ndarray  # some of those keys, on their way between rows and lanes
+    chosen_slots: np.ndarray  # [lane, rank]
 
 
 def nearest(positions: np.ndarray, causal: bool = False) -> Neighborhood:
@@ -80,9 +83,10 @@ def nearest(positions: np.ndarray, causal: bool = False) -> Neighborhood:
         run_offsets=np.array(offsets[: _CAUSAL_RUNS if causal else _RUNS]),
         run_cursors=np.zeros(_RUNS, np.int64),
         candidates=aligned_zeros((len(_ROWS), _ROW_LENGTH)),
-        nodes=aligned_zeros((_BATCH, _ROW_LENGTH)),
-        contenders=np.full((_SLOTS, _BATCH), _NONE),
-        chosen=aligned_zeros((NEIGHBORS, _BATCH)),
+        nodes=aligned_zeros((LANES, _ROW_LENGTH)),
+        contenders=aligned_copy(np.full((LANES, _ROW_LENGTH), _NONE)),
+        square=aligned_zeros((LANES, LANES)),
+        chosen_slots=aligned_zeros((LANES, NEIGHBORS), np.int32),
     )
     search.candidates[_SLOT] = np.arange(_ROW_LENGTH)
     _find_neighbors(keys, found, causal, search)
@@ -101,24 +105,27 @@ def _find_neighbors(keys: np.ndarray, found: Neighborhood, causal: bool, search:
         for first in range(starts[cell], starts[cell + 1], _GROUP):
             listed = 0
             for run in range(len(offsets)):
-                middle, low = cell_keys[cell] + offsets[run], cursors[run]
-                low += cell_keys[low] < middle - 1  # the usual steps, without a branch to mispredict
-                low += cell_keys[low] < middle - 1
-                while cell_keys[low] < middle - 1:
-                    low += 1
-                cursors[run] = high = low
-                for step in range(3):
-                    high += cell_keys[low + step] <= middle + 1
+                low, high = _find_run(cell_keys, cell_keys[cell] + offsets[run], cursors[run])
+                cursors[run] = low
                 begin = max(starts[low], first - _GROUP) if offsets[run] == 0 else starts[low]
                 listed = _add_candidates(found.positions, begin, min(starts[high], begin + _RUN), candidates, listed)
             store(candidates, (_X, listed), fill16(_NOWHERE))
             for node in range(first, min(first + _GROUP, starts[cell + 1])):
                 _measure(found, node, causal, search, listed)
                 longest = max(longest, listed)
-                if node % _BATCH == _BATCH - 1 or node == len(keys) - 1:
+                if node % LANES == LANES - 1 or node == len(keys) - 1:
                     _choose_nearest(search, longest)
-                    _report(found, search, node - node % _BATCH, node + 1)
+                    _report(found, search, node - node % LANES, node + 1)
                     longest = 0
+
+
+@inline
+def _find_run(cell_keys: np.ndarray, middle: int, cursor: int) -> tuple[np.uint64, np.uint64]:
+    """The first occupied cell of the run about this key, and the one after its last."""
+    low = cursor + count_below(cell_keys, cursor, middle - 1)  # the usual steps, without a branch to mispredict
+    while cell_keys[np.uint64(low)] < middle - 1:
+        low += 1
+    return np.uint64(low), np.uint64(low + count_below(cell_keys, low, middle + 2))
 
 
 @inline
@@ -137,7 +144,7 @@ def _add_candidates(positions: np.ndarray, begin: int, end: int, candidates: np.
 @inline
 def _measure(found: Neighborhood, node: int, causal: bool, search: _CellSearch, listed: int) -> None:
     """Set the sort keys of a node's candidates."""
-    candidates, lane = search.candidates, np.uint64(node % _BATCH)
+    candidates, lane = search.candidates, np.uint64(node % LANES)
     for at in range(0, listed, LANES):
         x = load16(candidates, (_X, at)) - found.positions[_X, node]
         y = load16(candidates, (_Y, at)) - found.positions[_Y, node]
@@ -145,23 +152,26 @@ def _measure(found: Neighborhood, node: int, causal: bool, search: _CellSearch, 
         distance = minimum(floor((x * x + y * y + z * z) * DISTANCE_UNIT), FAR)
         later = load16(candidates, (_NODE, at)) - node
         distance = where_less(0, -later if causal else abs(later), distance, FAR)
-        keys = distance * _SLOTS + load16(candidates, (_SLOT, at))
         store(search.nodes, (lane, at), load16(candidates, (_NODE, at)))
-        for slot in range(LANES):
-            search.contenders[np.uint64(at + slot), lane] = keys[slot]
+        store(search.contenders, (lane, at), distance * _SLOTS + load16(candidates, (_SLOT, at)))
 
 
 @inline
 def _choose_nearest(search: _CellSearch, longest: int) -> None:
-    """An insertion sort in each lane, which also clears the contenders."""
-    low = middle = high = (fill8(_NONE), fill8(_NONE), fill8(_NONE), fill8(_NONE))
-    for entry in range(longest):
-        low, keys = _insert(low, load8(search.contenders, entry))
-        middle, keys = _insert(middle, keys)
-        high, _ = _insert(high, keys)
-        store(search.contenders, entry, fill8(_NONE))
-    for third, (a, b, c, d) in enumerate((low, middle, high)):
-        store(search.chosen, 4 * third, join(a, b, c, d))
+    """An insertion sort in each lane. It clears the contenders, and leaves each node's lowest in a row of `square`."""
+    square, none = search.square, fill16(_NONE)
+    low = middle = high = (none, none, none, none)
+    for at in range(0, longest, LANES):
+        transpose(search.contenders, (0, at), square, (0, 0))
+        for lane in range(LANES):
+            store(search.contenders, (lane, at), none)
+        for entry in range(min(LANES, longest - at)):
+            low, keys = _insert(low, load16(square, entry))
+            middle, keys = _insert(middle, keys)
+            high, _ = _insert(high, keys)
+    for rank, keys in enumerate(low + middle + high):
+        store(square, rank, keys)
+    transpose(square, (0, 0), square, (0, 0))
 
 
 @inline
@@ -174,9 +184,14 @@ def _insert(four: _Four, keys: Vector) -> tuple[_Four, Vector]:
 
 @inline
 def _report(found: Neighborhood, search: _CellSearch, first: int, end: int) -> None:
-    for node in range(first, end):
-        row, lane = np.uint64(node), np.uint64(node - first)
+    square, slots = search.square, search.chosen_slots
+    for lane in range(end - first):
+        distances = floor(load12(square, lane) * (1 / _SLOTS))
+        store(found.distances, first + lane, distances)
+        store(slots, lane, load12(square, lane) - distances * _SLOTS)
+    for lane in range(end - first):
         for k in range(NEIGHBORS):
-            key = np.int32(search.chosen[k, lane])
-            other = np.int32(search.nodes[lane, np.uint64(key & (_SLOTS - 1))])
-            found.neighbors[row, k], found.distances[row, k] = other if key < FAR * _SLOTS else node, key // _SLOTS
+            square[np.uint64(lane), k] = search.nodes[np.uint64(lane), np.uint32(slots[np.uint64(lane), k])]
+    for lane in range(end - first):
+        node = first + lane
+        store(found.neighbors, node, where_less(load12(found.distances, node), FAR, load12(square, lane), node))

@@ -49,12 +49,13 @@ def _form_blocks(
     for node in range(count):
         covered = 0
         for k in range(NEIGHBORS):
-            covered |= is_reference[neighbors[node, k]] & (distances[node, k] <= _REACH)
+            covered |= is_reference[np.uint32(neighbors[node, k])] & (distances[node, k] <= _REACH)
         is_reference[node] = 1 - covered
     for node in range(count):
-        nearest = node
+        nearest = np.uint32(node)
         for k in range(NEIGHBORS - 1, -1, -1):
-            nearest = neighbors[node, k] if is_reference[neighbors[node, k]] else nearest
+            other = np.uint32(neighbors[node, k])
+            nearest = other if is_reference[other] else nearest
         reference_of[node] = node if is_reference[node] else nearest
     for node in range(count):
         sizes[reference_of[node]] += reference_of[node] != node
@@ -80,8 +81,10 @@ def _assign_passes(
         if starts[block + 1] - starts[block] > 1:
             contacts = 0
             for place in range(starts[block], starts[block + 1]):
+                node = np.uint32(members[place])
+                pass_of_node[node] = NO_PASS  # as it is already; the store keeps the compiler from slow vector gathers
                 for k in range(NEIGHBORS):
-                    contacts += (NEIGHBORS - k) << _CONTACT_BITS * int(pass_of_node[neighbors[members[place], k]])
+                    contacts += (NEIGHBORS - k) << _CONTACT_BITS * int(pass_of_node[np.uint32(neighbors[node, k])])
             best = 1
             for number in range(2, passes + 1):
                 best = number if _contact(contacts, number) < _contact(contacts, best) else best
