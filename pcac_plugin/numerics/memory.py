@@ -11,13 +11,16 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pcac_plugin.numerics.page_pool import HUGE_PAGE, shared_pool
+
 _CACHE_LINE = 64
-_HUGE_PAGE = 2 << 20  # NumPy asks Linux for these in an allocation of two or more
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    unit = _HUGE_PAGE if size >= _HUGE_PAGE else _CACHE_LINE
+    if size >= HUGE_PAGE and (pool := shared_pool()) and (pooled := pool.take(size)) is not None:
+        return pooled.view(dtype).reshape(shape)
+    unit = HUGE_PAGE if size >= HUGE_PAGE else _CACHE_LINE  # NumPy asks Linux for huge pages from two up
     raw = np.empty(-(-size // unit) * unit + unit, np.uint8)  # what lies outside the array is never touched
     start = -raw.__array_interface__["data"][0] % unit
     return raw[start : start + size].view(dtype).reshape(shape)
