@@ -35,6 +35,10 @@ class Call:
         self.context, self.builder, self.types, self.values = context, builder, signature.args, values
         self.lanes: int = getattr(signature.return_type, "lanes", 0)
 
+    def has_wide_registers(self) -> bool:
+        """Whether the code is for a processor where one register holds a vector of 16 lanes."""
+        return "+avx512f" in self.context.codegen().magic_tuple()[2].split(",")
+
     def scalar(self, argument: int, to: Any) -> Any:
         return self.context.cast(self.builder, self.values[argument], self.types[argument], to)
 

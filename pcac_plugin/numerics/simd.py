@@ -82,7 +82,8 @@ def store(array: np.ndarray, index: Any, vector: Vector) -> None:
 
 
 def _emit_transpose(call: Call) -> None:
-    builder, half = call.builder, LANES // 2
+    """Squares of 4 x 4 elements first, and then the squares themselves: steps that narrow registers have too."""
+    builder = call.builder
 
     def row_addresses(argument: int) -> list[Any]:
         stride = call.shape(argument)[-1]
@@ -90,10 +91,19 @@ def _emit_transpose(call: Call) -> None:
         first = call.address(argument, builder.add(offsets[-1], stride.type(LANES)))
         return [builder.gep(first, [offset]) for offset in offsets]
 
+    def transposed(four: list[Any], unit: int) -> list[Any]:
+        """Each square of 4 x 4 units along these rows. A round interleaves the first two rows with the last two."""
+        lanes = np.arange(2 * LANES).reshape(2, -1, 2, 2, unit)  # [row, square, half, unit in the half, lane]
+        halves = lanes.transpose(2, 1, 3, 0, 4).reshape(2, LANES).tolist()
+        for _ in range(2):
+            four = [call.shuffle(four[row], half, four[row + 2]) for row in range(2) for half in halves]
+        return four
+
     rows = [call.load(address, LANES, FLOAT) for address in row_addresses(0)]
-    zips = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
-    for _ in range(half.bit_length()):  # each round interleaves the first half of the rows with the second
-        rows = [call.shuffle(rows[row], lanes, rows[half + row]) for row in range(half) for lanes in zips]
+    for first in range(0, LANES, 4):
+        rows[first : first + 4] = transposed(rows[first : first + 4], 1)
+    for first in range(4):
+        rows[first::4] = transposed(rows[first::4], 4)
     for address, row in zip(row_addresses(2), rows, strict=True):
         call.store(address, row)
 

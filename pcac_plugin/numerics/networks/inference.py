@@ -6,8 +6,9 @@ biases and its weights. It works on rows that hold the input and then each layer
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,10 @@ def rows_for(networks: Sequence[np.ndarray], count: int) -> np.ndarray:
     return aligned_zeros((-(-count // BATCH) * BATCH, -(-width // PANEL) * PANEL), np.int16)
 
 
-def _emit_panel(call: Call, batch: int, strands: int) -> None:
-    """The IR of `panel` below: `batch` rows by 32 outputs. Each sum is in `strands` parts, so its additions overlap."""
+def _emit_panel(call: Call, batch: int) -> None:
+    """The IR of `panel` below: `batch` rows by 32 outputs, with half of the processor's registers holding sums."""
     builder, word, wide = call.builder, cgutils.intp_t, ir.VectorType(INT32, LANES)
-    inputs, least = call.scalar(8, types.intp), call.scalar(9, types.int32)
+    inputs, least = call.scalar(8, types.intp), call.scalar(9, types.int16)
     stride = call.shape(4)[1]
     biases, weights = call.address(0, PANEL), call.address(2, builder.mul(inputs, word(PANEL)))
     source, target = call.address(4, inputs), call.address(6, PANEL)
@@ -70,29 +71,35 @@ def _emit_panel(call: Call, batch: int, strands: int) -> None:
         products = builder.mul(*(builder.sext(side, ir.VectorType(INT32, 2 * LANES)) for side in (a, b)))
         return builder.add(*(call.shuffle(products, range(odd, 2 * LANES, 2)) for odd in (0, 1)))
 
-    cells = [(row, half) for row in range(batch) for half in range(PANEL // LANES)]
-    sums = {cell: [cgutils.alloca_once_value(builder, wide(0)) for _ in range(strands)] for cell in cells}
-    with cgutils.for_range_slice(builder, word(0), inputs, word(2 * strands)) as (index, _):
-        for strand in range(strands):
-            first = builder.add(index, word(2 * strand))
-            for row, half in cells:
+    def sum_products(cells: Sequence[tuple[int, int]], strands: int) -> dict[tuple[int, int], Any]:
+        """For each row and half of the panel. Each sum is in `strands` parts, so that its additions overlap."""
+        sums = {cell: [cgutils.alloca_once_value(builder, wide(0)) for _ in range(strands)] for cell in cells}
+        with cgutils.for_range_slice(builder, word(0), inputs, word(2 * strands)) as (index, _):
+            for strand, (row, half) in product(range(strands), cells):
+                first = builder.add(index, word(2 * strand))
                 pair = builder.extract_element(call.load(at(source, (stride, row), (first, 1)), 1, INT32), INT32(0))
                 pairs = builder.bitcast(call.fill(pair, LANES), ir.VectorType(INT16, 2 * LANES))
                 panel = call.load(at(weights, (first, PANEL), (word(half), 2 * LANES)), 2 * LANES, INT16)
                 slot = sums[row, half][strand]
                 builder.store(builder.add(builder.load(slot), paired_products(pairs, panel)), slot)
-    for row, half in cells:
-        result = wide(1 << WEIGHT_BITS - 1)
-        for slot in sums[row, half]:
-            result = builder.add(result, builder.load(slot))
+        return {cell: functools.reduce(builder.add, map(builder.load, slots)) for cell, slots in sums.items()}
+
+    def finish(row: int, half: int, total: Any) -> None:
         bias = builder.sext(call.load(at(biases, (word(half), LANES)), LANES, INT16), wide)
-        result = builder.add(builder.ashr(result, wide(WEIGHT_BITS)), bias)
-        result = call.select_by("<", call.select_by(">", result, call.fill(least, LANES)), wide(_HIGHEST))
-        call.store(at(target, (stride, row), (word(half), LANES)), builder.trunc(result, ir.VectorType(INT16, LANES)))
+        result = builder.add(builder.ashr(builder.add(total, wide(1 << WEIGHT_BITS - 1)), wide(WEIGHT_BITS)), bias)
+        result = call.select_by("<", call.select_by(">", result, wide(_LOWEST)), wide(_HIGHEST))
+        result = call.select_by(">", builder.trunc(result, ir.VectorType(INT16, LANES)), call.fill(least, LANES))
+        call.store(at(target, (stride, row), (word(half), LANES)), result)
+
+    cells = [(row, half) for half in range(PANEL // LANES) for row in range(batch)]
+    at_once = 8 if call.has_wide_registers() else 4
+    for start in range(0, len(cells), at_once):
+        for cell, total in sum_products(cells[start : start + at_once], max(at_once // len(cells), 1)).items():
+            finish(*cell, total)
 
 
-def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, int], int]:
-    @compiles_to(lambda call: _emit_panel(call, batch, strands), lambda *_: types.none)
+def _evaluator(batch: int) -> Callable[[np.ndarray, np.ndarray, int], int]:
+    @compiles_to(lambda call: _emit_panel(call, batch), lambda *_: types.none)
     def panel(*arguments: Any) -> None:
         """One panel of one layer. It takes four arrays, each with an index; then its inputs and its least output."""
         biases, bias_at, weights, weight_at, source, (row, start), target, (_, end), inputs, least = arguments
@@ -120,5 +127,5 @@ def _evaluator(batch: int, strands: int) -> Callable[[np.ndarray, np.ndarray, in
     return inner(evaluate)
 
 
-evaluate = _evaluator(BATCH, strands=1)
-evaluate_one = _evaluator(1, strands=4)  # for coders whose next input depends on this output
+evaluate = _evaluator(BATCH)
+evaluate_one = _evaluator(1)  # for coders whose next input depends on this output
