@@ -8,7 +8,7 @@ FIRST_MODELS = {"fast": "b162b6bc39e8aedf", "default": "89c856fb14a5d072", "best
 
 # Lossy colour tunes on every sample: with gaps, one changed index would change all later predictions, and colours
 # that were coded before could not be found again.
-_LOSSY = Settings(passes=4, first_sweeps=2, sweeps=2, far_signals=1, filters=2, keeps_mean=1, has_seams=1)
+_LOSSY = Settings(passes=4, first_sweeps=2, sweeps=2, far_signals=1, filters=2, guards_filters=1, has_seams=1)
 
 RECIPES = {  # the longest first, so that processes end together
     ("best", "multiscale"): multiscale.Recipe(
@@ -66,7 +66,7 @@ RECIPES = {  # the longest first, so that processes end together
             steered_passes=0b10,
             direction_sweeps=1,
             quiet_threshold=140,
-            keeps_mean=1,
+            guards_filters=1,
             has_seams=1,
         ),
         rounds=((120, 1500), *[(200, 4000)] * 10, (120, 0)),

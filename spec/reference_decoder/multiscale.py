@@ -42,7 +42,7 @@ class Settings(NamedTuple):
     steered_passes: int = 0
     direction_sweeps: int = 0
     quiet_threshold: int = 0
-    keeps_mean: int = 0
+    guards_filters: int = 0
     has_seams: int = 0
 
 
@@ -457,10 +457,10 @@ class Decoder:
         out = network.activations(inputs)[-1].astype(F)
         t = out[:, 0:16] * a + out[:, 16:32] * b
         correction = clamp(((t[:, 0:4] + t[:, 8:12]) + (t[:, 4:8] + t[:, 12:16])) * (1 / 512), -1, 1) / root_mass
-        if self.settings.keeps_mean:
+        if self.settings.guards_filters:
             sums = ordered_sum((join(correction[:, :3], 1) * level.mass)[np.concatenate(level.blocks)])
             correction = correction - sums / sums[3]
         strength = join(1, 1, 1)
-        if len(level.nodes) >= 4096 and self.stream.bits(1):
+        if len(level.nodes) >= (32 if self.settings.guards_filters else 4096) and self.stream.bits(1):
             strength = join(*(self.stream.bits(2) / 2 for _ in "YUV"))
         level.color[:, :3] += correction[:, :3] * strength

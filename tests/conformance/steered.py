@@ -29,6 +29,8 @@ def ordinary():
         yield Vector(f"steered-{effort}", f"Steered lossy colour, {at}.", encoded(surface, q=12, effort=effort))
         data = encoded(speckled(24), q=12, effort=effort)
         yield Vector(f"quiet-blocks-{effort}", f"Quiet blocks, and one that is woken, {at}.", data)
+    data = encoded(painted_surface(16, noise=0), q=1)
+    yield Vector("strengths-at-small-levels", "A fine q, at which the filters of small levels are weakened.", data)
     data = encoded(painted_surface(22), chunk_points=130, q=128, keep_order=False)
     yield Vector("seams", "Four chunks, with more mass along their cuts.", data)
     scattered = pcac.Cloud(

@@ -10,6 +10,7 @@ from painted import color_bpp, painted_surface
 import pcac_plugin as pcac
 from pcac_plugin.analysis.metrics import color_psnr
 from pcac_plugin.coders import multiscale
+from pcac_plugin.coders.multiscale.model import Settings
 from pcac_plugin.container.header import LossyColor
 from pcac_plugin.model.efforts import LEARNED_EFFORTS
 from pcac_plugin.numerics.networks import models
@@ -33,15 +34,19 @@ def colors_of(cloud):
 
 
 @every_effort
-def test_steering_makes_slanted_stripes_cheaper(effort, monkeypatch):
+def test_steering_makes_slanted_stripes_cheaper_and_better(effort, monkeypatch):
     points = painted_surface(96).positions.astype(np.float64)
     rgb = np.repeat(128 + 70 * np.sign(np.sin(points @ [[0.3], [0.17], [0]])), 3, axis=1).astype(np.float32)
     steered = dict(models.load(models.model_for(effort)))
-    plain = steered | {"multiscale.settings": steered["multiscale.settings"][:6]}
+    settings = Settings(*steered["multiscale.settings"])._replace(steered_passes=0, direction_sweeps=0)
+    plain = steered | {"multiscale.settings": np.array(settings)}
     monkeypatch.setattr(models, "load", {f"{effort} steered": steered, f"{effort} plain": plain}.__getitem__)
     lossy = LossyColor("multiscale", 64, 2.0)
-    with_it, without = (len(multiscale.encode(points, rgb, lossy, f"{effort} {x}")[0]) for x in ("steered", "plain"))
-    assert with_it < 0.95 * without
+    (data, colors), (plain_data, plain_colors) = (
+        multiscale.encode(points, rgb, lossy, f"{effort} {name}") for name in ("steered", "plain")
+    )
+    assert len(data) < 0.95 * len(plain_data)
+    assert np.square(colors - rgb).mean() < np.square(plain_colors - rgb).mean()
 
 
 @every_effort

@@ -121,9 +121,9 @@ class LevelCoder:
     def _filter(self, level: Level, colors: LevelColors, count: int) -> np.ndarray:
         """Apply the first filters. Returns, to an encoder, what they added."""
         written = colors.current[: len(colors.targets)]
-        before, keeps_mean = aligned_copy(written), bool(self.model.settings.keeps_mean)
+        before, guarded = aligned_copy(written), bool(self.model.settings.guards_filters)
         for number, network in enumerate(self.model.filters[:count], len(CHANNELS)):
-            apply_filter(self.coder, level, colors, network, number, self.samples, keeps_mean)
+            apply_filter(self.coder, level, colors, network, number, self.samples, guarded)
         return np.subtract(written, before, out=before)
 
     def _relax(self, level: Level, colors: LevelColors, chosen: np.ndarray, sweeps: int) -> None:

@@ -41,7 +41,9 @@ from pcac_plugin.numerics.simd import (
 
 INPUTS, SIGNALS = 48, 32  # eight quads of signals, then a vector of context
 _BATCH_NODES = 64
-_SIGNALLED_FROM = 4096  # nodes: a smaller level cannot repay the bits that give its corrections a strength
+_STRENGTH_FROM = 4096  # nodes: the corrections of a smaller level have no strength of their own
+_GUARDED_STRENGTH_FROM = 32
+_STRENGTH_WORTH = 1.0  # the squared error, in steps, that strengths must save to repay their bits
 _STRENGTH_BITS = 2  # for each channel, in halves
 _SLOPE_DAMPING = np.float32(1e-3)  # added to a variance, so that flat colour gives no slope
 _INTEREST_GAIN, _LEAST_INTEREST = 4, 0.03  # training prefers the nodes whose pull bears on their error
@@ -54,24 +56,35 @@ def apply_filter(
     network: np.ndarray,
     number: int,
     samples: TrainingSamples,
-    keeps_mean: bool,
+    guarded: bool,
 ) -> None:
-    """Correct the level's colours. `number` is the network's among the training samples."""
+    """Correct the level's colours. `number` is the network's among the training samples.
+
+    A guarded filter leaves the mean colour as it is, and can be weakened at small levels too.
+    """
     corrections = colors.first_guess  # which is no longer needed
     set_pulls(level, colors, np.ones(len(corrections), bool))
     rows, signals = rows_for([network], _BATCH_NODES), aligned_zeros((_BATCH_NODES, SIGNALS))
     _find_corrections(level, colors, network, rows, signals, corrections, number, samples)
-    if keeps_mean:
+    if guarded:
         _remove_mean(level, corrections)
     strength = np.ones(4, np.float32)
-    if len(corrections) >= _SIGNALLED_FROM:
-        with_errors, squares = np.zeros((2, 4), np.float32)
-        _correlate(level, colors, corrections, with_errors, squares)
-        best = with_errors[:3] / (squares[:3] + 1e-9)
-        halves = np.clip(np.rint(2 * best), 0, 2**_STRENGTH_BITS - 1).astype(int).tolist()
-        if code_number(coder, 1, int(0 in halves)):  # only if some channel is better left alone
-            strength[:3] = [code_number(coder, _STRENGTH_BITS, half) / 2 for half in halves]
+    if len(corrections) >= (_GUARDED_STRENGTH_FROM if guarded else _STRENGTH_FROM):
+        strength[:3] = _code_strengths(coder, level, colors, corrections)
     _add_corrections(colors.current, corrections, strength)
+
+
+def _code_strengths(coder: RangeCoder, level: Level, colors: LevelColors, corrections: np.ndarray) -> list[float]:
+    """A factor for each channel's corrections, which is 1 unless others save enough error."""
+    with_errors, squares = np.zeros((2, 4), np.float32)
+    _correlate(level, colors, corrections, with_errors, squares)
+    with_errors, squares = with_errors[:3], squares[:3]
+    halves = np.clip(np.rint(2 * with_errors / (squares + 1e-9)), 0, 2**_STRENGTH_BITS - 1)
+    best = halves / 2
+    saved = (1 - best) * ((1 + best) * squares - 2 * with_errors)
+    if not code_number(coder, 1, int(sum(saved.tolist()) > _STRENGTH_WORTH)):
+        return [1, 1, 1]
+    return [code_number(coder, _STRENGTH_BITS, int(half)) / 2 for half in halves]
 
 
 @kernel

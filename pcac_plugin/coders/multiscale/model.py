@@ -28,7 +28,7 @@ class Settings(NamedTuple):
     steered_passes: int = 0  # bit p is set if the graph is steered anew for pass p
     direction_sweeps: int = 0
     quiet_threshold: int = 0  # in 256ths of a step, at the finest level
-    keeps_mean: int = 0  # whether a filter must leave the mean colour as it is
+    guards_filters: int = 0  # whether filters keep the mean colour, and have strengths at small levels too
     has_seams: int = 0  # whether a stream starts by saying where its chunk was cut
 
 
