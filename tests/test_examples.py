@@ -68,7 +68,7 @@ def test_laz_round_trip(run):
 
 
 def test_choose_q(run):
-    pcac.write("scan.ply", painted_surface())
+    pcac.write("scan.ply", painted_surface(side=160))  # enough points for the PSNR to fall smoothly with q
     _, _, *table, choice = run("scan.ply").stdout.replace(",", "").splitlines()
     steps, sizes, decibels = np.loadtxt(table).T
     assert (np.diff(sizes) < 0).all()
